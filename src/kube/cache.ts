@@ -1,0 +1,189 @@
+import { type Api, listTrimmed, type Selection, type WatchEvent } from './api.js';
+import { type Clock, systemClock } from './clock.js';
+import { isNotFound } from './errors.js';
+import { patchIfChanged } from './patch.js';
+import { Reflector, type SyncState } from './reflector.js';
+import { Store } from './store.js';
+import { keyOf, type KubeObject, type ObjectId, type Resource } from './types.js';
+
+export interface CacheOptions<T> {
+  selection?: Selection;
+  /** Keeps the fields in use. It must not throw, whatever the object holds. */
+  trim?: (object: T) => T;
+  clock?: Clock;
+  onState?: (state: SyncState) => void;
+}
+
+/**
+ * A store that follows the server by list and watch, with our own writes and live reads laid over
+ * it. An object never moves back to an older version, so a lagging watch cannot undo what this
+ * process already knows. That rests on resource versions of one kind being rising integers.
+ */
+export class Cache<T extends KubeObject> extends Store<T> {
+  private readonly reflector: Reflector<T>;
+  private readonly trim: (object: T) => T;
+  /** The watch has shown every change up to this version. */
+  private watchedVersion = 0n;
+  /** UIDs known to be gone, which the watch may still report. */
+  private readonly gone = new Set<string>();
+  /** What was learned while a list was under way, and so may be newer than that list. */
+  private learnedDuringList?: Set<string>;
+
+  constructor(
+    private readonly api: Api,
+    readonly resource: Resource<T>,
+    private readonly options: CacheOptions<T> = {},
+  ) {
+    super();
+    this.trim = options.trim ?? ((object) => object);
+    this.reflector = new Reflector(api, resource, {
+      selection: options.selection ?? {},
+      clock: options.clock ?? systemClock,
+      list: () => this.replaceWithList(),
+      onEvent: (event) => this.follow(event),
+      onState: options.onState,
+    });
+  }
+
+  get state(): SyncState {
+    return this.reflector.state;
+  }
+
+  /** True while the store is filled and its watch is open. */
+  get synced(): boolean {
+    return this.state.status === 'synced';
+  }
+
+  /** Follows the server until `stop`. Resolves once filled; until then it retries, and never rejects. */
+  start(): Promise<void> {
+    return this.reflector.start();
+  }
+
+  stop(): Promise<void> {
+    return this.reflector.stop();
+  }
+
+  /** Resolves once the store holds every write that was stored before this call. */
+  catchUp(): Promise<void> {
+    return this.reflector.relist();
+  }
+
+  /** Lays an object that the server just returned over the store. */
+  learn(object: T): T {
+    const kept = this.trim(object);
+    if (versionOf(kept) > this.watchedVersion) {
+      this.learnedDuringList?.add(keyOf(kept.metadata));
+      this.setIfNewer(kept);
+    }
+    return kept;
+  }
+
+  /** Records that the server no longer has this very object. */
+  learnGone(object: T): void {
+    const key = keyOf(object.metadata);
+    if (this.get(key)?.metadata.uid !== object.metadata.uid) return;
+    this.gone.add(object.metadata.uid);
+    this.delete(key);
+  }
+
+  /** Reads one object live, into the store. */
+  async refresh(id: ObjectId): Promise<void> {
+    const cached = this.get(keyOf(id));
+    const live = await this.api.get(this.resource, id);
+    if (live) this.learn(live);
+    else if (cached) this.learnGone(cached);
+  }
+
+  /** Reads the matching objects live, into the store. Absence from the result removes nothing. */
+  async refreshMatching(selection: Selection): Promise<T[]> {
+    const narrowed = { ...this.options.selection, ...selection };
+    return (await listTrimmed(this.api, this.resource, narrowed, (object) => this.learn(object)))
+      .items;
+  }
+
+  /** A guarded patch whose result is in the store when it resolves. */
+  async patch(before: T, after: T, subresource?: 'status'): Promise<T> {
+    try {
+      const stored = await patchIfChanged(this.api, this.resource, before, after, subresource);
+      if (stored === before) return before;
+      // Taking the last finalizer off deletes the object, yet the answer still shows it.
+      if (after.metadata.deletionTimestamp && !after.metadata.finalizers?.length)
+        this.learnGone(before);
+      return this.learn(stored);
+    } catch (error) {
+      if (isNotFound(error)) this.learnGone(before);
+      throw error;
+    }
+  }
+
+  /** Deletes this version of this object and no other. */
+  async remove(object: T): Promise<void> {
+    const { uid, resourceVersion } = object.metadata;
+    const terminating = await this.api.remove(this.resource, object.metadata, {
+      uid,
+      resourceVersion,
+    });
+    if (terminating) this.learn(terminating);
+    else this.learnGone(object);
+  }
+
+  private setIfNewer(object: T): void {
+    const cached = this.get(keyOf(object.metadata));
+    if (this.gone.has(object.metadata.uid)) return;
+    if (!cached || versionOf(object) > versionOf(cached)) this.set(object);
+  }
+
+  private follow({ type, object }: WatchEvent<T>): void {
+    this.watchedVersion = versionOf(object);
+    if (type === 'BOOKMARK') return;
+    if (type !== 'DELETED') return this.setIfNewer(this.trim(object));
+    this.gone.delete(object.metadata.uid);
+    const key = keyOf(object.metadata);
+    const cached = this.get(key);
+    if (cached && versionOf(cached) <= this.watchedVersion) this.delete(key);
+  }
+
+  private async replaceWithList(): Promise<string> {
+    const learned = (this.learnedDuringList = new Set());
+    const goneBefore = [...this.gone];
+    try {
+      const list = await listTrimmed(
+        this.api,
+        this.resource,
+        this.options.selection ?? {},
+        (object) => this.unlessCached(object),
+      );
+      this.watchedVersion = BigInt(list.resourceVersion);
+      for (const uid of goneBefore) this.gone.delete(uid);
+      // The list wins over all else, even over higher versions, which an etcd restore leaves behind.
+      const isAhead = (key: string): boolean => {
+        const cached = this.get(key);
+        return learned.has(key) && cached !== undefined && versionOf(cached) > this.watchedVersion;
+      };
+      const unlisted = new Set(this.list().map(({ metadata }) => keyOf(metadata)));
+      for (const object of list.items) {
+        if (this.gone.has(object.metadata.uid)) continue;
+        const key = keyOf(object.metadata);
+        unlisted.delete(key);
+        if (!isAhead(key) && this.get(key) !== object) this.set(object);
+      }
+      for (const key of unlisted) if (!isAhead(key)) this.delete(key);
+      return list.resourceVersion;
+    } finally {
+      this.learnedDuringList = undefined;
+    }
+  }
+
+  /** Sharing unchanged objects keeps a relist from doubling the memory or waking anyone. */
+  private unlessCached(object: T): T {
+    const cached = this.get(keyOf(object.metadata));
+    const { uid, resourceVersion } = object.metadata;
+    return cached?.metadata.resourceVersion === resourceVersion && cached.metadata.uid === uid
+      ? cached
+      : this.trim(object);
+  }
+}
+
+function versionOf(object: KubeObject): bigint {
+  return BigInt(object.metadata.resourceVersion);
+}

@@ -1,0 +1,12 @@
+import type { KubeObject, Node, Resource } from './types.js';
+
+export function resource<T = KubeObject>(
+  apiVersion: string,
+  kind: string,
+  plural: string,
+): Resource<T> {
+  return { apiVersion, kind, plural };
+}
+
+export const NODES = resource<Node>('v1', 'Node', 'nodes');
+export const EVENTS = resource('v1', 'Event', 'events');
