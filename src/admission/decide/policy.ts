@@ -1,0 +1,39 @@
+/** The options that change a decision. Durations are milliseconds. */
+export interface Policy {
+  activationTimeoutMs: number;
+  retryDelayMs: number;
+  /** 0 is no limit. */
+  maxRetries: number;
+  unknownHealthGraceMs: number;
+  drainTimeoutMs: number;
+  reportAnnotations: boolean;
+  reuseSlices: boolean;
+  idleSliceTtlMs: number;
+  /** 0 is off. */
+  quarantineAfter: number;
+  quarantineDurationMs: number;
+  /** The gate `UseRetryMechanismForSliceCreation`. */
+  gkeSideRetry: boolean;
+  /** The gate `FailOnUntoleratedDegradedSlice`. */
+  failOnUntoleratedDegraded: boolean;
+  /** The gate `TopologyFromNodeSelectorOrAffinity`. */
+  shapeFromSelector: boolean;
+}
+
+const MINUTE_MS = 60_000;
+
+export const DEFAULT_POLICY: Policy = {
+  activationTimeoutMs: 3 * MINUTE_MS,
+  retryDelayMs: 10_000,
+  maxRetries: 0,
+  unknownHealthGraceMs: 5 * MINUTE_MS,
+  drainTimeoutMs: 10 * MINUTE_MS,
+  reportAnnotations: true,
+  reuseSlices: false,
+  idleSliceTtlMs: 30 * MINUTE_MS,
+  quarantineAfter: 0,
+  quarantineDurationMs: 30 * MINUTE_MS,
+  gkeSideRetry: false,
+  failOnUntoleratedDegraded: false,
+  shapeFromSelector: true,
+};

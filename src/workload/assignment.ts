@@ -1,0 +1,80 @@
+import { HOSTNAME_LABEL } from '../slice/node-labels.js';
+import type { AssignmentChunk, PodSet, PodSetAssignment, Workload } from './workload.js';
+
+export interface Domain {
+  hostname: string;
+  pods: number;
+}
+
+export type Placement =
+  { domains: Domain[]; problem?: undefined } | { domains?: undefined; problem: string };
+
+/** Ten times the nodes of the largest cluster that GKE offers. */
+const MOST_DOMAINS = 650_000;
+
+export function assignmentOf(workload: Workload, podSet: string): PodSetAssignment | undefined {
+  return workload.status?.admission?.podSetAssignments?.find(({ name }) => name === podSet);
+}
+
+/** Partial admission and finished pods make this less than the pod set's count. */
+export function assignedPods(workload: Workload, podSet: PodSet): number {
+  return assignmentOf(workload, podSet.name)?.count ?? podSet.count ?? 1;
+}
+
+/** The hosts of a pod set in Kueue's order, which is rank order and must never be re-sorted. */
+export function placementOf(workload: Workload, podSet: PodSet): Placement {
+  const assignment = assignmentOf(workload, podSet.name);
+  if (assignment?.delayedTopologyRequest === 'Pending') {
+    return {
+      problem:
+        'Kueue delays its placement until every check is Ready; remove the ProvisioningRequest or MultiKueue check from this ClusterQueue',
+    };
+  }
+  const { levels = [], slices: chunks = [] } = assignment?.topologyAssignment ?? {};
+  if (chunks.length === 0) {
+    return {
+      problem: "Kueue assigned it no nodes; set topologyName in the queue's ResourceFlavor",
+    };
+  }
+  const level = levels.indexOf(HOSTNAME_LABEL);
+  if (level < 0)
+    return {
+      problem: `its assignment names no hosts; end the Topology's levels with ${HOSTNAME_LABEL}`,
+    };
+
+  const total = chunks.reduce((sum, chunk) => sum + chunk.domainCount, 0);
+  if (!(total <= MOST_DOMAINS))
+    return { problem: `its assignment lists more than ${MOST_DOMAINS} hosts` };
+  const domains = chunks.flatMap((chunk) => decode(chunk, level));
+  if (domains.some(({ hostname, pods }) => !hostname || !(pods > 0))) {
+    return { problem: 'its topologyAssignment is malformed: a host lacks its name or pod count' };
+  }
+  const placed = domains.reduce((sum, { pods }) => sum + pods, 0);
+  const wanted = assignedPods(workload, podSet);
+  return placed === wanted
+    ? { domains }
+    : { problem: `its topologyAssignment places ${placed} of ${wanted} pods` };
+}
+
+export function assignedHostnames(workload: Workload): string[] {
+  return workload.spec.podSets.flatMap(
+    (podSet) => placementOf(workload, podSet).domains?.map(({ hostname }) => hostname) ?? [],
+  );
+}
+
+function decode(
+  { domainCount, valuesPerLevel, podCounts }: AssignmentChunk,
+  level: number,
+): Domain[] {
+  const { universal, individual } = valuesPerLevel?.[level] ?? {};
+  return Array.from({ length: domainCount }, (_, at) => {
+    const root = individual?.roots?.[at];
+    return {
+      hostname:
+        root === undefined
+          ? (universal ?? '')
+          : `${individual?.prefix ?? ''}${root}${individual?.suffix ?? ''}`,
+      pods: podCounts?.individual?.[at] ?? podCounts?.universal ?? 0,
+    };
+  });
+}

@@ -1,0 +1,98 @@
+import type { Quantity } from './quantity.js';
+import { parseQuantity } from './quantity.js';
+
+export const TPU_RESOURCE = 'google.com/tpu';
+
+export interface Container {
+  name?: string;
+  restartPolicy?: string;
+  resources?: { limits?: Record<string, Quantity>; requests?: Record<string, Quantity> };
+}
+
+export interface Requirement {
+  key: string;
+  operator: string;
+  values?: string[];
+}
+
+export interface NodeSelectorTerm {
+  matchExpressions?: Requirement[];
+  matchFields?: Requirement[];
+}
+
+export interface NodeAffinity {
+  requiredDuringSchedulingIgnoredDuringExecution?: { nodeSelectorTerms?: NodeSelectorTerm[] };
+  preferredDuringSchedulingIgnoredDuringExecution?: {
+    weight: number;
+    preference: NodeSelectorTerm;
+  }[];
+}
+
+export interface PodSpec {
+  containers?: Container[];
+  initContainers?: Container[];
+  nodeName?: string;
+  nodeSelector?: Record<string, string>;
+  affinity?: { nodeAffinity?: NodeAffinity };
+}
+
+export interface PodTemplate {
+  metadata?: { labels?: Record<string, string>; annotations?: Record<string, string> };
+  spec?: PodSpec;
+}
+
+export function tpuQuantityOf({ resources }: Container): Quantity | undefined {
+  return resources?.limits?.[TPU_RESOURCE] ?? resources?.requests?.[TPU_RESOURCE];
+}
+
+/**
+ * TPUs that one pod holds, as the scheduler counts them: containers and sidecars add up, and an
+ * init container counts only if it needs more. NaN if a quantity is unreadable.
+ */
+export function tpusPerPod(spec: PodSpec | undefined): number {
+  const tpusOf = (container: Container): number => parseQuantity(tpuQuantityOf(container) ?? 0);
+  let sidecars = 0;
+  let initPeak = 0;
+  for (const container of spec?.initContainers ?? []) {
+    if (container.restartPolicy === 'Always') sidecars += tpusOf(container);
+    else initPeak = Math.max(initPeak, sidecars + tpusOf(container));
+  }
+  const running = (spec?.containers ?? []).reduce(
+    (sum, container) => sum + tpusOf(container),
+    sidecars,
+  );
+  return Math.max(running, initPeak);
+}
+
+/** A node must match one of these, besides the selector. */
+export function requiredTerms(spec: PodSpec | undefined): NodeSelectorTerm[] {
+  return (
+    spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution
+      ?.nodeSelectorTerms ?? []
+  );
+}
+
+/** All that the selector and the required affinity say about node labels. */
+export function requirementsOf(spec: PodSpec | undefined): Requirement[] {
+  return [
+    ...Object.entries(spec?.nodeSelector ?? {}).map(([key, value]) => ({
+      key,
+      operator: 'In',
+      values: [value],
+    })),
+    ...requiredTerms(spec).flatMap((term) => term.matchExpressions ?? []),
+  ];
+}
+
+/** Whether the pods may run on a node whose label `key` is `value`, going by that label alone. */
+export function allowsLabel(spec: PodSpec | undefined, key: string, value: string): boolean {
+  const allows = (requirement: Requirement): boolean => {
+    if (requirement.key !== key) return true;
+    const listed = requirement.values?.includes(value) ?? false;
+    if (requirement.operator === 'In') return listed;
+    return requirement.operator === 'NotIn' ? !listed : requirement.operator !== 'DoesNotExist';
+  };
+  const terms = requiredTerms(spec);
+  if ((spec?.nodeSelector?.[key] ?? value) !== value) return false;
+  return terms.length === 0 || terms.some((term) => (term.matchExpressions ?? []).every(allows));
+}
