@@ -1,0 +1,27 @@
+import { fieldName, type Path } from './fields.js';
+
+export interface Finding {
+  /** An error refuses the job; a warning lets it through. */
+  severity: 'error' | 'warning';
+  path: Path;
+  /** What was found, and what to write instead. */
+  message: string;
+}
+
+export function error(path: Path, message: string): Finding {
+  return { severity: 'error', path, message };
+}
+
+export function warning(path: Path, message: string): Finding {
+  return { severity: 'warning', path, message };
+}
+
+export function isError({ severity }: Pick<Finding, 'severity'>): boolean {
+  return severity === 'error';
+}
+
+/** The message, led by its field unless it names the field itself. */
+export function sentence({ path, message }: Pick<Finding, 'path' | 'message'>): string {
+  const field = fieldName(path);
+  return field === '' || message.includes(`${field} is `) ? message : `${field}: ${message}`;
+}

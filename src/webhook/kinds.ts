@@ -1,0 +1,131 @@
+import type { Path } from './fields.js';
+import type { Reader } from './reader.js';
+
+/** A number in the job. Its value is undefined when the field is malformed. */
+export interface Count {
+  path: Path;
+  value: number | undefined;
+}
+
+/** The pods that would share one Slice, and how many times the job repeats them. */
+export interface Gang {
+  name: string;
+  template: Path;
+  /** A second template, which makes the first of the pods. */
+  leaderTemplate?: Path;
+  /** The field that counts the pods. Without one, there is a single pod. */
+  size?: Count;
+  completions?: Count;
+  replicas?: Count;
+}
+
+/**
+ * How Kueue is told to keep a gang on whole partitions:
+ * - `runs`: in one block, with each run of pods on one partition.
+ * - `one-partition`: all on one, since Kueue allows no runs in a leader's pod-set group.
+ * - `placed`: Kueue goes by the owner's templates, and these pods need only the Slice's selector.
+ */
+export type Placement = 'runs' | 'one-partition' | 'placed';
+
+export interface JobKind {
+  kind: string;
+  apiVersion: string;
+  /** The same as in Google's controller, so either can serve the other's registration. */
+  route: string;
+  placement: Placement;
+  gangs(job: Reader): Gang[];
+}
+
+function count(job: Reader, path: Path, whenMissing: number): Count {
+  return { path, value: job.count(path, whenMissing) };
+}
+
+function batchJob(job: Reader, spec: Path, name: string): Gang {
+  return {
+    name,
+    template: [...spec, 'template'],
+    size: count(job, [...spec, 'parallelism'], 1),
+    completions: count(job, [...spec, 'completions'], Infinity),
+  };
+}
+
+function replicatedJobs(job: Reader): Gang[] {
+  return job.items(['spec', 'replicatedJobs']).map((item) => ({
+    ...batchJob(job, [...item, 'template', 'spec'], job.name([...item, 'name'])),
+    replicas: count(job, [...item, 'replicas'], 1),
+  }));
+}
+
+function leaderAndWorkers(job: Reader): Gang[] {
+  const group = ['spec', 'leaderWorkerTemplate'];
+  const leader = [...group, 'leaderTemplate'];
+  return [
+    {
+      name: 'group',
+      template: [...group, 'workerTemplate'],
+      leaderTemplate: job.has(leader) ? leader : undefined,
+      size: count(job, [...group, 'size'], 1),
+      replicas: count(job, ['spec', 'replicas'], 1),
+    },
+  ];
+}
+
+function rayGroups(job: Reader, cluster: Path): Gang[] {
+  const head = [...cluster, 'headGroupSpec'];
+  const workers = job.items([...cluster, 'workerGroupSpecs']).map((group): Gang => {
+    const hosts = count(job, [...group, 'numOfHosts'], 1);
+    return {
+      name: job.name([...group, 'groupName']),
+      template: [...group, 'template'],
+      // Kueue counts 0 hosts as 1.
+      size: hosts.value === 0 ? { ...hosts, value: 1 } : hosts,
+      replicas: count(job, [...group, 'replicas'], 0),
+    };
+  });
+  return job.has(head) ? [{ name: 'head', template: [...head, 'template'] }, ...workers] : workers;
+}
+
+export const JOB_KINDS: readonly JobKind[] = [
+  {
+    kind: 'Job',
+    apiVersion: 'batch/v1',
+    route: '/mutate-batch-v1-job',
+    placement: 'runs',
+    gangs: (job) => [batchJob(job, ['spec'], 'main')],
+  },
+  {
+    kind: 'JobSet',
+    apiVersion: 'jobset.x-k8s.io/v1alpha2',
+    route: '/mutate-jobset-x-k8s-io-v1alpha2-jobset',
+    placement: 'runs',
+    gangs: replicatedJobs,
+  },
+  {
+    kind: 'LeaderWorkerSet',
+    apiVersion: 'leaderworkerset.x-k8s.io/v1',
+    route: '/mutate-leaderworkerset-x-k8s-io-v1-leaderworkerset',
+    placement: 'one-partition',
+    gangs: leaderAndWorkers,
+  },
+  {
+    kind: 'RayCluster',
+    apiVersion: 'ray.io/v1',
+    route: '/mutate-ray-io-v1-raycluster',
+    placement: 'runs',
+    gangs: (job) => rayGroups(job, ['spec']),
+  },
+  {
+    kind: 'RayJob',
+    apiVersion: 'ray.io/v1',
+    route: '/mutate-ray-io-v1-rayjob',
+    placement: 'runs',
+    gangs: (job) => rayGroups(job, ['spec', 'rayClusterSpec']),
+  },
+  {
+    kind: 'StatefulSet',
+    apiVersion: 'apps/v1',
+    route: '/mutate-apps-v1-statefulset',
+    placement: 'placed',
+    gangs: () => [{ name: 'main', template: ['spec', 'template'] }],
+  },
+];

@@ -1,0 +1,141 @@
+import jsonPatch from 'fast-json-patch';
+import type { Shape } from '../slice/shape.js';
+import type { PodTemplate } from '../workload/pod-template.js';
+import type { SliceRequest } from '../workload/request.js';
+import { addSliceRequest, addTopologySelector } from './additions.js';
+import { annotationPath, type Fields, fieldName, quoted, valueAt } from './fields.js';
+import { error, type Finding, isError, warning } from './findings.js';
+import { gangErrors } from './gang-rules.js';
+import { ELASTIC_JOB, LEADER_WORKER_SET_LABEL, MIN_PARALLELISM, QUEUE_LABEL } from './keys.js';
+import type { Count, Gang, JobKind } from './kinds.js';
+import { asksForSlices, membersOf } from './members.js';
+import type { WebhookOptions } from './options.js';
+import { placementAnnotations } from './placement.js';
+import { Reader } from './reader.js';
+import { annotationFindings, templateFindings } from './template-rules.js';
+
+/** The Slices that one gang and its replicas get. */
+export interface PlannedSlices {
+  podSet: string;
+  shape: Shape;
+  count: number;
+  podsPerSlice: number;
+}
+
+export interface Mutation {
+  /** A changed copy, or the object given if it is refused. */
+  object: Fields;
+  findings: Finding[];
+  slices: PlannedSlices[];
+  /** What each well-formed pod template asks for. */
+  requests: SliceRequest[];
+}
+
+/** Whether the webhook acts on an object. LeaderWorkerSet need not pass the queue label on. */
+export function isOurs({ placement }: JobKind, object: Fields): boolean {
+  const label = placement === 'placed' ? LEADER_WORKER_SET_LABEL : QUEUE_LABEL;
+  return (valueAt(object, ['metadata', 'labels', label]) ?? '') !== '';
+}
+
+/**
+ * Judges a job, and adds what Kueue needs to place it on Slices. It is pure, takes any JSON, keeps
+ * the fields that it does not know, and changes nothing in its own result.
+ */
+export function mutate(kind: JobKind, object: Fields, options: WebhookOptions): Mutation {
+  const job = new Reader(object);
+  // Through JSON, so that templates which a YAML alias shares are edited apart.
+  const copy = jsonPatch.deepClone(object) as Fields;
+  const mutation: Mutation = { object: copy, findings: [], slices: [], requests: [] };
+  if (kind.placement === 'placed') {
+    // The owner was judged when it was created. A refusal here would be seen by no one.
+    const members = kind.gangs(job).flatMap((gang) => membersOf(gang, job, options) ?? []);
+    for (const { path, request } of members.filter(asksForSlices))
+      addTopologySelector(valueAt(copy, path) as PodTemplate, request.shape);
+    return mutation;
+  }
+
+  const annotations = job.metadata()?.annotations ?? {};
+  for (const gang of kind.gangs(job)) mutateGang(mutation, gang, kind, job, options);
+  const wantsSlices = mutation.requests.some((request) => request.kind === 'slices');
+  const findings = [
+    ...job.findings,
+    ...mutation.findings,
+    ...(wantsSlices ? resizingFindings(kind, annotations) : []),
+  ];
+  return findings.some(isError)
+    ? { object, findings, slices: [], requests: mutation.requests }
+    : { ...mutation, findings };
+}
+
+function mutateGang(
+  mutation: Mutation,
+  gang: Gang,
+  { placement }: JobKind,
+  job: Reader,
+  options: WebhookOptions,
+): void {
+  const all = membersOf(gang, job, options) ?? [];
+  const members =
+    gang.leaderTemplate && gang.size?.value === 1 && all[0] && asksForSlices(all[0])
+      ? [all[0]]
+      : all;
+  const report = (findings: Finding[]): void =>
+    findings.forEach((finding) => mutation.findings.push(finding));
+  for (const member of members) {
+    mutation.requests.push(member.request);
+    report(templateFindings(member, job.object));
+  }
+  const onSlice = members.filter(asksForSlices);
+  const [first] = onSlice;
+  if (!first) return;
+
+  // Kueue refuses a run that is longer than its pod set. A LeaderWorkerSet may be scaled up later.
+  const counts = placement === 'runs' ? [gang.size, gang.completions, gang.replicas] : [];
+  const zero = counts.find((count) => count?.value === 0);
+  if (zero) return report([noPods(zero)]);
+
+  const errors = gangErrors(gang, placement, members, first);
+  report(errors);
+  for (const member of onSlice) {
+    const ours = placementAnnotations(placement, member.request, onSlice.length > 1);
+    // What ours would replace is known only for a gang that can work.
+    report(
+      annotationFindings(member, ours).filter((finding) => isError(finding) || errors.length === 0),
+    );
+    const template = valueAt(mutation.object, member.path) as PodTemplate;
+    addSliceRequest(template, member.request.shape, ours, options);
+  }
+  const workers = (gang.size?.value ?? 1) - (gang.leaderTemplate ? 1 : 0);
+  mutation.slices.push({
+    podSet: gang.name,
+    shape: first.request.shape,
+    count: gang.replicas?.value ?? 1,
+    podsPerSlice: onSlice.reduce((pods, { scales }) => pods + (scales ? workers : 1), 0),
+  });
+}
+
+function noPods({ path }: Count): Finding {
+  return warning(
+    path,
+    `${fieldName(path)} is 0, so there are no pods and no Slice; raise it to get one`,
+  );
+}
+
+/** Kueue's ways to run a job with another number of pods, which a Slice cannot follow. */
+function resizingFindings(
+  { kind, placement }: JobKind,
+  annotations: Record<string, string>,
+): Finding[] {
+  const findings: Finding[] = [];
+  if (annotations[ELASTIC_JOB] === 'true' && placement === 'runs') {
+    const message =
+      'Kueue refuses "true" here beside a required topology, which a Slice needs; remove this annotation';
+    findings.push(error(annotationPath([], ELASTIC_JOB), message));
+  }
+  const least = annotations[MIN_PARALLELISM];
+  if (least !== undefined && kind === 'Job') {
+    const message = `Kueue may start as few as ${quoted(least)} pods, which would not fill the Slice; remove this annotation`;
+    findings.push(warning(annotationPath([], MIN_PARALLELISM), message));
+  }
+  return findings;
+}

@@ -1,0 +1,84 @@
+import jsonPatch from 'fast-json-patch';
+import { type Fields, isFields, valueAt } from './fields.js';
+import { type Finding, isError, sentence } from './findings.js';
+import type { JobKind } from './kinds.js';
+import { isOurs, mutate } from './mutate.js';
+import type { WebhookOptions } from './options.js';
+import { TOPOLOGY_LABEL } from '../slice/node-labels.js';
+
+export const REVIEW_TYPE = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview' };
+const MOST_FINDINGS = 20;
+
+export interface ReviewRequest {
+  uid: string;
+  operation?: unknown;
+  object?: unknown;
+  oldObject?: unknown;
+}
+
+export interface ReviewResponse {
+  uid: string;
+  allowed: boolean;
+  status?: { code: number; message: string };
+  warnings?: string[];
+  patchType?: 'JSONPatch';
+  patch?: string;
+}
+
+/** The request of an AdmissionReview, or undefined if `body` is none. */
+export function requestIn(body: unknown): ReviewRequest | undefined {
+  const isReview =
+    isFields(body) && body.apiVersion === REVIEW_TYPE.apiVersion && body.kind === REVIEW_TYPE.kind;
+  if (!isReview || typeof valueAt(body, ['request', 'uid']) !== 'string') return undefined;
+  const request = body.request as ReviewRequest;
+  return request.operation === 'CREATE' && !isFields(request.object) ? undefined : request;
+}
+
+export function review(
+  kind: JobKind,
+  request: ReviewRequest,
+  options: WebhookOptions,
+): ReviewResponse {
+  const { uid, object } = request;
+  if (!isFields(object) || !isOurs(kind, object) || !actsOn(kind, request))
+    return { uid, allowed: true };
+
+  const mutation = mutate(kind, object, options);
+  const errors = sentences(mutation.findings.filter(isError));
+  if (errors.length > 0)
+    return { uid, allowed: false, status: { code: 403, message: errors.join('\n') } };
+  const warnings = sentences(mutation.findings);
+  return {
+    uid,
+    allowed: true,
+    ...(warnings.length > 0 && { warnings }),
+    ...patchBetween(object, mutation.object),
+  };
+}
+
+/**
+ * LeaderWorkerSet applies its leaders' StatefulSet again and again, and an apply replaces the whole
+ * node selector. So an update keeps our selector. It never gains one, which would restart the pods.
+ */
+function actsOn({ placement }: JobKind, { operation, oldObject }: ReviewRequest): boolean {
+  if (operation === 'CREATE') return true;
+  const selector = ['spec', 'template', 'spec', 'nodeSelector', TOPOLOGY_LABEL];
+  return (
+    operation === 'UPDATE' && placement === 'placed' && valueAt(oldObject, selector) !== undefined
+  );
+}
+
+function sentences(findings: Finding[]): string[] {
+  const more = findings.length - MOST_FINDINGS;
+  const shown = findings.slice(0, MOST_FINDINGS).map(sentence);
+  return more > 0 ? [...shown, `and ${more} more, which slicegate check lists`] : shown;
+}
+
+function patchBetween(before: Fields, after: Fields): Pick<ReviewResponse, 'patchType' | 'patch'> {
+  const operations = jsonPatch.compare(before, after);
+  if (operations.length === 0) return {};
+  return {
+    patchType: 'JSONPatch',
+    patch: Buffer.from(JSON.stringify(operations)).toString('base64'),
+  };
+}
