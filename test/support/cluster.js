@@ -1,0 +1,66 @@
+import { startControlPlane } from '../../src/sandbox/control-plane.js';
+import { deleteCrd, installCrds } from '../../src/sandbox/crds/install.js';
+import { createFleet } from '../../src/sandbox/fleet.js';
+import { startGke } from '../../src/sandbox/gke/gke.js';
+import { NAMESPACES } from '../../src/sandbox/kinds.js';
+import { apply, mergePatch } from '../../src/sandbox/writes.js';
+import { showOnTimeout } from './until.js';
+
+/**
+ * Starts a real etcd and kube-apiserver on loopback. Share one among the tests of a file:
+ *
+ *     let cluster;
+ *     beforeAll(async () => (cluster = await startCluster()));
+ *     afterAll(() => cluster?.stop());
+ *
+ * Options: `crds`, the kinds to install (keys of `CUSTOM` in src/sandbox/kinds.ts; name only those
+ * that you need, as the published ones are slow); `crdDir: ''` to ignore SLICEGATE_CRD_DIR; and
+ * `apiServerArgs`.
+ *
+ * It resolves to a `ControlPlane` (src/sandbox/control-plane.ts: `api`, `kubeconfig`, `server`,
+ * `directory`, `kubectl`, `writeKubeconfig`, `serviceAccountToken`, `killApiServer`,
+ * `startApiServer`, `certificateFile`, `keyFile`, `caBundle`) with the methods below added.
+ */
+export async function startCluster(options = {}) {
+  const { crds = ['Workload', 'AdmissionCheck', 'Slice'], crdDir, apiServerArgs } = options;
+  const plane = await startControlPlane({ apiServerArgs, lazyGarbageCollection: true });
+  const { api } = plane;
+  const cleanUps = [plane.stop.bind(plane)];
+  const cluster = Object.assign(plane, {
+    installCrds: (kinds) => installCrds(api, kinds, crdDir),
+    deleteCrd: (kind) => deleteCrd(api, kind),
+
+    /** Resolves to `{ cubes, nodes }`: see src/sandbox/fleet.ts. A `prefix` makes it private. */
+    addFleet: (fleetOptions) => createFleet(api, fleetOptions),
+
+    async addNamespace(name) {
+      await apply(api, NAMESPACES, { metadata: { name } });
+      return name;
+    },
+
+    /** `mergePatch(NODES, { name }, { metadata: { labels: { key: null } } })`; `'status'` may follow. */
+    mergePatch: (...args) => mergePatch(api, ...args),
+
+    /** The GKE stand-in (src/sandbox/gke/gke.ts), with no delays unless they are given. */
+    startGke: async (gkeOptions) => cluster.adopt(await startGke(api, gkeOptions)),
+
+    /** Stops a stand-in with the cluster, and shows its last error when a wait fails. */
+    adopt(standIn) {
+      cluster.onStop(showOnTimeout(() => standIn.loop.lastError?.stack ?? ''));
+      cluster.onStop(() => standIn.stop());
+      return standIn;
+    },
+
+    /** Has `stop` call this, before whatever was started earlier. */
+    onStop: (cleanUp) => void cleanUps.push(cleanUp),
+
+    async stop() {
+      while (cleanUps.length > 0) await cleanUps.pop()();
+    },
+  });
+  await cluster.installCrds(crds).catch(async (error) => {
+    await cluster.stop();
+    throw error;
+  });
+  return cluster;
+}
