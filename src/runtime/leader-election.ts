@@ -1,0 +1,127 @@
+import { randomUUID } from 'node:crypto';
+import type { Api } from '../kube/api.js';
+import { keyOf, type ObjectId } from '../kube/types.js';
+import { type Lease, LEASES, microTime } from './lease.js';
+import type { Log } from './log.js';
+import { Loop } from './loop.js';
+import { NamedObject } from './named-object.js';
+import { patiently } from './patiently.js';
+
+export interface ElectionOptions {
+  /** Not one that is shared with other work, whose rate limit could starve a renewal. */
+  api: Api;
+  log: Log;
+  lease: ObjectId;
+  /** The pod or host. */
+  instance: string;
+  durationSeconds?: number;
+  onElected(): void;
+  /** The Lease is not sought again until this resolves, so no work of one term runs in the next. */
+  onDeposed(): Promise<void>;
+}
+
+const DEFAULT_DURATION_SECONDS = 15;
+// Moments in a term, as shares of the Lease's duration since the last renewal.
+const RENEW_AT = 2 / 15;
+const STOP_WRITING_AT = 10 / 15;
+/** Safe only against a holder that is known to stop writing earlier, which is one of our own. */
+const TAKE_OVER_AT = 14 / 15;
+const OUR_MARK = '_slicegate-';
+
+/**
+ * Leader election on a Lease, compatible with client-go's. Every interval is measured on this
+ * process's monotonic clock, so the machines' clocks need not agree.
+ */
+export class LeaderElection {
+  readonly identity: string;
+  private readonly durationMs: number;
+  private readonly lease: NamedObject<Lease>;
+  private readonly loop: Loop;
+  private leading = false;
+  /** When the last renewal that succeeded was sent. */
+  private renewedAt = -Infinity;
+  /** Another's hold on the Lease. It outlasts the object, whose deletion does not stop its holder. */
+  private rival?: { identity: string; record: string; lapsesAt: number };
+
+  constructor(private readonly options: ElectionOptions) {
+    this.identity = options.instance + OUR_MARK + randomUUID();
+    this.durationMs = (options.durationSeconds ?? DEFAULT_DURATION_SECONDS) * 1000;
+    this.loop = new Loop('take or renew the Lease', () => this.step(), options.log);
+    this.lease = new NamedObject(options.api, LEASES, options.lease, () => this.observe());
+  }
+
+  /** Ask before every write. It turns false by itself, even while a renewal hangs. */
+  get holdsLease(): boolean {
+    return performance.now() < this.renewedAt + this.durationMs * STOP_WRITING_AT;
+  }
+
+  /** Rejects if the first read or write of the Lease fails. Later failures are retried. */
+  async start(): Promise<void> {
+    await this.lease.start();
+    await patiently(() => this.step());
+    this.loop.start();
+  }
+
+  /** With `release`, a standby takes over at once, so pass it only when no write is in flight. */
+  async stop({ release }: { release: boolean }): Promise<void> {
+    await this.loop.stop();
+    this.renewedAt = -Infinity;
+    try {
+      while (release && this.lease.current?.spec?.holderIdentity === this.identity) {
+        const held = this.lease.current;
+        // A second is the least that the API accepts.
+        const spec = { ...held.spec, holderIdentity: '', leaseDurationSeconds: 1 };
+        if (await this.lease.write(held, { spec })) this.options.log.info('released the Lease');
+      }
+    } finally {
+      await this.lease.stop();
+    }
+  }
+
+  private observe(): void {
+    const lease = this.lease.current;
+    const { holderIdentity: identity, leaseDurationSeconds, renewTime } = lease?.spec ?? {};
+    const record = `${identity} ${renewTime}`;
+    if (lease && identity !== this.identity) this.renewedAt = -Infinity;
+    if (!identity || identity === this.identity) {
+      if (lease) this.rival = undefined;
+    } else if (record !== this.rival?.record) {
+      if (identity !== this.rival?.identity)
+        this.options.log.info({ leader: identity }, 'standing by');
+      const durationMs = leaseDurationSeconds ? leaseDurationSeconds * 1000 : this.durationMs;
+      const share = identity.includes(OUR_MARK) ? TAKE_OVER_AT : 1;
+      this.rival = { identity, record, lapsesAt: performance.now() + durationMs * share };
+    }
+    this.loop.wake();
+  }
+
+  private async step(): Promise<number> {
+    if (this.leading && !this.holdsLease) {
+      this.leading = false;
+      this.options.log.warn('lost the Lease: writing has stopped');
+      await this.options.onDeposed();
+    }
+    const lease = this.lease.current;
+    const sentAt = performance.now();
+    const dueAt = this.rival?.lapsesAt ?? this.renewedAt + this.durationMs * RENEW_AT;
+    if (sentAt < dueAt) return dueAt - sentAt;
+    if (!(await this.lease.write(lease, { spec: this.claim(lease) }))) return 0;
+    // The watch may already have shown a later holder.
+    if (this.lease.current?.spec?.holderIdentity !== this.identity) return 0;
+    this.renewedAt = sentAt;
+    if (!this.leading) {
+      this.leading = true;
+      this.options.log.info({ lease: keyOf(this.lease.id), identity: this.identity }, 'leading');
+      this.options.onElected();
+    }
+    return 0;
+  }
+
+  private claim(lease: Lease | undefined): Lease['spec'] {
+    const now = microTime(Date.now());
+    const kept = { ...lease?.spec, leaseDurationSeconds: this.durationMs / 1000, renewTime: now };
+    if (lease?.spec?.holderIdentity === this.identity) return kept;
+    const leaseTransitions = lease ? (lease.spec?.leaseTransitions ?? 0) + 1 : 0;
+    return { ...kept, holderIdentity: this.identity, acquireTime: now, leaseTransitions };
+  }
+}
