@@ -67,9 +67,8 @@ export function planFleet(options: FleetOptions = {}): Fleet {
 
 export async function createFleet(api: Api, options: FleetOptions = {}): Promise<Fleet> {
   const fleet = planFleet(options);
-  await new PQueue({ concurrency: CONCURRENT_CREATES }).addAll(
-    fleet.nodes.map((node) => async () => void (await api.create(NODES, node))),
-  );
+  const queue = new PQueue({ concurrency: CONCURRENT_CREATES });
+  await Promise.all(fleet.nodes.map((node) => queue.add(() => api.create(NODES, node))));
   return fleet;
 }
 

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { loadAllYaml } from '@kubernetes/client-node';
+import { parseAllDocuments } from 'yaml';
 import { messageOf, SetupError } from '../../kube/errors.js';
 import { CUSTOM } from '../kinds.js';
 import type { Crd } from './own.js';
@@ -15,9 +15,14 @@ export function publishedCrds(folder: string, mentioning: string[]): Map<string,
       .filter((file) => /\.(ya?ml|json)$/i.test(file))
       .map((file) => readFileSync(join(folder, file), 'utf8'))
       .filter((text) => mentioning.some((name) => text.includes(name)))
-      .flatMap((text) => loadAllYaml(text) as ((Crd & { kind?: string }) | null)[])
-      .filter((document) => document?.kind === 'CustomResourceDefinition');
-    return new Map(crds.map((crd) => [crd!.metadata.name, forSandbox(crd!)]));
+      // The Kubernetes client's loader is faster, but drops every x-kubernetes- field.
+      .flatMap((text) => parseAllDocuments(text, { uniqueKeys: false }))
+      .map((document) => {
+        if (document.errors[0]) throw document.errors[0];
+        return document.toJS() as (Crd & { kind?: string }) | null;
+      })
+      .filter((document): document is Crd => document?.kind === 'CustomResourceDefinition');
+    return new Map(crds.map((crd) => [crd.metadata.name, forSandbox(crd)]));
   } catch (error) {
     const cause = messageOf(error).split('\n')[0];
     throw new SetupError(`cannot read the CRDs in SLICEGATE_CRD_DIR (${folder}): ${cause}`);
