@@ -61,6 +61,8 @@ export class Reflector<T extends KubeObject> {
   }
 
   private async run(): Promise<void> {
+    // Lets a relist that is asked for together with the start share the first list.
+    await Promise.resolve();
     while (this.running) {
       const { signal } = (this.interrupt = new AbortController());
       try {

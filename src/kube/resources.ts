@@ -9,4 +9,4 @@ export function resource<T = KubeObject>(
 }
 
 export const NODES = resource<Node>('v1', 'Node', 'nodes');
-export const EVENTS = resource('v1', 'Event', 'events');
+export const EVENTS = resource('events.k8s.io/v1', 'Event', 'events');

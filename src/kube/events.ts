@@ -1,0 +1,81 @@
+import { randomUUID } from 'node:crypto';
+import type { Api } from './api.js';
+import { backoff, type Clock, sleep } from './clock.js';
+import { FencedError, isConflict, isRefusal } from './errors.js';
+import { EVENTS } from './resources.js';
+import type { KubeObject, Resource } from './types.js';
+
+export const NOTE_LIMIT_BYTES = 1024;
+const MOST_ATTEMPTS = 5;
+
+export interface ObjectReference {
+  apiVersion: string;
+  kind: string;
+  name: string;
+  uid: string;
+  namespace?: string;
+}
+
+export interface EventReport {
+  regarding: ObjectReference;
+  type: 'Normal' | 'Warning';
+  reason: string;
+  /** At most `NOTE_LIMIT_BYTES`, or the server refuses the Event. */
+  note: string;
+  at: number;
+}
+
+export interface Reporter {
+  controller: string;
+  instance: string;
+}
+
+export function referenceTo(
+  { apiVersion, kind }: Resource<unknown>,
+  { metadata }: KubeObject,
+): ObjectReference {
+  return {
+    apiVersion,
+    kind,
+    name: metadata.name,
+    uid: metadata.uid,
+    namespace: metadata.namespace,
+  };
+}
+
+/** Stores one Event. A resend keeps the name, so a lost reply cannot double it. */
+export async function sendEvent(
+  api: Api,
+  reporter: Reporter,
+  { at, ...report }: EventReport,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<void> {
+  const event = {
+    ...report,
+    metadata: {
+      name: `slicegate.${randomUUID()}`,
+      namespace: report.regarding.namespace ?? 'default',
+    },
+    action: report.reason,
+    // The server takes exactly six digits of fraction.
+    eventTime: new Date(at).toISOString().replace('Z', '000Z'),
+    reportingController: reporter.controller,
+    reportingInstance: reporter.instance.slice(0, 128),
+  };
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return void (await api.create(EVENTS, event));
+    } catch (error) {
+      if (isConflict(error)) return;
+      if (
+        attempt === MOST_ATTEMPTS ||
+        signal.aborted ||
+        isRefusal(error) ||
+        error instanceof FencedError
+      )
+        throw error;
+      await sleep(clock, backoff(attempt, 100, 5000), signal);
+    }
+  }
+}
