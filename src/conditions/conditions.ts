@@ -56,3 +56,8 @@ export function timeOf(stamp: string | undefined): number | undefined {
   const ms = Date.parse(stamp ?? '');
   return Number.isNaN(ms) ? undefined : ms;
 }
+
+/** A stored list of conditions or check entries, made safe to walk with no entry moved. */
+export function objectsIn<T extends object>(list: T[] | undefined): T[] | undefined {
+  return Array.isArray(list) ? list.map((entry) => entry ?? ({} as T)) : undefined;
+}

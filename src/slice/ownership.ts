@@ -1,4 +1,4 @@
-import { findCondition, timeOf, timestamp } from '../conditions/conditions.js';
+import { findCondition, timeOf } from '../conditions/conditions.js';
 import type { Slice } from './slice.js';
 
 export const OWNER_NAMESPACE = 'accelerator.gke.io/owner-workload-namespace';
@@ -104,7 +104,7 @@ export function ownerMarks(owner: Required<Owner>, podSet: string, hostsHash: st
 }
 
 export function idleMarks(now: number): Marks {
-  return { labels: {}, annotations: { [IDLE_SINCE]: timestamp(now) } };
+  return { labels: {}, annotations: { [IDLE_SINCE]: new Date(now).toISOString() } };
 }
 
 export function hasMarks({ metadata }: Slice, marks: Marks): boolean {
@@ -126,7 +126,7 @@ export function withMarks(slice: Slice, marks: Marks): Slice {
 
 export function withDrainingSince(slice: Slice, since: number | undefined): Slice {
   const annotations = without(slice.metadata.annotations, [DRAINING_SINCE]);
-  if (since !== undefined) annotations[DRAINING_SINCE] = timestamp(since);
+  if (since !== undefined) annotations[DRAINING_SINCE] = new Date(since).toISOString();
   return { ...slice, metadata: { ...slice.metadata, annotations } };
 }
 

@@ -49,6 +49,8 @@ export interface CheckEntry {
 }
 
 export interface Workload extends KubeObject {
+  /** Set by `trimWorkload`, in place of pod sets or an assignment that it could not read. */
+  malformed?: string;
   spec: { active?: boolean; queueName?: string; podSets: PodSet[] };
   status?: {
     admission?: { clusterQueue: string; podSetAssignments?: PodSetAssignment[] };

@@ -1,0 +1,132 @@
+import * as z from 'zod/mini';
+import { objectsIn } from '../conditions/conditions.js';
+import { jobOf } from './lifecycle.js';
+import { TPU_RESOURCE } from './pod-template.js';
+import { SHAPE_ANNOTATION } from './request.js';
+import type { AdmissionCheck, Workload } from './workload.js';
+
+const text = z.optional(z.string());
+const whole = z.optional(z.int());
+const some = <Shape extends z.core.$ZodLooseShape>(
+  shape: Shape,
+): z.ZodMiniOptional<z.ZodMiniObject<Shape>> => z.optional(z.object(shape));
+const list = <Item extends z.ZodMiniType>(item: Item): z.ZodMiniOptional<z.ZodMiniArray<Item>> =>
+  z.optional(z.array(item));
+
+const tpus = some({ [TPU_RESOURCE]: z.optional(z.union([z.string(), z.number()])) });
+const containers = list(
+  z.object({ restartPolicy: text, resources: some({ limits: tpus, requests: tpus }) }),
+);
+const requirements = list(
+  z.object({ key: z.string(), operator: z.string(), values: list(z.string()) }),
+);
+
+const podSet = z.object({
+  name: z.string(),
+  count: whole,
+  topologyRequest: some({ podSetGroupName: text, subGroupCount: whole }),
+  template: some({
+    metadata: some({ annotations: some({ [SHAPE_ANNOTATION]: text }) }),
+    spec: some({
+      containers,
+      initContainers: containers,
+      nodeSelector: z.optional(z.record(z.string(), z.string())),
+      affinity: some({
+        nodeAffinity: some({
+          requiredDuringSchedulingIgnoredDuringExecution: some({
+            nodeSelectorTerms: list(z.object({ matchExpressions: requirements })),
+          }),
+        }),
+      }),
+    }),
+  }),
+});
+
+const chunk = z.object({
+  domainCount: z.int().check(z.nonnegative()),
+  valuesPerLevel: list(
+    z.object({
+      universal: text,
+      individual: some({ prefix: text, suffix: text, roots: list(z.string()) }),
+    }),
+  ),
+  podCounts: some({ universal: whole, individual: list(z.int()) }),
+});
+
+/** What we read but never write. Parsing drops every other field. */
+const readOnlyParts = z.object({
+  spec: z.object({ podSets: z.array(podSet) }),
+  status: some({
+    reclaimablePods: list(z.object({ name: z.string(), count: z.int() })),
+    admission: some({
+      podSetAssignments: list(
+        z.object({
+          name: z.string(),
+          count: whole,
+          flavors: z.optional(z.record(z.string(), z.string())),
+          delayedTopologyRequest: text,
+          topologyAssignment: some({ levels: list(z.string()), slices: list(chunk) }),
+        }),
+      ),
+    }),
+  }),
+});
+
+/** Keeps what decisions read, and keeps whole every list and map that we patch. */
+export function trimWorkload(workload: Workload): Workload {
+  const {
+    name,
+    namespace,
+    uid,
+    resourceVersion,
+    generation,
+    creationTimestamp,
+    deletionTimestamp,
+    labels,
+    annotations,
+    finalizers,
+  } = workload.metadata;
+  const job = jobOf(workload);
+  const { data, error } = z.safeParse(readOnlyParts, workload);
+  const { admission, admissionChecks, conditions, requeueState } = workload.status ?? {};
+  const issue = error?.issues[0];
+  return {
+    metadata: {
+      name,
+      namespace,
+      uid,
+      resourceVersion,
+      generation,
+      creationTimestamp,
+      deletionTimestamp,
+      labels,
+      annotations,
+      finalizers,
+      ownerReferences: job && [job],
+    },
+    malformed:
+      issue &&
+      `${z.core.toDotPath(issue.path)} is not ${'expected' in issue ? `of type ${issue.expected}` : 'valid'}`,
+    spec: {
+      active: workload.spec?.active,
+      queueName: workload.spec?.queueName,
+      podSets: data?.spec.podSets ?? [],
+    },
+    status: workload.status && {
+      admission: admission && { clusterQueue: admission.clusterQueue, ...data?.status?.admission },
+      reclaimablePods: data?.status?.reclaimablePods,
+      admissionChecks: objectsIn(admissionChecks),
+      conditions: objectsIn(conditions),
+      requeueState,
+    },
+  };
+}
+
+export function trimAdmissionCheck({ metadata, spec, status }: AdmissionCheck): AdmissionCheck {
+  const { name, uid, resourceVersion, generation, creationTimestamp } = metadata;
+  return {
+    metadata: { name, uid, resourceVersion, generation, creationTimestamp },
+    spec: { controllerName: spec?.controllerName },
+    status: status && { conditions: objectsIn(status.conditions) },
+  };
+}
