@@ -1,0 +1,42 @@
+import type { KubeObject } from '../../kube/types.js';
+import { partitionIdOf, partitionsOfNode } from '../../slice/node-labels.js';
+import { ownerOf } from '../../slice/ownership.js';
+import { parseShape } from '../../slice/shape.js';
+import { partitionsOfSlice, type Slice, type SliceSpec } from '../../slice/slice.js';
+import type { Pod } from '../../workload/pod.js';
+import type { Fleet } from './snapshot.js';
+
+export function nodesUnder(fleet: Fleet, spec: SliceSpec): KubeObject[] {
+  return partitionsOfSlice(spec).flatMap((partition) => fleet.nodesIn(partition));
+}
+
+/** Partitions of any shape that share a node with the spec's, and its own even if no Node is known. */
+export function partitionsTouching(fleet: Fleet, spec: SliceSpec): Set<string> {
+  return new Set([
+    ...partitionsOfSlice(spec),
+    ...nodesUnder(fleet, spec).flatMap(partitionsOfNode),
+  ]);
+}
+
+export function slicesOverlapping(fleet: Fleet, spec: SliceSpec): Slice[] {
+  return [
+    ...new Set(
+      [...partitionsTouching(fleet, spec)].flatMap((partition) => fleet.slicesOn(partition)),
+    ),
+  ];
+}
+
+/** The pods that may be using a Slice: those on its nodes, and its owner's on nodes we cannot place. */
+export function podsUsing(fleet: Fleet, slice: Slice): Pod[] {
+  const onItsNodes = nodesUnder(fleet, slice.spec).flatMap(({ metadata }) =>
+    fleet.podsOn(metadata.name),
+  );
+  const owner = ownerOf(slice);
+  const { shape } = parseShape(slice.spec.topology);
+  if (onItsNodes.length > 0 || !owner || !shape) return onItsNodes;
+  return fleet.podsOf(`${owner.namespace}/${owner.name}`).filter((pod) => {
+    const node = fleet.nodeByName(pod.spec?.nodeName ?? '');
+    const id = node && partitionIdOf(node, shape.partitionShape);
+    return id === undefined;
+  });
+}

@@ -1,0 +1,111 @@
+import type { Marks } from '../../slice/ownership.js';
+import type { Slice, SliceSpec } from '../../slice/slice.js';
+import type { PodSetUpdate } from '../../workload/workload.js';
+
+export type FailureReason =
+  'ConfigurationFailure' | 'Deletion' | 'FormationTimeout' | 'RuntimeFailure';
+
+export type Verdict =
+  | { state: 'Pending'; message: string }
+  | { state: 'Ready'; message: string; podSetUpdates: PodSetUpdate[] }
+  | { state: 'Retry'; message: string; failure: FailureReason; delaySeconds: number }
+  | { state: 'Rejected'; message: string; failure: FailureReason };
+
+export type DeleteCause =
+  'released' | 'failed' | 'drain-timeout' | 'in-the-way' | 'expired' | 'reuse-off';
+
+export interface NewSlice {
+  metadata: { name: string } & Marks;
+  spec: SliceSpec;
+}
+
+export type SliceChange =
+  | { kind: 'create'; manifest: NewSlice }
+  /** Puts a Workload's marks on an idle Slice, or on one of its own that lacks them. */
+  | { kind: 'claim'; slice: Slice; marks: Marks }
+  | { kind: 'idle'; slice: Slice }
+  | { kind: 'start-drain'; slice: Slice }
+  | { kind: 'cancel-drain'; slice: Slice }
+  | { kind: 'mirror-use'; slice: Slice; inUse: boolean }
+  | { kind: 'delete'; slice: Slice; cause: DeleteCause };
+
+/** Our annotations on a Workload. One that is absent here is absent there. */
+export interface Report {
+  slices?: string;
+  updateRevision?: string;
+  currentRevision?: string;
+}
+
+export type Action =
+  | { kind: 'metadata'; finalizer: boolean; report: Report }
+  | { kind: 'verdict'; verdict: Verdict }
+  /** These Slices failed to form. */
+  | { kind: 'quarantine'; slices: Slice[] }
+  /** The changes are independent, and are sent together. */
+  | { kind: 'slices'; changes: SliceChange[] };
+
+/** A live read. */
+export type Read =
+  | { kind: 'workload' }
+  | { kind: 'pods' }
+  | { kind: 'owned-slices' }
+  | { kind: 'slices'; names: string[] }
+  | { kind: 'nodes'; hostnames: string[] };
+
+export interface Plan {
+  rule: string;
+  reason: string;
+  /** What the check should say, whether or not it does already. */
+  verdict?: Verdict;
+  /** What a cache alone may not vouch for. Act only on a plan that was made after these reads. */
+  confirm: Read[];
+  /** In order. After a failure, the rest is dropped and the key is decided afresh. */
+  actions: Action[];
+  /** A write that changes no outcome, and so may wait and be dropped once it is outdated. */
+  later?: Action;
+  /** When the present wait is given up. */
+  deadline?: number;
+  /** When to decide again though nothing has changed. */
+  wakeAt?: number;
+}
+
+/** What one rule wants. `decide` leaves out what is already so, and puts the rest in a safe order. */
+export interface Outcome {
+  reason: string;
+  verdict?: Verdict;
+  /** Reads that must precede a change of the check's state. */
+  evidence?: Read[];
+  /** Undefined leaves it as it is, here and for `report`. */
+  finalizer?: boolean;
+  report?: Report;
+  failedToForm?: Slice[];
+  changes?: SliceChange[];
+  /** Slices that the Workload is done with. */
+  release?: Slice[];
+  deadline?: number;
+  wakeAt?: number;
+}
+
+export type Ruling = Outcome & { rule: string };
+
+/** A rule is named after the situation that it finds, and returns undefined in any other. */
+export type Rules<Facts> = Record<string, (facts: Facts) => Outcome | Ruling | undefined>;
+
+/** The first rule that matches, in written order. */
+export function firstMatch<Facts>(rules: Rules<Facts>, facts: Facts): Ruling {
+  for (const [rule, test] of Object.entries(rules)) {
+    const outcome = test(facts);
+    if (outcome) return { rule, ...outcome };
+  }
+  throw new Error(`none of the rules ${Object.keys(rules).join(', ')} matched`);
+}
+
+export function earliest(times: (number | undefined)[]): number | undefined {
+  const first = times.reduce<number>((least, time) => Math.min(least, time ?? Infinity), Infinity);
+  return first === Infinity ? undefined : first;
+}
+
+/** The server cuts its timestamps to whole seconds, and a deadline may come late but never early. */
+export function deadlineAfter(serverTime: number, durationMs: number): number {
+  return serverTime + 1000 + durationMs;
+}

@@ -1,0 +1,168 @@
+import { counted } from '../../conditions/text.js';
+import {
+  hasMarks,
+  isForeign,
+  isIdle,
+  isOwnedBy,
+  OWNER_UID,
+  ownerMarks,
+  ownerOf,
+  type Marks,
+} from '../../slice/ownership.js';
+import { createdAt, describeState, isReady, isTerminating } from '../../slice/phase.js';
+import { partitionsOfSlice, RETRY_ANNOTATION, sameSpec, type Slice } from '../../slice/slice.js';
+import { reservedAt } from '../../workload/lifecycle.js';
+import { partitionsTouching, podsUsing } from './occupancy.js';
+import { deadlineAfter, earliest, type SliceChange } from './plan.js';
+import type { Policy } from './policy.js';
+import { isWorthKeeping, releaseStep } from './release.js';
+import type { Subject } from './snapshot.js';
+import { hostsHash, type WantedSlice } from './wanted.js';
+
+/** How far one wanted Slice has come, and what moves it on. */
+export interface Progress {
+  wanted: WantedSlice;
+  /** The Workload's own Slice of this spec. */
+  slice?: Slice;
+  /** Other Slices on its nodes. */
+  holders: Slice[];
+  /** What is awaited. Undefined once the Slice is ready and marked as this Workload's. */
+  awaited?: string;
+  changes: SliceChange[];
+  deadline?: number;
+  wakeAt?: number;
+}
+
+type Wait = Pick<Progress, 'awaited' | 'changes' | 'deadline' | 'wakeAt'>;
+
+export function progressOf(wanted: WantedSlice, subject: Subject, policy: Policy): Progress {
+  const { fleet, workload } = subject;
+  const twins = fleet
+    .slicesOn(partitionsOfSlice(wanted.spec)[0]!)
+    .filter((slice) => !isTerminating(slice) && sameSpec(slice.spec, wanted.spec));
+  const own = twins.filter((slice) => isOwnedBy(slice, workload.metadata));
+  const slice = own.find(isReady) ?? own[0];
+  if (slice) return { wanted, slice, holders: [], ...waitForOwn(slice, wanted, subject, policy) };
+
+  const warm = policy.reuseSlices
+    ? twins.find((twin) => isIdle(twin) && isWorthKeeping(twin, { ...subject, policy }))
+    : undefined;
+  if (warm) return { wanted, holders: [warm], ...claim(warm, wanted, subject, policy) };
+
+  const partitions = [...partitionsTouching(fleet, wanted.spec)];
+  const holders = [
+    ...new Set(
+      [
+        ...partitions.flatMap((partition) => fleet.slicesOn(partition)),
+        fleet.sliceByName(wanted.name) ?? [],
+      ].flat(),
+    ),
+  ];
+  if (holders.length > 0)
+    return { wanted, holders, ...waitForHolders(holders, wanted, subject, policy) };
+
+  const creating = partitions.map((partition) => fleet.creatingOn(partition)).find(Boolean);
+  if (creating)
+    return {
+      wanted,
+      holders,
+      awaited: `${wanted.name} waits for the create of Slice ${creating} on its nodes`,
+      changes: [],
+    };
+  return { wanted, holders, ...create(wanted, subject, policy) };
+}
+
+function marksFor(wanted: WantedSlice, { workload, namespace }: Subject): Marks {
+  const { name, uid } = workload.metadata;
+  return ownerMarks(
+    { namespace, name, uid },
+    wanted.demand.members.at(-1)!.podSet.name,
+    hostsHash(wanted.run),
+  );
+}
+
+function waitForOwn(slice: Slice, wanted: WantedSlice, subject: Subject, policy: Policy): Wait {
+  if (!hasMarks(slice, marksFor(wanted, subject))) return claim(slice, wanted, subject, policy);
+  if (isReady(slice)) return { changes: [] };
+  // A Slice that was kept from an earlier reservation gets the whole timeout again.
+  const since = Math.max(createdAt(slice), reservedAt(subject.workload));
+  return {
+    awaited: `${slice.metadata.name} is ${describeState(slice)}`,
+    changes: [],
+    deadline: deadlineAfter(since, policy.activationTimeoutMs),
+  };
+}
+
+function claim(slice: Slice, wanted: WantedSlice, subject: Subject, policy: Policy): Wait {
+  const { name, annotations } = slice.metadata;
+  const changesHands = annotations?.[OWNER_UID] !== subject.workload.metadata.uid;
+  const pods = changesHands ? podsUsing(subject.fleet, slice).length : 0;
+  if (pods === 0)
+    return {
+      awaited: `${name} is being claimed`,
+      changes: [{ kind: 'claim', slice, marks: marksFor(wanted, subject) }],
+    };
+  return {
+    awaited: `${name} waits for ${counted(pods, 'pod')} of an earlier job to end`,
+    changes: [],
+    deadline: deadlineAfter(
+      reservedAt(subject.workload),
+      policy.activationTimeoutMs + policy.drainTimeoutMs,
+    ),
+  };
+}
+
+function waitForHolders(
+  holders: Slice[],
+  wanted: WantedSlice,
+  subject: Subject,
+  policy: Policy,
+): Wait {
+  const steps = holders
+    .filter(isIdle)
+    .map((idle) => releaseStep(idle, 'in-the-way', { ...subject, policy }));
+  const stays = holders.find((holder) => isForeign(holder) && !isTerminating(holder));
+  const first = stays ?? holders.reduce((a, b) => (a.metadata.name <= b.metadata.name ? a : b));
+  const others = holders.length > 1 ? ` and ${holders.length - 1} more` : '';
+  const patienceMs = policy.activationTimeoutMs + (stays ? 0 : policy.drainTimeoutMs);
+  return {
+    awaited: `${wanted.name} waits for Slice ${first.metadata.name} (${describeHolder(first)})${others} to leave its nodes`,
+    changes: steps.flatMap(({ change }) => change ?? []),
+    deadline: deadlineAfter(reservedAt(subject.workload), patienceMs),
+    wakeAt: earliest(steps.map(({ wakeAt }) => wakeAt)),
+  };
+}
+
+export function describeHolder(holder: Slice): string {
+  const owner = ownerOf(holder);
+  const held = owner
+    ? `of Workload ${owner.namespace}/${owner.name}`
+    : isIdle(holder)
+      ? 'idle'
+      : 'not made by a slice controller';
+  if (isTerminating(holder)) return `${held}, being deleted`;
+  return isForeign(holder)
+    ? `${held}: delete it, or keep its nodes out of the ResourceFlavor`
+    : held;
+}
+
+function create(wanted: WantedSlice, subject: Subject, policy: Policy): Wait {
+  const { name, spec } = wanted;
+  const { labels, annotations } = marksFor(wanted, subject);
+  if (policy.gkeSideRetry) annotations[RETRY_ANNOTATION] = 'true';
+  const changes: SliceChange[] = [
+    { kind: 'create', manifest: { metadata: { name, labels, annotations }, spec } },
+  ];
+  const failure = subject.createFailure;
+  if (!failure) return { awaited: `${name} is being created`, changes };
+
+  const isDue = subject.now >= failure.retryAt;
+  return {
+    awaited: `the create of ${name} ${failure.refused ? 'was refused' : 'failed'}: ${failure.message}`,
+    changes: isDue ? changes : [],
+    deadline: failure.refused
+      ? deadlineAfter(reservedAt(subject.workload), policy.activationTimeoutMs)
+      : undefined,
+    wakeAt: isDue ? undefined : failure.retryAt,
+  };
+}

@@ -1,0 +1,53 @@
+import { drainingSince } from '../../slice/ownership.js';
+import { createdAt, isBroken, isReady, isTerminating, phaseOf } from '../../slice/phase.js';
+import type { Slice } from '../../slice/slice.js';
+import { podsUsing } from './occupancy.js';
+import { deadlineAfter, type DeleteCause, type SliceChange } from './plan.js';
+import type { Policy } from './policy.js';
+import type { Fleet } from './snapshot.js';
+
+/** On a Workload: delete its Slices when it ends, though reuse is on. */
+export const ENFORCE_DELETION_LABEL = 'kueue.gke.io/tpu-enforce-slice-deletion';
+
+export interface Surroundings {
+  now: number;
+  fleet: Fleet;
+  policy: Policy;
+}
+
+export interface Step {
+  change?: SliceChange;
+  wakeAt?: number;
+  /** The change is right only if no pod uses the Slice. */
+  assumesNoPods?: boolean;
+}
+
+/** When a Slice that is still forming stops being worth the wait. */
+export function formationDeadline(slice: Slice, policy: Policy): number {
+  return deadlineAfter(createdAt(slice), policy.activationTimeoutMs);
+}
+
+/** Ready, or on its way there: to form it again would only cost time. */
+export function isWorthKeeping(slice: Slice, { now, policy }: Surroundings): boolean {
+  return isReady(slice) || (phaseOf(slice) === 'forming' && now < formationDeadline(slice, policy));
+}
+
+/** The next step in giving up a Slice, which ends idle or deleted once no pod uses it. */
+export function releaseStep(
+  slice: Slice,
+  end: 'idle' | DeleteCause,
+  { now, fleet, policy }: Surroundings,
+): Step {
+  if (isTerminating(slice)) return {};
+  if (isBroken(slice)) return { change: { kind: 'delete', slice, cause: 'failed' } };
+  if (podsUsing(fleet, slice).length === 0) {
+    return {
+      change: end === 'idle' ? { kind: 'idle', slice } : { kind: 'delete', slice, cause: end },
+      assumesNoPods: true,
+    };
+  }
+  const since = drainingSince(slice);
+  if (since === undefined) return { change: { kind: 'start-drain', slice } };
+  const wakeAt = since + policy.drainTimeoutMs;
+  return now < wakeAt ? { wakeAt } : { change: { kind: 'delete', slice, cause: 'drain-timeout' } };
+}

@@ -1,0 +1,116 @@
+import { timestamp } from '../../conditions/conditions.js';
+import { formatDuration, listSome } from '../../conditions/text.js';
+import { drainingSince } from '../../slice/ownership.js';
+import { isBroken, isReady, isTerminating, phaseOf, readyCondition } from '../../slice/phase.js';
+import type { Slice } from '../../slice/slice.js';
+import { describeDemand } from '../../workload/demands.js';
+import { type Holding, holdingOf } from './holding.js';
+import {
+  earliest,
+  type FailureReason,
+  firstMatch,
+  type Outcome,
+  type Rules,
+  type Ruling,
+} from './plan.js';
+import type { Policy } from './policy.js';
+import { graceDeadline } from './pool.js';
+import { promoted, reportPlacement, storedReport } from './report.js';
+import type { Subject } from './snapshot.js';
+import { describeSlices, evict, isTooDegraded, ready, readyMessage } from './verdicts.js';
+
+type Facts = Holding & { subject: Subject; policy: Policy; slices: Slice[] };
+
+/** The verdict on a Workload whose pods may be training. Its only way out is Retry. */
+export function judgeRunning(subject: Subject, policy: Policy): Ruling {
+  const holding = holdingOf(subject);
+  const slices = [...holding.inUse.keys()].sort((a, b) =>
+    a.metadata.name < b.metadata.name ? -1 : 1,
+  );
+  return firstMatch(RULES, { ...holding, subject, policy, slices });
+}
+
+const RULES: Rules<Facts> = {
+  'slice-deleted': (facts) => {
+    const deleted = facts.slices.filter(isTerminating).map(({ metadata }) => metadata.name);
+    if (deleted.length > 0)
+      return stop(facts, 'Deletion', `Slice ${listSome(deleted)} was deleted while the job ran`);
+    const [demand] = facts.short;
+    if (!demand) return undefined;
+    const message = `${describeDemand(demand)}: a ${demand.shape.name} Slice was deleted while the job ran`;
+    return { ...stop(facts, 'Deletion', message), evidence: [{ kind: 'owned-slices' }] };
+  },
+
+  'slice-failed': (facts) => {
+    const failed = facts.slices.filter(
+      (slice) => hasStopped(slice) || isTooDegraded(slice, facts.inUse.get(slice), facts.policy),
+    );
+    return failed.length > 0 ? stop(facts, 'RuntimeFailure', describeSlices(failed)) : undefined;
+  },
+
+  'node-outside-slices': (facts) => {
+    const hostnames = facts.outsiders;
+    if (hostnames.length === 0) return undefined;
+    const message = `The assignment now has node ${listSome(hostnames)}, which is in none of the job's Slices`;
+    return {
+      ...stop(facts, 'RuntimeFailure', message),
+      evidence: [{ kind: 'owned-slices' }, { kind: 'nodes', hostnames }],
+    };
+  },
+
+  'health-unknown': (facts) => {
+    const { subject, policy } = facts;
+    // A reason that is new to us is no cause for alarm while GKE calls the Slice ready.
+    const unknown = facts.slices.filter(
+      (slice) =>
+        readyCondition(slice)?.status !== 'True' ||
+        readyCondition(slice)?.reason === 'SliceHealthProbeFailed',
+    );
+    const deadline = earliest(unknown.map((slice) => graceDeadline(slice, policy)));
+    if (deadline === undefined) return undefined;
+    if (subject.now < deadline) {
+      const message = `${describeSlices(unknown)}; the job is restarted unless its health is known by ${timestamp(deadline)}`;
+      return { ...keepRunning(facts, message), deadline, wakeAt: deadline };
+    }
+    const message = `${describeSlices(unknown)}, for longer than --unknown-health-grace=${formatDuration(policy.unknownHealthGraceMs)}`;
+    return {
+      ...stop(facts, 'RuntimeFailure', message),
+      evidence: [{ kind: 'slices', names: unknown.map(({ metadata }) => metadata.name) }],
+    };
+  },
+
+  running: (facts) => keepRunning(facts, readyMessage(facts.slices)),
+};
+
+function hasStopped(slice: Slice): boolean {
+  return (
+    isBroken(slice) || (phaseOf(slice) === 'forming' && readyCondition(slice)?.status === 'False')
+  );
+}
+
+function stop({ subject }: Facts, failure: FailureReason, message: string): Outcome {
+  return {
+    reason: message,
+    verdict: evict(failure, message),
+    // A job can fail before the promotion, which waits for a quiet moment, was written.
+    report: promoted(storedReport(subject.workload)),
+    release: subject.own.filter(isBroken),
+  };
+}
+
+function keepRunning({ subject, slices, demands, surplus }: Facts, message: string): Outcome {
+  const report = reportPlacement(
+    subject.workload,
+    slices.map(({ metadata, spec }) => ({ name: metadata.name, spec })),
+  );
+  return {
+    reason: message,
+    verdict: ready(message, demands),
+    finalizer: slices.length > 0 ? true : undefined,
+    report: slices.every(isReady) ? promoted(report) : report,
+    changes: slices
+      .filter((slice) => drainingSince(slice) !== undefined)
+      .map((slice) => ({ kind: 'cancel-drain', slice })),
+    release: surplus,
+  };
+}

@@ -1,0 +1,68 @@
+import { counted, listSome } from '../../conditions/text.js';
+import { TOPOLOGY_LABEL } from '../../slice/node-labels.js';
+import { describeState, phaseOf } from '../../slice/phase.js';
+import type { Slice } from '../../slice/slice.js';
+import type { Demand } from '../../workload/demands.js';
+import type { CheckEntry } from '../../workload/workload.js';
+import type { FailureReason, Verdict } from './plan.js';
+import type { Policy } from './policy.js';
+
+const LONGEST_RETRY_DELAY_MS = 5 * 60_000;
+
+export function describeSlices(slices: Slice[]): string {
+  return listSome(
+    slices.map((slice) => `Slice ${slice.metadata.name} is ${describeState(slice)}`),
+    3,
+    '; ',
+  );
+}
+
+/** The selector keeps pods unscheduled until GKE has labelled the Slice's nodes. */
+export function ready(message: string, demands: Demand[]): Verdict {
+  const podSetUpdates = demands.flatMap(({ members, shape }) =>
+    members.map(({ podSet }) => ({
+      name: podSet.name,
+      nodeSelector: { [TOPOLOGY_LABEL]: shape.name },
+    })),
+  );
+  return { state: 'Ready', message, podSetUpdates };
+}
+
+export function readyMessage(slices: Slice[]): string {
+  if (slices.length === 0) return 'No pod set needs a Slice from slicegate';
+  const degraded = slices.filter((slice) => phaseOf(slice) === 'degraded').length;
+  const names = listSome(slices.map(({ metadata }) => metadata.name).sort());
+  return `${counted(slices.length, 'Slice')} ready${degraded > 0 ? ` (${degraded} degraded)` : ''}: ${names}`;
+}
+
+/** Kueue serves a delay before it evicts, and a broken job should not sit that out. */
+export function evict(failure: FailureReason, message: string): Verdict {
+  return { state: 'Retry', failure, message, delaySeconds: 0 };
+}
+
+/** A failure before the job ran: Retry, ever later, until `--max-retries` turns it into Rejected. */
+export function placeAgain(
+  failure: FailureReason,
+  message: string,
+  checks: CheckEntry[],
+  policy: Policy,
+): Verdict {
+  const earlierFailures = Math.max(0, ...checks.map(({ retryCount }) => Number(retryCount) || 0));
+  if (policy.maxRetries > 0 && earlierFailures >= policy.maxRetries) {
+    const givenUp = `Gave up after ${counted(earlierFailures + 1, 'failure')} in a row (--max-retries=${policy.maxRetries}); fix the cause, then delete the Workload`;
+    return { state: 'Rejected', failure, message: `${givenUp}. ${message}` };
+  }
+  const doubled =
+    earlierFailures === 0 ? 0 : policy.retryDelayMs * 2 ** Math.min(earlierFailures - 1, 30);
+  const delayMs = Math.min(doubled, Math.max(LONGEST_RETRY_DELAY_MS, policy.retryDelayMs));
+  return { state: 'Retry', failure, message, delaySeconds: Math.ceil(delayMs / 1000) };
+}
+
+/** The gate `FailOnUntoleratedDegradedSlice`. */
+export function isTooDegraded(slice: Slice, demand: Demand | undefined, policy: Policy): boolean {
+  return (
+    policy.failOnUntoleratedDegraded &&
+    demand?.toleratesDegraded === false &&
+    phaseOf(slice) === 'degraded'
+  );
+}
