@@ -1,0 +1,94 @@
+import { idOf } from '../kube/types.js';
+import { HOSTNAME_LABEL } from '../slice/node-labels.js';
+import { labelValue, usedByLabels } from '../slice/ownership.js';
+import { podSelectorFor } from '../workload/pod.js';
+import type { Context } from './context.js';
+import type { Read } from './decide/plan.js';
+
+/** Up to here, reading objects one by one is cheaper than making the server filter a list. */
+const MOST_SINGLE_READS = 16;
+const HOSTNAMES_PER_LIST = 100;
+
+/** The live reads of one pass over one Workload. Their results go into the caches. */
+export class Confirmation {
+  private readonly done = new Set<string>();
+  private version?: string;
+
+  constructor(
+    private readonly context: Context,
+    private readonly key: string,
+  ) {}
+
+  /** Starts those of `reads` that this pass has not made yet. Undefined if there are none. */
+  start(reads: Read[]): Promise<unknown> | undefined {
+    const version = this.context.caches.workloads.get(this.key)?.metadata.resourceVersion;
+    // A read vouches for nothing that a newer Workload asks: it may predate a new reservation.
+    if (version !== this.version) this.done.clear();
+    this.version = version;
+    const started = reads.flatMap((read) => this.startOne(read) ?? []);
+    return started.length > 0 ? Promise.all(started) : undefined;
+  }
+
+  private startOne(read: Read): Promise<unknown> | undefined {
+    const { workloads, pods } = this.context.caches;
+    if (read.kind === 'slices' || read.kind === 'nodes') {
+      const fresh = (read.kind === 'slices' ? read.names : read.hostnames).filter((name) =>
+        this.isFirst(`${read.kind}/${name}`),
+      );
+      if (fresh.length === 0) return undefined;
+      return read.kind === 'slices' ? this.readSlices(fresh) : this.readNodes(fresh);
+    }
+    if (!this.isFirst(read.kind)) return undefined;
+    if (read.kind === 'workload') return workloads.refresh(idOf(this.key));
+    if (read.kind === 'owned-slices') return this.readOwnedSlices([]);
+    return pods.refreshMatching({
+      namespace: idOf(this.key).namespace,
+      labelSelector: podSelectorFor(workloads.get(this.key)),
+    });
+  }
+
+  private isFirst(read: string): boolean {
+    return !this.done.has(read) && Boolean(this.done.add(read));
+  }
+
+  private readSlices(names: string[]): Promise<unknown> {
+    if (names.length > MOST_SINGLE_READS) return this.readOwnedSlices(names);
+    return Promise.all(names.map((name) => this.context.caches.slices.refresh({ name })));
+  }
+
+  /** Lists by label, then reads by name what that missed: Slices that are gone, or are Google's. */
+  private async readOwnedSlices(alsoNamed: string[]): Promise<void> {
+    const { caches, view } = this.context;
+    const { namespace = '', name } = idOf(this.key);
+    const labelSelector = Object.entries(usedByLabels({ namespace, name }))
+      .map((pair) => pair.join('='))
+      .join();
+    const listed = await caches.slices.refreshMatching({ labelSelector });
+    const missed = new Set([
+      ...alsoNamed,
+      ...view.slicesOf(this.key).map(({ metadata }) => metadata.name),
+    ]);
+    for (const { metadata } of listed) missed.delete(metadata.name);
+    await Promise.all([...missed].map((name) => caches.slices.refresh({ name })));
+  }
+
+  private async readNodes(hostnames: string[]): Promise<void> {
+    const { caches, view } = this.context;
+    const cachedNames = new Set(
+      hostnames.flatMap((hostname) => view.nodeByHostname(hostname)?.metadata.name ?? []),
+    );
+    const searchFor = async (wanted: string[]): Promise<void> => {
+      // No Node can carry an invalid label value, and one would change the selector's meaning.
+      const valid = wanted.filter((hostname) => labelValue(hostname) === hostname);
+      for (let at = 0; at < valid.length; at += HOSTNAMES_PER_LIST) {
+        const labelSelector = `${HOSTNAME_LABEL} in (${valid.slice(at, at + HOSTNAMES_PER_LIST).join()})`;
+        for (const { metadata } of await caches.nodes.refreshMatching({ labelSelector }))
+          cachedNames.delete(metadata.name);
+      }
+    };
+    const isMany = cachedNames.size > MOST_SINGLE_READS;
+    if (isMany) await searchFor(hostnames);
+    await Promise.all([...cachedNames].map((name) => caches.nodes.refresh({ name })));
+    if (!isMany) await searchFor(hostnames.filter((hostname) => !view.nodeByHostname(hostname)));
+  }
+}

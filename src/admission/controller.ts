@@ -1,0 +1,110 @@
+import type { Api } from '../kube/api.js';
+import { type Clock, systemClock } from '../kube/clock.js';
+import { adviceFor, messageOf } from '../kube/errors.js';
+import type { SyncState } from '../kube/reflector.js';
+import { qualifiedName, type Resource } from '../kube/types.js';
+import type { Log } from '../runtime/log.js';
+import { SLICES } from '../slice/slice.js';
+import { type Caches, createCaches, eachCache } from './caches.js';
+import type { Context } from './context.js';
+import type { Policy } from './decide/policy.js';
+import type { ControllerObserver } from './observer.js';
+import { Strikes } from './strikes.js';
+import { Term } from './term.js';
+import { ClusterView } from './view.js';
+import { wakeOnChanges } from './wake.js';
+
+export interface ControllerOptions {
+  api: Api;
+  policy: Policy;
+  log: Log;
+  /** Names this replica in Events. */
+  instance: string;
+  observer?: ControllerObserver;
+  clock?: Clock;
+}
+
+/** The caches, which are always warm, and the reconcilers, which run only while it leads. */
+export class Controller {
+  readonly caches: Caches;
+  readonly view: ClusterView;
+  private readonly context: Context;
+  private readonly strikes = new Strikes();
+  private filled?: Promise<unknown>;
+  private term?: Term;
+  private ended: Promise<void> = Promise.resolve();
+
+  constructor({ clock = systemClock, observer = {}, ...options }: ControllerOptions) {
+    this.caches = createCaches(options.api, clock, (resource, state) =>
+      this.onCacheState(resource, state),
+    );
+    this.view = new ClusterView(this.caches);
+    this.context = { ...options, clock, observer, caches: this.caches, view: this.view };
+    this.caches.slices.onChange((before, after) => this.strikes.observe(before, after));
+    wakeOnChanges(this.view, (kind, name, priority) => this.term?.wake(kind, name, priority));
+  }
+
+  /** Every cache is filled and its watch is open. */
+  get synced(): boolean {
+    return eachCache(this.caches).every((cache) => cache.synced);
+  }
+
+  get queueDepth(): number {
+    return this.term?.queueDepth ?? 0;
+  }
+
+  start(): void {
+    this.filled ??= Promise.all(eachCache(this.caches).map((cache) => cache.start()));
+  }
+
+  /** Reconciles, from when the caches have caught up with what the last leader wrote. */
+  lead(): void {
+    if (this.term) return;
+    this.start();
+    const term = (this.term = new Term(this.context, this.strikes));
+    const { workloads, slices } = this.caches;
+    this.wakeChecks();
+    void Promise.all([this.filled, this.ended, workloads.catchUp(), slices.catchUp()]).then(() => {
+      if (this.term !== term) return;
+      this.context.log.info(
+        { workloads: workloads.size, slices: slices.size, nodes: this.caches.nodes.size },
+        'reconciling',
+      );
+      term.begin();
+    });
+  }
+
+  /** Stops reconciling, and resolves when no pass is in flight. */
+  standBy(): Promise<void> {
+    const { term, ended } = this;
+    this.term = undefined;
+    if (term) this.ended = term.end().then(() => ended);
+    return this.ended;
+  }
+
+  async stop(): Promise<void> {
+    await this.standBy();
+    await Promise.all(eachCache(this.caches).map((cache) => cache.stop()));
+  }
+
+  private onCacheState(resource: Resource<unknown>, state: SyncState): void {
+    const { log } = this.context;
+    const kind = qualifiedName(resource);
+    if ('error' in state) {
+      const cause = adviceFor(state.error) ?? messageOf(state.error);
+      log.warn(
+        { kind, cause },
+        state.status === 'not-served'
+          ? 'the cluster does not serve this kind; waiting for it'
+          : 'a watch failed; trying again',
+      );
+    } else {
+      log.debug({ kind, state: state.status }, 'a cache changed state');
+    }
+    if (resource === SLICES) this.wakeChecks();
+  }
+
+  private wakeChecks(): void {
+    for (const { metadata } of this.caches.checks.list()) this.term?.wake('check', metadata.name);
+  }
+}

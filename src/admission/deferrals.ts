@@ -1,0 +1,59 @@
+import type { Clock } from '../kube/clock.js';
+import type { Background } from '../runtime/background.js';
+import type { Action } from './decide/plan.js';
+import { PRIORITY } from './keys.js';
+
+/** Long enough for a warm or quick Slice to make the message needless, and unnoticed by a person. */
+const MESSAGE_DELAY_MS = 700;
+
+type Lane = 'message' | 'background';
+
+/**
+ * Times the writes that change no outcome. What is deferred is a pass and never a write, so the
+ * write that goes out is decided afresh, and one that is outdated by then is never sent.
+ */
+export class Deferrals {
+  private readonly waiting = new Map<string, { lane: Lane; isDue: boolean; cancel?: () => void }>();
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly background: Background,
+    private readonly runPass: (key: string, priority: number) => Promise<void>,
+  ) {}
+
+  /** True if `action` may be sent now. Otherwise a pass for `key` follows when it may. */
+  admit(key: string, action: Action | undefined): boolean {
+    const lane = action && laneOf(action);
+    const entry = this.waiting.get(key);
+    if (entry && entry.lane === lane && !entry.isDue) return false;
+    entry?.cancel?.();
+    this.waiting.delete(key);
+    if (!lane) return false;
+    if (entry?.lane === lane) return true;
+    this.defer(key, lane);
+    return false;
+  }
+
+  stop(): void {
+    for (const { cancel } of this.waiting.values()) cancel?.();
+    this.waiting.clear();
+  }
+
+  private defer(key: string, lane: Lane): void {
+    const entry: { lane: Lane; isDue: boolean; cancel?: () => void } = { lane, isDue: false };
+    this.waiting.set(key, entry);
+    const fallDue = async (priority: number): Promise<void> => {
+      if (this.waiting.get(key) !== entry) return;
+      entry.isDue = true;
+      await this.runPass(key, priority);
+    };
+    if (lane === 'message')
+      entry.cancel = this.clock.after(MESSAGE_DELAY_MS, () => void fallDue(PRIORITY.normal));
+    else this.background.submit(() => fallDue(PRIORITY.housekeeping));
+  }
+}
+
+/** Someone may be watching a Pending message. Nobody waits for an annotation or a Ready's wording. */
+function laneOf(action: Action): Lane {
+  return action.kind === 'verdict' && action.verdict.state === 'Pending' ? 'message' : 'background';
+}
