@@ -1,0 +1,63 @@
+import { Document, Scalar, visit } from 'yaml';
+import type { Fields } from '../../webhook/fields.js';
+import { printable } from '../terminal.js';
+import type { Judgement } from './judge.js';
+
+/** Input that could not be judged. This is the shape of `-o json`. */
+export interface UnreadInput {
+  file: string;
+  line?: number;
+  message: string;
+}
+
+const LONGEST_NAME = 253;
+
+function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** Each line starts `file:line:`, which editors and CI systems turn into a link. */
+export function judgementLines(judgement: Judgement): string[] {
+  const { file, line, kind, name, reason, slices, findings } = judgement;
+  const object = [kind, name].flatMap((part) => part?.slice(0, LONGEST_NAME) ?? []).join('/');
+  const at = (where: number, text: string): string => printable(`${file}:${where}: ${object}: ${text}`);
+  return [
+    ...(reason ? [at(line, `passed over: ${reason}`)] : []),
+    ...slices.map(({ podSet, shape, count, chipsPerSlice, podsPerSlice }) => {
+      const size = `${counted(podsPerSlice, 'pod')} on ${chipsPerSlice} chips${count === 1 ? '' : ' each'}`;
+      return at(line, `ok: ${counted(count, 'Slice')} of ${shape} for ${podSet.slice(0, LONGEST_NAME)} (${size})`);
+    }),
+    ...findings.map((finding) => at(finding.line, `${finding.severity}: ${finding.message}`)),
+  ];
+}
+
+export function unreadLine({ file, line, message }: UnreadInput): string {
+  return printable(`slicegate: ${file}${line === undefined ? '' : `:${line}`}: ${message}`);
+}
+
+export function summaryLine(judgements: Judgement[], unread: UnreadInput[]): string {
+  const withResult = (result: Judgement['result']): number =>
+    judgements.filter((judgement) => judgement.result === result).length;
+  const warnings = judgements.flatMap(({ findings }) => findings).filter(({ severity }) => severity === 'warning');
+  return [
+    `${withResult('ok')} ok`,
+    `${withResult('mistakes')} with mistakes`,
+    `${withResult('passed-over')} passed over`,
+    ...(warnings.length > 0 ? [counted(warnings.length, 'warning')] : []),
+    ...(unread.length > 0 ? [`${unread.length} unreadable`] : []),
+  ].join(', ');
+}
+
+/** A YAML document that kubectl reads back as `manifest`, with control characters as escapes. */
+export function manifestLines(manifest: Fields): string[] {
+  const document = new Document(manifest, { compat: 'yaml-1.1', aliasDuplicateObjects: false });
+  visit(document, {
+    Scalar(_, scalar) {
+      // Only double quotes give the escapes of `printable` their meaning.
+      const text = String(scalar.value).replaceAll('\n', '');
+      if (printable(text) !== text) scalar.type = Scalar.QUOTE_DOUBLE;
+    },
+  });
+  const yaml = document.toString({ lineWidth: 0, doubleQuotedAsJSON: true });
+  return ['---', ...yaml.slice(0, -1).split('\n').map(printable)];
+}
