@@ -1,10 +1,10 @@
 import { PARTITION_ID_LABEL } from '../slice/node-labels.js';
 import { CUBE, CUBE_CHIPS, type Shape } from '../slice/shape.js';
 import { SHAPE_ANNOTATION } from '../workload/request.js';
-import { annotationPath, fieldName, quoted } from './fields.js';
+import { annotationPath, quoted } from './fields.js';
 import { error, type Finding } from './findings.js';
 import { GROUP_NAME, REQUIRED_TOPOLOGY } from './keys.js';
-import type { Gang, Placement } from './kinds.js';
+import { type Gang, type Placement, stated } from './kinds.js';
 import { annotationOf, asksForSlices, type Member, type SliceMember } from './members.js';
 import { requestPath } from './template-rules.js';
 
@@ -85,7 +85,7 @@ function sizeErrors(gang: Gang, members: SliceMember[], shape: Shape): Finding[]
     const rate = `${tpusPerPod} ${tpusPerPod === 1 ? 'TPU' : 'TPUs'} a pod${leader}`;
     return error(
       count.path,
-      `${shape.name} needs ${amount} at ${rate}; ${fieldName(count.path)} is ${count.value}`,
+      `${shape.name} needs ${amount} at ${rate}; ${stated(count)}`,
     );
   });
 }

@@ -1,10 +1,15 @@
-import type { Path } from './fields.js';
+import { fieldName, type Path } from './fields.js';
 import type { Reader } from './reader.js';
 
 /** A number in the job. Its value is undefined when the field is malformed. */
 export interface Count {
   path: Path;
   value: number | undefined;
+  isDefault: boolean;
+}
+
+export function stated({ path, value, isDefault }: Count): string {
+  return `${fieldName(path)} is ${isDefault ? 'not set, which means ' : ''}${value}`;
 }
 
 /** The pods that would share one Slice, and how many times the job repeats them. */
@@ -37,7 +42,7 @@ export interface JobKind {
 }
 
 function count(job: Reader, path: Path, whenMissing: number): Count {
-  return { path, value: job.count(path, whenMissing) };
+  return { path, value: job.count(path, whenMissing), isDefault: !job.has(path) };
 }
 
 function batchJob(job: Reader, spec: Path, name: string): Gang {

@@ -17,8 +17,8 @@ export interface SliceMember extends Member {
   request: Extract<SliceRequest, { kind: 'slices' }>;
 }
 
-/** The leader comes first. Undefined if a template is malformed, which `job` then has on record. */
-export function membersOf(gang: Gang, job: Reader, options: RequestOptions): Member[] | undefined {
+/** The leader comes first. Empty if a template is malformed, which `job` then has on record. */
+export function membersOf(gang: Gang, job: Reader, options: RequestOptions): Member[] {
   const paths = gang.leaderTemplate ? [gang.leaderTemplate, gang.template] : [gang.template];
   const members = paths.flatMap((path) => {
     const template = job.template(path);
@@ -26,7 +26,13 @@ export function membersOf(gang: Gang, job: Reader, options: RequestOptions): Mem
     const scales = path === gang.template && gang.size !== undefined;
     return { path, template, request: readRequest(template, options), scales };
   });
-  return members.length === paths.length ? members : undefined;
+  if (members.length < paths.length) return [];
+  // Where a leader is the whole group, the worker template makes no pods.
+  return gang.size?.value === 1 && fillsSlice(members[0]?.request) ? members.slice(0, 1) : members;
+}
+
+function fillsSlice(request: SliceRequest | undefined): boolean {
+  return request?.kind === 'slices' && request.tpusPerPod === request.shape.chips;
 }
 
 export function asksForSlices(member: Member): member is SliceMember {

@@ -3,11 +3,11 @@ import type { Shape } from '../slice/shape.js';
 import type { PodTemplate } from '../workload/pod-template.js';
 import type { SliceRequest } from '../workload/request.js';
 import { addSliceRequest, addTopologySelector } from './additions.js';
-import { annotationPath, type Fields, fieldName, quoted, valueAt } from './fields.js';
+import { annotationPath, type Fields, quoted, valueAt } from './fields.js';
 import { error, type Finding, isError, warning } from './findings.js';
 import { gangErrors } from './gang-rules.js';
 import { ELASTIC_JOB, LEADER_WORKER_SET_LABEL, MIN_PARALLELISM, QUEUE_LABEL } from './keys.js';
-import type { Count, Gang, JobKind } from './kinds.js';
+import { type Count, type Gang, type JobKind, stated } from './kinds.js';
 import { asksForSlices, membersOf } from './members.js';
 import type { WebhookOptions } from './options.js';
 import { placementAnnotations } from './placement.js';
@@ -48,7 +48,7 @@ export function mutate(kind: JobKind, object: Fields, options: WebhookOptions): 
   const mutation: Mutation = { object: copy, findings: [], slices: [], requests: [] };
   if (kind.placement === 'placed') {
     // The owner was judged when it was created. A refusal here would be seen by no one.
-    const members = kind.gangs(job).flatMap((gang) => membersOf(gang, job, options) ?? []);
+    const members = kind.gangs(job).flatMap((gang) => membersOf(gang, job, options));
     for (const { path, request } of members.filter(asksForSlices))
       addTopologySelector(valueAt(copy, path) as PodTemplate, request.shape);
     return mutation;
@@ -74,11 +74,7 @@ function mutateGang(
   job: Reader,
   options: WebhookOptions,
 ): void {
-  const all = membersOf(gang, job, options) ?? [];
-  const members =
-    gang.leaderTemplate && gang.size?.value === 1 && all[0] && asksForSlices(all[0])
-      ? [all[0]]
-      : all;
+  const members = membersOf(gang, job, options);
   const report = (findings: Finding[]): void =>
     findings.forEach((finding) => mutation.findings.push(finding));
   for (const member of members) {
@@ -114,20 +110,17 @@ function mutateGang(
   });
 }
 
-function noPods({ path }: Count): Finding {
-  return warning(
-    path,
-    `${fieldName(path)} is 0, so there are no pods and no Slice; raise it to get one`,
-  );
+function noPods(count: Count): Finding {
+  return warning(count.path, `${stated(count)}, so there are no pods and no Slice; raise it`);
 }
 
 /** Kueue's ways to run a job with another number of pods, which a Slice cannot follow. */
 function resizingFindings(
-  { kind, placement }: JobKind,
+  { kind }: JobKind,
   annotations: Record<string, string>,
 ): Finding[] {
   const findings: Finding[] = [];
-  if (annotations[ELASTIC_JOB] === 'true' && placement === 'runs') {
+  if (annotations[ELASTIC_JOB] === 'true') {
     const message =
       'Kueue refuses "true" here beside a required topology, which a Slice needs; remove this annotation';
     findings.push(error(annotationPath([], ELASTIC_JOB), message));

@@ -1,0 +1,212 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer, request } from 'node:https';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
+import { parse } from 'yaml';
+import { createLog } from '../../src/runtime/log.js';
+import { createWebhookHandler } from '../../src/webhook/handler.js';
+import { JOB_KINDS } from '../../src/webhook/kinds.js';
+import { DEFAULT_WEBHOOK_OPTIONS } from '../../src/webhook/options.js';
+import { runCli } from '../support/cli.js';
+import { startCluster } from '../support/cluster.js';
+import { ACCELERATOR, cpuPod, job, leaderWorkerSet, QUEUED_KINDS, SHAPE, statefulSet, TOPOLOGY, TPU, tpuPod } from '../support/job-manifests.js';
+import { ROOT } from '../support/paths.js';
+import { until } from '../support/until.js';
+
+const KINDS = Object.keys(QUEUED_KINDS);
+const shipped = parse(readFileSync(join(ROOT, 'deploy/webhooks.yaml'), 'utf8'));
+
+let cluster;
+let server;
+let down = false;
+let reports = [];
+let names = 0;
+
+const kubectl = (args, object) => cluster.kubectl([...args, '-f', '-'], { input: JSON.stringify(object) });
+
+/** The shipped registration, with this test's server in place of the Service. */
+function registration() {
+  const webhooks = shipped.webhooks.map((webhook) => ({
+    ...webhook,
+    clientConfig: {
+      url: `https://127.0.0.1:${server.address().port}${webhook.clientConfig.service.path}`,
+      caBundle: cluster.caBundle,
+    },
+  }));
+  return { ...shipped, webhooks };
+}
+
+async function post(url, body) {
+  const ca = Buffer.from(cluster.caBundle, 'base64');
+  const headers = { 'Content-Type': 'application/json', ...(url.startsWith(cluster.server) && { Authorization: `Bearer ${token}` }) };
+  const [response] = await once(request(url, { method: 'POST', ca, headers }).end(body), 'response');
+  return { status: response.statusCode, warning: response.headers.warning, body: await text(response) };
+}
+
+let token;
+
+/** Creates through the API server, and resolves to `{ status, warning, object }` or a `message`. */
+async function create(object) {
+  const url = `${cluster.server}/apis/${object.apiVersion}/namespaces/default/${object.kind.toLowerCase()}s`;
+  const metadata = { ...object.metadata, name: `job-${names++}` };
+  const { status, warning, body } = await post(url, JSON.stringify({ ...object, metadata }));
+  const answer = JSON.parse(body);
+  return status === 201 ? { status, warning, object: answer } : { status, message: answer.message };
+}
+
+beforeAll(async () => {
+  cluster = await startCluster({ crds: KINDS.filter((kind) => kind !== 'Job') });
+  token = parse(readFileSync(cluster.kubeconfig, 'utf8')).users[0].user.token;
+  const handler = createWebhookHandler({
+    options: { ...DEFAULT_WEBHOOK_OPTIONS, preferWarmSlices: true },
+    log: createLog('silent'),
+    onReview: (report) => reports.push(report),
+  });
+  const tls = { cert: readFileSync(cluster.certificateFile), key: readFileSync(cluster.keyFile) };
+  // When down, it keeps its port, which another test's server could otherwise be given.
+  server = createServer(tls, (incoming, response) => (down ? incoming.socket.destroy() : handler(incoming, response)));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  cluster.onStop(() => server.close().closeAllConnections());
+
+  // Over a registration such as Google's controller leaves: the same names, called for every object.
+  const wide = ['mjob', 'mjobset', 'mleaderworkerset', 'mraycluster', 'mrayjob', 'mstatefulset.slice-controller'].map((name, index) => ({
+    ...registration().webhooks[index],
+    name: `${name}.kb.io`,
+    objectSelector: undefined,
+    matchConditions: undefined,
+  }));
+  expect(await kubectl(['create'], { ...shipped, webhooks: wide })).toMatchObject({ code: 0 });
+  await until('the wide webhooks are called', async () => (await create(job(cpuPod()))) && reports.length > 0);
+  expect(await kubectl(['apply'], registration())).toMatchObject({ code: 0 });
+  await until('the narrow webhooks have replaced them', async () => {
+    reports = [];
+    return (await create(job(cpuPod()))).status === 201 && reports.length === 0;
+  });
+});
+afterAll(() => cluster?.stop());
+beforeEach(() => {
+  reports = [];
+  down = false;
+});
+
+test('every route is registered, and no other', () => {
+  expect(shipped.webhooks.map(({ clientConfig }) => clientConfig.service.path)).toEqual(JOB_KINDS.map(({ route }) => route));
+});
+
+describe.each(KINDS)('a %s', (kind) => {
+  const { make, templateOf } = QUEUED_KINDS[kind];
+
+  test('is stored as slicegate check --print shows it', async () => {
+    const manifest = make(tpuPod('2 X 2 X 4', { accelerator: null }), 4);
+    const { object, warning } = await create(manifest);
+    const { metadata, spec } = templateOf(object);
+    expect(warning).toBeUndefined();
+    expect(metadata.annotations).toMatchObject({
+      [SHAPE]: '2x2x4',
+      'kueue.x-k8s.io/podset-required-topology': expect.stringContaining('cloud.google.com/'),
+    });
+    expect(spec.nodeSelector).toEqual({ [ACCELERATOR]: 'tpu7x' });
+
+    const { stdout } = await runCli(['check', '--print', '--add-preferred-node-affinity', '-'], { input: JSON.stringify(manifest) });
+    const printed = templateOf(parse(stdout));
+    expect(metadata.annotations).toEqual(printed.metadata.annotations);
+    expect(spec.affinity).toEqual(printed.spec.affinity);
+  });
+
+  test('whose pods do not fill its shape is refused with the number needed', async () => {
+    expect(await create(make(tpuPod('2x2x4'), 5))).toEqual({
+      status: 403,
+      message: expect.stringMatching(/denied the request: 2x2x4 needs \w+ 4 at 4 TPUs a pod; spec\.\S+ is 5$/),
+    });
+  });
+
+  test('with TPUs only as a request, or only in a sidecar, still reaches the webhook', async () => {
+    const requested = tpuPod('2x2x4', { resources: { requests: { [TPU]: 4 } } });
+    expect((await create(make(requested, 4))).message).toContain('given only as a request');
+    const sidecar = { ...tpuPod().spec.containers[0], name: 'side', restartPolicy: 'Always' };
+    const beside = tpuPod('4x8x4', { resources: {}, spec: { initContainers: [sidecar] } });
+    expect((await create(make(beside, 32))).message).toContain('write 4x8x4 as 4x4x8');
+  });
+
+  test('with no shape is created with a warning', async () => {
+    expect(await create(make(tpuPod(null), 4))).toMatchObject({ status: 201, warning: expect.stringContaining('these tpu7x pods name no shape') });
+  });
+
+  test('with slicegate down is created unless it is queued and uses tpu7x', async () => {
+    down = true;
+    const sparse = cpuPod();
+    Object.assign(sparse.spec, { initContainers: null, nodeSelector: null });
+    sparse.spec.containers[0].resources = null;
+    const unaffected = {
+      cpu: make(cpuPod(), 4),
+      nulls: make(sparse, 4),
+      zeroTpus: make(tpuPod(null, { tpus: 0 }), 4),
+      zeroTpusAsText: make(tpuPod(null, { tpus: '0' }), 4),
+      otherAccelerator: make(tpuPod(null, { accelerator: 'tpu-v6e-slice' }), 4),
+      unqueued: { ...make(tpuPod('2x2x4'), 4), metadata: {} },
+    };
+    for (const [name, object] of Object.entries(unaffected))
+      expect({ name, ...(await create(object)) }).toMatchObject({ name, status: 201 });
+    expect((await create(make(tpuPod('2x2x4'), 4))).message).toContain('failed calling webhook');
+  });
+});
+
+test('with slicegate down, jobs that have no TPU template at all are created', async () => {
+  down = true;
+  const rayJob = { ...QUEUED_KINDS.RayJob.make(), spec: { clusterSelector: { name: 'shared' } } };
+  const headOnly = { ...QUEUED_KINDS.RayCluster.make(), spec: { headGroupSpec: { template: cpuPod() } } };
+  const plain = { ...statefulSet(), metadata: {} };
+  for (const object of [rayJob, headOnly, plain, statefulSet(cpuPod())])
+    expect(await create(object)).toMatchObject({ status: 201 });
+});
+
+test("an overwritten annotation is told to the user, with the old value's control characters escaped", async () => {
+  const annotations = { 'kueue.x-k8s.io/podset-slice-size': '8\n' };
+  const { warning } = await create(job(tpuPod('4x4x4', { annotations })));
+  expect(JSON.parse(warning.replace('299 - ', ''))).toContain('replaced "8\\n" with "16"');
+});
+
+test('a number for a shape in a custom resource is refused by name', async () => {
+  const { message } = await create(QUEUED_KINDS.JobSet.make(tpuPod(444), 16));
+  expect(message).toContain(`annotations[${SHAPE}] is 444 and must be a string`);
+});
+
+test("a LeaderWorkerSet with a TPU leader is grouped, and loses Kueue's offset", async () => {
+  const worker = tpuPod('4x4x4', { annotations: { 'kueue.x-k8s.io/pod-index-offset': '1' } });
+  const { object } = await create(leaderWorkerSet(worker, 16, tpuPod()));
+  const { leaderTemplate, workerTemplate } = object.spec.leaderWorkerTemplate;
+  expect(workerTemplate.metadata.annotations['kueue.x-k8s.io/podset-group-name']).toBe('lws-super-slice-group');
+  expect(workerTemplate.metadata.annotations).toEqual(leaderTemplate.metadata.annotations);
+});
+
+describe("a LeaderWorkerSet's StatefulSet", () => {
+  async function applied(object) {
+    const args = ['apply', '--server-side', '--force-conflicts', '--field-manager=lws', '-o', 'json'];
+    const { stdout, stderr } = await kubectl(args, object);
+    expect(stderr).toBe('');
+    return JSON.parse(stdout);
+  }
+
+  test('gets the topology selector, and keeps it when it is applied again', async () => {
+    const first = await applied(statefulSet());
+    expect(first.spec.template.spec.nodeSelector).toEqual({ [ACCELERATOR]: 'tpu7x', [TOPOLOGY]: '4x4x4' });
+    const second = await applied(statefulSet());
+    expect(second.spec.template).toEqual(first.spec.template);
+    expect(second.metadata.generation).toBe(1);
+    // The second call shows that the apply had dropped the selector.
+    expect(reports.map(({ outcome }) => outcome)).toEqual(['mutated', 'mutated']);
+
+    down = true;
+    expect(await kubectl(['label', 'team=a'], statefulSet())).toMatchObject({ code: 0 });
+  });
+});
+
+test('400 and 413 do not disturb the reviews after them', async () => {
+  const { url } = registration().webhooks[0].clientConfig;
+  expect((await post(url, '{"kind":"Job"}')).status).toBe(400);
+  expect((await post(url, Buffer.alloc(9 * 2 ** 20))).status).toBe(413);
+  expect((await create(job())).status).toBe(201);
+  expect(reports.map(({ outcome }) => outcome)).toEqual(['bad-request', 'bad-request', 'mutated']);
+});
