@@ -83,9 +83,6 @@ function sizeErrors(gang: Gang, members: SliceMember[], shape: Shape): Finding[]
   ].map((count) => {
     const amount = `${count.path.at(-1)} ${needed}${count === completions ? ' or more' : ''}`;
     const rate = `${tpusPerPod} ${tpusPerPod === 1 ? 'TPU' : 'TPUs'} a pod${leader}`;
-    return error(
-      count.path,
-      `${shape.name} needs ${amount} at ${rate}; ${stated(count)}`,
-    );
+    return error(count.path, `${shape.name} needs ${amount} at ${rate}; ${stated(count)}`);
   });
 }

@@ -115,10 +115,7 @@ function noPods(count: Count): Finding {
 }
 
 /** Kueue's ways to run a job with another number of pods, which a Slice cannot follow. */
-function resizingFindings(
-  { kind }: JobKind,
-  annotations: Record<string, string>,
-): Finding[] {
+function resizingFindings({ kind }: JobKind, annotations: Record<string, string>): Finding[] {
   const findings: Finding[] = [];
   if (annotations[ELASTIC_JOB] === 'true') {
     const message =

@@ -11,7 +11,18 @@ import { JOB_KINDS } from '../../src/webhook/kinds.js';
 import { DEFAULT_WEBHOOK_OPTIONS } from '../../src/webhook/options.js';
 import { runCli } from '../support/cli.js';
 import { startCluster } from '../support/cluster.js';
-import { ACCELERATOR, cpuPod, job, leaderWorkerSet, QUEUED_KINDS, SHAPE, statefulSet, TOPOLOGY, TPU, tpuPod } from '../support/job-manifests.js';
+import {
+  ACCELERATOR,
+  cpuPod,
+  job,
+  leaderWorkerSet,
+  QUEUED_KINDS,
+  SHAPE,
+  statefulSet,
+  TOPOLOGY,
+  TPU,
+  tpuPod,
+} from '../support/job-manifests.js';
 import { ROOT } from '../support/paths.js';
 import { until } from '../support/until.js';
 
@@ -24,7 +35,8 @@ let down = false;
 let reports = [];
 let names = 0;
 
-const kubectl = (args, object) => cluster.kubectl([...args, '-f', '-'], { input: JSON.stringify(object) });
+const kubectl = (args, object) =>
+  cluster.kubectl([...args, '-f', '-'], { input: JSON.stringify(object) });
 
 /** The shipped registration, with this test's server in place of the Service. */
 function registration() {
@@ -40,12 +52,20 @@ function registration() {
 
 async function post(url, body) {
   const ca = Buffer.from(cluster.caBundle, 'base64');
-  const headers = { 'Content-Type': 'application/json', ...(url.startsWith(cluster.server) && { Authorization: `Bearer ${token}` }) };
-  const [response] = await once(request(url, { method: 'POST', ca, headers }).end(body), 'response');
-  return { status: response.statusCode, warning: response.headers.warning, body: await text(response) };
+  const headers = {
+    'Content-Type': 'application/json',
+    ...(url.startsWith(cluster.server) && { Authorization: `Bearer ${cluster.adminToken}` }),
+  };
+  const [response] = await once(
+    request(url, { method: 'POST', ca, headers }).end(body),
+    'response',
+  );
+  return {
+    status: response.statusCode,
+    warning: response.headers.warning,
+    body: await text(response),
+  };
 }
-
-let token;
 
 /** Creates through the API server, and resolves to `{ status, warning, object }` or a `message`. */
 async function create(object) {
@@ -58,7 +78,6 @@ async function create(object) {
 
 beforeAll(async () => {
   cluster = await startCluster({ crds: KINDS.filter((kind) => kind !== 'Job') });
-  token = parse(readFileSync(cluster.kubeconfig, 'utf8')).users[0].user.token;
   const handler = createWebhookHandler({
     options: { ...DEFAULT_WEBHOOK_OPTIONS, preferWarmSlices: true },
     log: createLog('silent'),
@@ -66,20 +85,32 @@ beforeAll(async () => {
   });
   const tls = { cert: readFileSync(cluster.certificateFile), key: readFileSync(cluster.keyFile) };
   // When down, it keeps its port, which another test's server could otherwise be given.
-  server = createServer(tls, (incoming, response) => (down ? incoming.socket.destroy() : handler(incoming, response)));
+  server = createServer(tls, (incoming, response) =>
+    down ? incoming.socket.destroy() : handler(incoming, response),
+  );
   await once(server.listen(0, '127.0.0.1'), 'listening');
   cluster.onStop(() => server.close().closeAllConnections());
 
   // Over a registration such as Google's controller leaves: the same names, called for every object.
-  const wide = ['mjob', 'mjobset', 'mleaderworkerset', 'mraycluster', 'mrayjob', 'mstatefulset.slice-controller'].map((name, index) => ({
+  const wide = [
+    'mjob',
+    'mjobset',
+    'mleaderworkerset',
+    'mraycluster',
+    'mrayjob',
+    'mstatefulset.slice-controller',
+  ].map((name, index) => ({
     ...registration().webhooks[index],
     name: `${name}.kb.io`,
     objectSelector: undefined,
     matchConditions: undefined,
   }));
-  expect(await kubectl(['create'], { ...shipped, webhooks: wide })).toMatchObject({ code: 0 });
-  await until('the wide webhooks are called', async () => (await create(job(cpuPod()))) && reports.length > 0);
-  expect(await kubectl(['apply'], registration())).toMatchObject({ code: 0 });
+  await kubectl(['create'], { ...shipped, webhooks: wide });
+  await until(
+    'the wide webhooks are called',
+    async () => (await create(job(cpuPod()))) && reports.length > 0,
+  );
+  await kubectl(['apply'], registration());
   await until('the narrow webhooks have replaced them', async () => {
     reports = [];
     return (await create(job(cpuPod()))).status === 201 && reports.length === 0;
@@ -92,7 +123,9 @@ beforeEach(() => {
 });
 
 test('every route is registered, and no other', () => {
-  expect(shipped.webhooks.map(({ clientConfig }) => clientConfig.service.path)).toEqual(JOB_KINDS.map(({ route }) => route));
+  expect(shipped.webhooks.map(({ clientConfig }) => clientConfig.service.path)).toEqual(
+    JOB_KINDS.map(({ route }) => route),
+  );
 });
 
 describe.each(KINDS)('a %s', (kind) => {
@@ -109,7 +142,9 @@ describe.each(KINDS)('a %s', (kind) => {
     });
     expect(spec.nodeSelector).toEqual({ [ACCELERATOR]: 'tpu7x' });
 
-    const { stdout } = await runCli(['check', '--print', '--add-preferred-node-affinity', '-'], { input: JSON.stringify(manifest) });
+    const { stdout } = await runCli(['check', '--print', '--add-preferred-node-affinity', '-'], {
+      input: JSON.stringify(manifest),
+    });
     const printed = templateOf(parse(stdout));
     expect(metadata.annotations).toEqual(printed.metadata.annotations);
     expect(spec.affinity).toEqual(printed.spec.affinity);
@@ -118,7 +153,9 @@ describe.each(KINDS)('a %s', (kind) => {
   test('whose pods do not fill its shape is refused with the number needed', async () => {
     expect(await create(make(tpuPod('2x2x4'), 5))).toEqual({
       status: 403,
-      message: expect.stringMatching(/denied the request: 2x2x4 needs \w+ 4 at 4 TPUs a pod; spec\.\S+ is 5$/),
+      message: expect.stringMatching(
+        /denied the request: 2x2x4 needs \w+ 4 at 4 TPUs a pod; spec\.\S+ is 5$/,
+      ),
     });
   });
 
@@ -131,7 +168,10 @@ describe.each(KINDS)('a %s', (kind) => {
   });
 
   test('with no shape is created with a warning', async () => {
-    expect(await create(make(tpuPod(null), 4))).toMatchObject({ status: 201, warning: expect.stringContaining('these tpu7x pods name no shape') });
+    expect(await create(make(tpuPod(null), 4))).toMatchObject({
+      status: 201,
+      warning: expect.stringContaining('these tpu7x pods name no shape'),
+    });
   });
 
   test('with slicegate down is created unless it is queued and uses tpu7x', async () => {
@@ -156,7 +196,10 @@ describe.each(KINDS)('a %s', (kind) => {
 test('with slicegate down, jobs that have no TPU template at all are created', async () => {
   down = true;
   const rayJob = { ...QUEUED_KINDS.RayJob.make(), spec: { clusterSelector: { name: 'shared' } } };
-  const headOnly = { ...QUEUED_KINDS.RayCluster.make(), spec: { headGroupSpec: { template: cpuPod() } } };
+  const headOnly = {
+    ...QUEUED_KINDS.RayCluster.make(),
+    spec: { headGroupSpec: { template: cpuPod() } },
+  };
   const plain = { ...statefulSet(), metadata: {} };
   for (const object of [rayJob, headOnly, plain, statefulSet(cpuPod())])
     expect(await create(object)).toMatchObject({ status: 201 });
@@ -177,21 +220,31 @@ test("a LeaderWorkerSet with a TPU leader is grouped, and loses Kueue's offset",
   const worker = tpuPod('4x4x4', { annotations: { 'kueue.x-k8s.io/pod-index-offset': '1' } });
   const { object } = await create(leaderWorkerSet(worker, 16, tpuPod()));
   const { leaderTemplate, workerTemplate } = object.spec.leaderWorkerTemplate;
-  expect(workerTemplate.metadata.annotations['kueue.x-k8s.io/podset-group-name']).toBe('lws-super-slice-group');
+  expect(workerTemplate.metadata.annotations['kueue.x-k8s.io/podset-group-name']).toBe(
+    'lws-super-slice-group',
+  );
   expect(workerTemplate.metadata.annotations).toEqual(leaderTemplate.metadata.annotations);
 });
 
 describe("a LeaderWorkerSet's StatefulSet", () => {
   async function applied(object) {
-    const args = ['apply', '--server-side', '--force-conflicts', '--field-manager=lws', '-o', 'json'];
-    const { stdout, stderr } = await kubectl(args, object);
-    expect(stderr).toBe('');
-    return JSON.parse(stdout);
+    const args = [
+      'apply',
+      '--server-side',
+      '--force-conflicts',
+      '--field-manager=lws',
+      '-o',
+      'json',
+    ];
+    return JSON.parse(await kubectl(args, object));
   }
 
   test('gets the topology selector, and keeps it when it is applied again', async () => {
     const first = await applied(statefulSet());
-    expect(first.spec.template.spec.nodeSelector).toEqual({ [ACCELERATOR]: 'tpu7x', [TOPOLOGY]: '4x4x4' });
+    expect(first.spec.template.spec.nodeSelector).toEqual({
+      [ACCELERATOR]: 'tpu7x',
+      [TOPOLOGY]: '4x4x4',
+    });
     const second = await applied(statefulSet());
     expect(second.spec.template).toEqual(first.spec.template);
     expect(second.metadata.generation).toBe(1);
@@ -199,7 +252,7 @@ describe("a LeaderWorkerSet's StatefulSet", () => {
     expect(reports.map(({ outcome }) => outcome)).toEqual(['mutated', 'mutated']);
 
     down = true;
-    expect(await kubectl(['label', 'team=a'], statefulSet())).toMatchObject({ code: 0 });
+    expect(await kubectl(['label', 'team=a'], statefulSet())).toContain('labeled');
   });
 });
 

@@ -91,5 +91,8 @@ export const QUEUED_KINDS = {
     templateOf: ({ spec }) => spec.leaderWorkerTemplate.workerTemplate,
   },
   RayCluster: { make: rayCluster, templateOf: ({ spec }) => spec.workerGroupSpecs[0].template },
-  RayJob: { make: rayJob, templateOf: ({ spec }) => spec.rayClusterSpec.workerGroupSpecs[0].template },
+  RayJob: {
+    make: rayJob,
+    templateOf: ({ spec }) => spec.rayClusterSpec.workerGroupSpecs[0].template,
+  },
 };

@@ -1,4 +1,19 @@
-import { type Alias, Composer, type CST, type Document, isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, type Node, Parser, type Tags } from 'yaml';
+import {
+  type Alias,
+  Composer,
+  CST,
+  type Document,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  Lexer,
+  LineCounter,
+  type Node,
+  Parser,
+  type Tags,
+} from 'yaml';
 import type { Path } from '../../webhook/fields.js';
 import { ExpansionGuard } from './expansion.js';
 import { Unreadable } from './input.js';
@@ -16,7 +31,10 @@ export interface SourceDocument {
 /** kubectl reads YAML 1.1, where `0644` is octal and `no` is false, but keeps `1:30` and dates as text. */
 function kubectlTags(tags: Tags): Tags {
   const kept = tags.filter(
-    (tag) => typeof tag !== 'string' && tag.format !== 'TIME' && /:(map|seq|str|null|bool|int|merge)$/.test(tag.tag),
+    (tag) =>
+      typeof tag !== 'string' &&
+      tag.format !== 'TIME' &&
+      /:(map|seq|str|null|bool|int|merge)$/.test(tag.tag),
   );
   // The library's 1.1 floats would take `.` and `e2` for numbers.
   return [...kept, 'floatExp', 'float'];
@@ -28,7 +46,12 @@ export function* documentsIn(text: string): Generator<SourceDocument | Unreadabl
   const lineAt = (offset: number): number => lines.linePos(offset).line;
   const lineOfNode = (node: Node): number => lineAt(node.range?.[0] ?? 0);
   const guard = new ExpansionGuard(lineOfNode);
-  const composer = new Composer({ schema: 'yaml-1.1', customTags: kubectlTags, uniqueKeys: false, logLevel: 'error' });
+  const composer = new Composer({
+    schema: 'yaml-1.1',
+    customTags: kubectlTags,
+    uniqueKeys: false,
+    logLevel: 'error',
+  });
 
   const read = (document: Document.Parsed): SourceDocument | Unreadable => {
     try {
@@ -66,12 +89,29 @@ function* tokensOf(text: string, lines: LineCounter): Generator<CST.Token> {
   lines.addNewLine(0);
   let tokens = 0;
   for (const lexeme of new Lexer().lex(text)) {
+    // JSON objects may follow one another with no `---`, as jq prints them and kubectl reads them.
+    if (lexeme === '{' && holdsWholeFlowCollection(parser)) {
+      yield* parser.end();
+      yield { type: 'doc-end', offset: parser.offset, source: '' };
+      yield* parser.next(CST.DOCUMENT);
+      tokens = 0;
+    }
     tokens = lexeme === '---' ? 0 : tokens + 1;
     if (tokens > MOST_TOKENS)
-      throw new Unreadable(`one document has over ${MOST_TOKENS} tokens; split it into several, with --- between them`, lines.lineStarts.length);
+      throw new Unreadable(
+        `one document has over ${MOST_TOKENS} tokens; split it into several, with --- between them`,
+        lines.lineStarts.length,
+      );
     yield* parser.next(lexeme);
   }
   yield* parser.end();
+}
+
+function holdsWholeFlowCollection({ stack }: Parser): boolean {
+  const [document, value, ...deeper] = stack;
+  if (document?.type !== 'document' || deeper.length > 0) return false;
+  const root = value ?? document.value;
+  return root?.type === 'flow-collection' && root.end.length > 0;
 }
 
 type Targets = Map<Alias, Node>;
@@ -88,7 +128,11 @@ function nearest(root: Node, path: Path, targets: Targets): Node {
 }
 
 /** Where a field or item is written, and its value, through aliases and merges. */
-function childOf(parent: unknown, name: string | number, targets: Targets): [Node, unknown] | undefined {
+function childOf(
+  parent: unknown,
+  name: string | number,
+  targets: Targets,
+): [Node, unknown] | undefined {
   const node = isAlias(parent) ? targets.get(parent) : parent;
   if (isSeq(node)) {
     const item = node.items[Number(name)];

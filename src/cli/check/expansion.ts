@@ -1,4 +1,14 @@
-import { type Alias, isAlias, isCollection, isMap, isNode, isPair, isScalar, type Node, type YAMLMap } from 'yaml';
+import {
+  type Alias,
+  isAlias,
+  isCollection,
+  isMap,
+  isNode,
+  isPair,
+  isScalar,
+  type Node,
+  type YAMLMap,
+} from 'yaml';
 import { quoted } from '../../webhook/fields.js';
 import { LARGEST_INPUT, Unreadable } from './input.js';
 
@@ -47,7 +57,10 @@ export class ExpansionGuard {
     if (node.anchor) this.anchors.set(node.anchor, node);
     if (isMap(node)) this.refuseRepeatedKeys(node);
 
-    const extent = { bytes: BYTES_A_VALUE + (isScalar(node) ? String(node.value).length : 0), depth: 0 };
+    const extent = {
+      bytes: BYTES_A_VALUE + (isScalar(node) ? String(node.value).length : 0),
+      depth: 0,
+    };
     for (const item of isCollection(node) ? node.items : []) {
       for (const child of isPair(item) ? [item.key, item.value] : [item]) {
         const { bytes, depth } = this.measure(child, level + 1);
@@ -62,14 +75,22 @@ export class ExpansionGuard {
   private follow(alias: Alias, level: number): Extent {
     const name = quoted(`*${alias.source}`);
     const target = this.anchors.get(alias.source);
-    if (!target) this.refuse(alias, `the alias ${name} has no anchor above it in this document; add one, or quote it`);
+    if (!target)
+      this.refuse(
+        alias,
+        `the alias ${name} has no anchor above it in this document; add one, or quote it`,
+      );
     const extent = this.extents.get(target);
-    if (!extent) this.refuse(alias, `the alias ${name} is inside its own anchor, and would never end`);
+    if (!extent)
+      this.refuse(alias, `the alias ${name} is inside its own anchor, and would never end`);
     this.limitDepth(alias, level + extent.depth);
     this.targets.set(alias, target);
     this.bytesAdded += extent.bytes;
     if (this.bytesAdded > LARGEST_INPUT)
-      this.refuse(alias, `aliases expand to over ${LARGEST_INPUT / 2 ** 20} MiB, as an alias bomb's do; use fewer`);
+      this.refuse(
+        alias,
+        `aliases expand to over ${LARGEST_INPUT / 2 ** 20} MiB, as an alias bomb's do; use fewer`,
+      );
     if (this.targets.size > MOST_ALIASES)
       this.refuse(alias, `the document has over ${MOST_ALIASES} aliases; use fewer`);
     return extent;
@@ -81,7 +102,10 @@ export class ExpansionGuard {
     for (const { key } of map.items) {
       if (!isScalar(key)) continue;
       if (seen.has(key.value))
-        this.refuse(key, `the key ${quoted(key.value)} is given twice; remove one, or put --- between two objects`);
+        this.refuse(
+          key,
+          `the key ${quoted(key.value)} is given twice; remove one, or put --- between two objects`,
+        );
       seen.add(key.value);
     }
   }

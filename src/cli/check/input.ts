@@ -38,7 +38,9 @@ async function readBytes(stream: AsyncIterable<Buffer>): Promise<Buffer> {
   for await (const chunk of stream) {
     size += chunk.length;
     if (size > LARGEST_INPUT)
-      throw new Unreadable(`the input is over ${LARGEST_INPUT / 2 ** 20} MiB; split it into several files`);
+      throw new Unreadable(
+        `the input is over ${LARGEST_INPUT / 2 ** 20} MiB; split it into several files`,
+      );
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);

@@ -17,7 +17,13 @@ export interface Judgement {
   result: 'ok' | 'mistakes' | 'passed-over';
   /** Why it was passed over. */
   reason?: string;
-  slices: { podSet: string; shape: string; count: number; chipsPerSlice: number; podsPerSlice: number }[];
+  slices: {
+    podSet: string;
+    shape: string;
+    count: number;
+    chipsPerSlice: number;
+    podsPerSlice: number;
+  }[];
   findings: { severity: Finding['severity']; line: number; field: string; message: string }[];
   /** The object as the webhook would leave it. */
   manifest?: Fields;
@@ -42,11 +48,22 @@ export function judge(file: string, source: SourceObject, options: WebhookOption
   const kind = JOB_KINDS.find((candidate) => isMeantAs(candidate, object));
   if (!kind) {
     const reason = 'not a kind of job that gets Slices';
-    return { ...heading, result: 'passed-over', reason, slices: [], findings: [], manifest: object };
+    return {
+      ...heading,
+      result: 'passed-over',
+      reason,
+      slices: [],
+      findings: [],
+      manifest: object,
+    };
   }
 
   const mutation = mutate(kind, object, options);
-  const findings = [...identityErrors(kind, object), ...queueErrors(kind, object, mutation), ...mutation.findings];
+  const findings = [
+    ...identityErrors(kind, object),
+    ...queueErrors(kind, object, mutation),
+    ...mutation.findings,
+  ];
   const refused = findings.some(isError);
   const slices = (refused ? [] : mutation.slices).map(({ podSet, shape, count, podsPerSlice }) => ({
     podSet,
@@ -98,7 +115,9 @@ function identityErrors(kind: JobKind, object: Fields): Finding[] {
 }
 
 function queueErrors(kind: JobKind, object: Fields, { requests }: Mutation): Finding[] {
-  const wantsSlices = requests.some((request) => request.kind === 'slices' || request.kind === 'invalid');
+  const wantsSlices = requests.some(
+    (request) => request.kind === 'slices' || request.kind === 'invalid',
+  );
   // The child of a queued job, as `kubectl get` shows it, runs on its owner's Slices.
   const owned = valueAt(object, ['metadata', 'ownerReferences', 0]) !== undefined;
   if (!wantsSlices || owned || isOurs(kind, object)) return [];
@@ -107,7 +126,9 @@ function queueErrors(kind: JobKind, object: Fields, { requests }: Mutation): Fin
 }
 
 function whyNoSlices({ requests }: Mutation): string {
-  const causes: string[] = requests.map((request) => (request.kind === 'none' ? request.why : request.kind));
+  const causes: string[] = requests.map((request) =>
+    request.kind === 'none' ? request.why : request.kind,
+  );
   if (causes.includes('slices')) return 'it has no TPU pods to run';
   const reason = Object.entries(NO_SLICE_REASONS).find(([cause]) => causes.includes(cause));
   return reason?.[1] ?? 'it has no pod template';

@@ -14,7 +14,11 @@ export function* objectsIn(text: string): Generator<SourceObject | Unreadable> {
   }
 }
 
-function* unpack(value: unknown, at: Path, document: SourceDocument): Generator<SourceObject | Unreadable> {
+function* unpack(
+  value: unknown,
+  at: Path,
+  document: SourceDocument,
+): Generator<SourceObject | Unreadable> {
   const lineOf = (path: Path): number => document.lineOf([...at, ...path]);
   if (value === null) return;
   if (!isFields(value)) {

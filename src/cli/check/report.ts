@@ -20,12 +20,16 @@ function counted(count: number, noun: string): string {
 export function judgementLines(judgement: Judgement): string[] {
   const { file, line, kind, name, reason, slices, findings } = judgement;
   const object = [kind, name].flatMap((part) => part?.slice(0, LONGEST_NAME) ?? []).join('/');
-  const at = (where: number, text: string): string => printable(`${file}:${where}: ${object}: ${text}`);
+  const at = (where: number, text: string): string =>
+    printable(`${file}:${where}: ${object}: ${text}`);
   return [
     ...(reason ? [at(line, `passed over: ${reason}`)] : []),
     ...slices.map(({ podSet, shape, count, chipsPerSlice, podsPerSlice }) => {
       const size = `${counted(podsPerSlice, 'pod')} on ${chipsPerSlice} chips${count === 1 ? '' : ' each'}`;
-      return at(line, `ok: ${counted(count, 'Slice')} of ${shape} for ${podSet.slice(0, LONGEST_NAME)} (${size})`);
+      return at(
+        line,
+        `ok: ${counted(count, 'Slice')} of ${shape} for ${podSet.slice(0, LONGEST_NAME)} (${size})`,
+      );
     }),
     ...findings.map((finding) => at(finding.line, `${finding.severity}: ${finding.message}`)),
   ];
@@ -38,7 +42,9 @@ export function unreadLine({ file, line, message }: UnreadInput): string {
 export function summaryLine(judgements: Judgement[], unread: UnreadInput[]): string {
   const withResult = (result: Judgement['result']): number =>
     judgements.filter((judgement) => judgement.result === result).length;
-  const warnings = judgements.flatMap(({ findings }) => findings).filter(({ severity }) => severity === 'warning');
+  const warnings = judgements
+    .flatMap(({ findings }) => findings)
+    .filter(({ severity }) => severity === 'warning');
   return [
     `${withResult('ok')} ok`,
     `${withResult('mistakes')} with mistakes`,

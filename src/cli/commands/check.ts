@@ -3,7 +3,13 @@ import type { WebhookOptions } from '../../webhook/options.js';
 import { readInput, Unreadable } from '../check/input.js';
 import { judge, type Judgement } from '../check/judge.js';
 import { objectsIn } from '../check/objects.js';
-import { judgementLines, manifestLines, summaryLine, type UnreadInput, unreadLine } from '../check/report.js';
+import {
+  judgementLines,
+  manifestLines,
+  summaryLine,
+  type UnreadInput,
+  unreadLine,
+} from '../check/report.js';
 import { defineFlags, type Flags } from '../run/flags.js';
 import { printableJson } from '../terminal.js';
 import { UsageError } from '../usage-error.js';
@@ -11,7 +17,10 @@ import { UsageError } from '../usage-error.js';
 const PREFER_WARM = '--add-preferred-node-affinity';
 const WEBHOOK_FLAGS = ['--default-slice-health-node-affinity', PREFER_WARM, '--feature-gates'];
 
-type CheckFlags = Pick<Flags, 'featureGates' | 'defaultSliceHealthNodeAffinity' | 'addPreferredNodeAffinity'> & {
+type CheckFlags = Pick<
+  Flags,
+  'featureGates' | 'defaultSliceHealthNodeAffinity' | 'addPreferredNodeAffinity'
+> & {
   print?: boolean;
   output: 'text' | 'json';
 };
@@ -23,11 +32,20 @@ interface Report {
 
 export function define(command: Command): void {
   command
-    .description("Say which Slices each job would get, or what is wrong with it, by the webhook's own code and with no cluster.")
+    .description(
+      "Say which Slices each job would get, or what is wrong with it, by the webhook's own code and with no cluster.",
+    )
     .argument('<file...>', 'YAML or JSON manifests; - is standard input')
     .option('--print', 'print the manifests as the webhook would leave them')
-    .addOption(new Option('-o, --output <format>', 'how to report').choices(['text', 'json']).default('text'))
-    .addHelpText('after', '\nExits with 1 if a job has a mistake, and with 2 if input is unreadable.')
+    .addOption(
+      new Option('-o, --output <format>', 'how to report')
+        .choices(['text', 'json'])
+        .default('text'),
+    )
+    .addHelpText(
+      'after',
+      '\nExits with 1 if a job has a mistake, and with 2 if input is unreadable.',
+    )
     .action(check);
   for (const option of defineFlags(new Command()).options) {
     if (WEBHOOK_FLAGS.includes(option.long ?? ''))
@@ -35,7 +53,8 @@ export function define(command: Command): void {
   }
   // Else the bare flag would take the file after it for its value.
   const parseOptions = command.parseOptions.bind(command);
-  command.parseOptions = (args) => parseOptions(args.map((arg) => (arg === PREFER_WARM ? `${arg}=true` : arg)));
+  command.parseOptions = (args) =>
+    parseOptions(args.map((arg) => (arg === PREFER_WARM ? `${arg}=true` : arg)));
 }
 
 async function check(files: string[], flags: CheckFlags): Promise<void> {
@@ -53,14 +72,24 @@ async function check(files: string[], flags: CheckFlags): Promise<void> {
   if (flags.output === 'json') {
     write(process.stdout, [printableJson(report)]);
   } else if (objects.length > 0) {
-    write(process.stdout, objects.flatMap(({ manifest }) => (manifest ? manifestLines(manifest) : [])));
-    write(flags.print ? process.stderr : process.stdout, [...objects.flatMap(judgementLines), summaryLine(objects, unreadable)]);
+    write(
+      process.stdout,
+      objects.flatMap(({ manifest }) => (manifest ? manifestLines(manifest) : [])),
+    );
+    write(flags.print ? process.stderr : process.stdout, [
+      ...objects.flatMap(judgementLines),
+      summaryLine(objects, unreadable),
+    ]);
   }
   if (unreadable.length > 0) process.exitCode = 2;
   else if (objects.some(({ result }) => result === 'mistakes')) process.exitCode = 1;
 }
 
-async function judgeFiles(files: string[], options: WebhookOptions, keepManifests: boolean): Promise<Report> {
+async function judgeFiles(
+  files: string[],
+  options: WebhookOptions,
+  keepManifests: boolean,
+): Promise<Report> {
   const report: Report = { objects: [], unreadable: [] };
   const names = files.map((file) => (file === '-' ? '<stdin>' : file));
   for (const [index, file] of names.entries()) {

@@ -13,7 +13,9 @@ let reports;
 
 beforeAll(async () => {
   const onReview = (report) => reports.push(report);
-  server = createServer(createWebhookHandler({ options: DEFAULT_WEBHOOK_OPTIONS, log: createLog('silent'), onReview }));
+  server = createServer(
+    createWebhookHandler({ options: DEFAULT_WEBHOOK_OPTIONS, log: createLog('silent'), onReview }),
+  );
   await once(server.listen(0, '127.0.0.1'), 'listening');
 });
 beforeEach(() => void (reports = []));
@@ -42,11 +44,22 @@ const responseTo = async (body, options) => JSON.parse((await send(body, options
 const outcomes = () => reports.map(({ outcome }) => outcome);
 
 test('each review is answered under its uid, and reported by route and outcome', async () => {
-  expect(await responseTo(reviewOf(job()))).toMatchObject({ uid: 'u1', allowed: true, patchType: 'JSONPatch' });
-  expect(await responseTo(reviewOf(job(tpuPod(), 17)))).toMatchObject({ uid: 'u1', allowed: false });
+  expect(await responseTo(reviewOf(job()))).toMatchObject({
+    uid: 'u1',
+    allowed: true,
+    patchType: 'JSONPatch',
+  });
+  expect(await responseTo(reviewOf(job(tpuPod(), 17)))).toMatchObject({
+    uid: 'u1',
+    allowed: false,
+  });
   expect(await responseTo(reviewOf({ kind: 'Anything' }))).toEqual({ uid: 'u1', allowed: true });
   expect(reports).toEqual(
-    ['mutated', 'refused', 'unchanged'].map((outcome) => ({ kind: 'Job', outcome, seconds: expect.any(Number) })),
+    ['mutated', 'refused', 'unchanged'].map((outcome) => ({
+      kind: 'Job',
+      outcome,
+      seconds: expect.any(Number),
+    })),
   );
 });
 
@@ -64,12 +77,17 @@ test("a StatefulSet that is no LeaderWorkerSet's, or that runs without our selec
   const queued = { ...statefulSet(), metadata: job().metadata };
   const update = { operation: 'UPDATE', oldObject: statefulSet() };
   expect(await responseTo(reviewOf(queued), route)).toEqual({ uid: 'u1', allowed: true });
-  expect(await responseTo(reviewOf(statefulSet(), update), route)).toEqual({ uid: 'u1', allowed: true });
+  expect(await responseTo(reviewOf(statefulSet(), update), route)).toEqual({
+    uid: 'u1',
+    allowed: true,
+  });
 });
 
 test('a refusal lists 20 mistakes and counts the rest', async () => {
   const object = jobSet(...Array.from({ length: 25 }, (_, index) => [`j${index}`, tpuPod(), 17]));
-  const { status } = await responseTo(reviewOf(object), { path: '/mutate-jobset-x-k8s-io-v1alpha2-jobset' });
+  const { status } = await responseTo(reviewOf(object), {
+    path: '/mutate-jobset-x-k8s-io-v1alpha2-jobset',
+  });
   expect(status.message.split('\n').slice(19)).toEqual([
     expect.stringContaining('replicatedJobs[19]'),
     'and 5 more, which slicegate check lists',
@@ -84,7 +102,10 @@ test.each([
   ['a review with no request', '{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}'],
   ['a uid of another type', reviewOf(job(), { uid: 7 })],
   ['a create with no object', reviewOf([])],
-  ['an object too deep to copy', reviewOf({ ...job(), deep: 'DEEP' }).replace('"DEEP"', '['.repeat(1e5) + ']'.repeat(1e5))],
+  [
+    'an object too deep to copy',
+    reviewOf({ ...job(), deep: 'DEEP' }).replace('"DEEP"', '['.repeat(1e5) + ']'.repeat(1e5)),
+  ],
 ])('%s gets 400, and the next review is served', async (_, body) => {
   expect((await send(body)).status).toBe(400);
   expect((await responseTo(reviewOf(job()))).allowed).toBe(true);

@@ -33,7 +33,9 @@ const podOptions = fc.record({
           requiredDuringSchedulingIgnoredDuringExecution: {
             nodeSelectorTerms: [{ matchExpressions: [zone] }, { matchFields: [zone] }],
           },
-          preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 1, preference: { matchExpressions: [zone] } }],
+          preferredDuringSchedulingIgnoredDuringExecution: [
+            { weight: 1, preference: { matchExpressions: [zone] } },
+          ],
         },
       },
     },
@@ -41,7 +43,9 @@ const podOptions = fc.record({
 });
 const soundJobs = fc
   .tuple(fc.constantFrom(...MAKERS), fc.constantFrom(...Object.keys(CHIPS)), podOptions)
-  .map(([make, shape, pod]) => jsonPatch.deepClone(make(tpuPod(shape, pod), CHIPS[shape] / pod.tpus)));
+  .map(([make, shape, pod]) =>
+    jsonPatch.deepClone(make(tpuPod(shape, pod), CHIPS[shape] / pod.tpus)),
+  );
 
 /** Every `[parent, key]` below a value. */
 function placesIn(value) {
@@ -53,7 +57,11 @@ function admit(object, chosen, kindName = object.kind) {
   const kind = JOB_KINDS.find((candidate) => candidate.kind === kindName);
   const response = review(kind, { uid: 'u', operation: 'CREATE', object }, chosen);
   const patch = response.patch ? JSON.parse(Buffer.from(response.patch, 'base64').toString()) : [];
-  return { ...response, patch, result: jsonPatch.applyPatch(object, patch, true, false).newDocument };
+  return {
+    ...response,
+    patch,
+    result: jsonPatch.applyPatch(object, patch, true, false).newDocument,
+  };
 }
 
 test('a second pass changes nothing and says nothing, and the first leaves its input alone', () => {
@@ -71,7 +79,10 @@ test('a second pass changes nothing and says nothing, and the first leaves its i
 });
 
 test('unknown fields are kept, wherever they are', () => {
-  const unknown = (object) => placesIn(object).filter(([, key]) => key === 'future/~field').map(([parent, key]) => parent[key]);
+  const unknown = (object) =>
+    placesIn(object)
+      .filter(([, key]) => key === 'future/~field')
+      .map(([parent, key]) => parent[key]);
   fc.assert(
     fc.property(soundJobs, options, fc.string(), (sound, chosen, text) => {
       const object = jsonPatch.deepClone(sound);
@@ -91,14 +102,21 @@ test('the reconciler reads the same shape and TPUs from a template after the web
     fc.property(jobs, options, (object, chosen) => {
       const read = (value) => readRequest(QUEUED_KINDS[object.kind].templateOf(value), chosen);
       const { shape, tpusPerPod } = read(object);
-      expect(read(admit(object, chosen).result)).toMatchObject({ kind: 'slices', shape, tpusPerPod });
+      expect(read(admit(object, chosen).result)).toMatchObject({
+        kind: 'slices',
+        shape,
+        tpusPerPod,
+      });
     }),
     SETTINGS,
   );
 });
 
 test('any value in any field is refused with a message, or admitted with a patch that settles', () => {
-  const junk = fc.oneof(fc.constantFrom(null, {}, [], [null], 0, ''), fc.jsonValue({ maxDepth: 2 }));
+  const junk = fc.oneof(
+    fc.constantFrom(null, {}, [], [null], 0, ''),
+    fc.jsonValue({ maxDepth: 2 }),
+  );
   const seen = new Set();
   fc.assert(
     fc.property(soundJobs, options, fc.noBias(fc.nat()), junk, (sound, chosen, pick, value) => {
@@ -108,7 +126,8 @@ test('any value in any field is refused with a message, or admitted with a patch
       parent[key] = jsonPatch.deepClone(value);
       const first = admit(object, chosen, sound.kind);
       seen.add(first.allowed);
-      if (first.allowed) expect(admit(first.result, chosen, sound.kind)).toMatchObject({ allowed: true, patch: [] });
+      if (first.allowed)
+        expect(admit(first.result, chosen, sound.kind)).toMatchObject({ allowed: true, patch: [] });
       else expect(first.status.message).toMatch(/^(?!.*Invalid input).*(spec|metadata)/);
     }),
     { ...SETTINGS, numRuns: 3000 },
