@@ -3,6 +3,8 @@ export type Path = (string | number)[];
 export type Fields = Record<string, unknown>;
 
 const LONGEST_QUOTE = 80;
+/** Such as the no-break space that comes with text copied from a web page. */
+const INVISIBLE = /(?! )[\p{Z}\p{Cc}\p{Cf}]/gu;
 
 export function isFields(value: unknown): value is Fields {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -40,5 +42,10 @@ export function quoted(value: unknown): string {
 
 function shortened(text: string): string {
   const kept = [...text.slice(0, 2 * LONGEST_QUOTE)].slice(0, LONGEST_QUOTE).join('');
-  return JSON.stringify(kept).slice(1, -1) + (kept === text ? '' : '...');
+  const visible = JSON.stringify(kept).slice(1, -1).replace(INVISIBLE, codePoint);
+  return kept === text ? visible : `${visible}...`;
+}
+
+function codePoint(character: string): string {
+  return `<U+${character.codePointAt(0)!.toString(16).toUpperCase().padStart(4, '0')}>`;
 }

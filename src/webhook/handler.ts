@@ -1,4 +1,5 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import { finished } from 'node:stream';
 import type { Log } from '../runtime/log.js';
 import { valueAt } from './fields.js';
 import { JOB_KINDS, type JobKind } from './kinds.js';
@@ -7,6 +8,7 @@ import { requestIn, review, REVIEW_TYPE, type ReviewRequest } from './review.js'
 
 /** The API server takes objects of 3 MiB at most, and an update sends two. */
 export const LARGEST_BODY = 8 * 1024 * 1024;
+const PLAIN_TEXT = { 'Content-Type': 'text/plain; charset=utf-8' };
 
 export type ReviewOutcome = 'mutated' | 'unchanged' | 'refused' | 'bad-request';
 
@@ -63,7 +65,7 @@ async function serve(
 ): Promise<ReviewOutcome> {
   const body = await readBody(request);
   if (!body) {
-    sendText(response, 413, `the body is over ${LARGEST_BODY / 2 ** 20} MiB`);
+    refuseAsTooLarge(request, response);
     return 'bad-request';
   }
   const asked = parseRequest(body);
@@ -85,7 +87,7 @@ async function serve(
   return 'refused';
 }
 
-/** Undefined as soon as the body is too large. The rest is dropped, so the sender sees our reply. */
+/** Undefined as soon as the body is known to be too large. */
 function readBody(request: IncomingMessage): Promise<Buffer | undefined> {
   return new Promise((resolve, reject) => {
     request.on('error', reject);
@@ -110,7 +112,14 @@ function parseRequest(body: Buffer): ReviewRequest | undefined {
   }
 }
 
+/** Answers at once, but drops the rest before it ends: a close mid-upload would lose the answer. */
+function refuseAsTooLarge(request: IncomingMessage, response: ServerResponse): void {
+  const text = `the body is over ${LARGEST_BODY / 2 ** 20} MiB\n`;
+  response.writeHead(413, { ...PLAIN_TEXT, 'Content-Length': text.length }).write(text);
+  finished(request.resume(), () => response.end());
+}
+
 function sendText(response: ServerResponse, status: number, text: string): void {
   if (response.headersSent) return;
-  response.writeHead(status, { 'Content-Type': 'text/plain; charset=utf-8' }).end(`${text}\n`);
+  response.writeHead(status, PLAIN_TEXT).end(`${text}\n`);
 }

@@ -107,6 +107,23 @@ test('a misspelt kind or version is a mistake, not another kind', async () => {
   expect(stdout).toContain(':2: job/train: error: kind is "job"; write Job');
 });
 
+test('a key or kind that is nearly right, or a missing name, is a mistake with its fix', async () => {
+  const mistakes = [
+    ['kind: Job', 'kind: Job.', 'kind is "Job."; write Job'],
+    ['kind: Job', 'kind: Ｊｏｂ', 'kind is "Ｊｏｂ"; write Job'],
+    ['google.com/tpu', 'google.com/TPU', 'write "google.com/TPU" as google.com/tpu'],
+    ['slice-topology', 'slice_topology', `as ${SHAPE}`],
+    ['limits:', 'Limits:', 'write "Limits" as limits'],
+    ['containers:', '\u00a0containers:', 'write "<U+00A0>containers" as containers'],
+    ['name: train', 'name:', 'a job needs a name'],
+  ];
+  const input = mistakes.map(([right, wrong]) => yamlOf(job()).replace(right, wrong)).join('---\n');
+  const { objects } = JSON.parse((await checkText(input, '-o', 'json')).stdout);
+  expect(
+    objects.map(({ findings }) => findings.filter(({ severity }) => severity === 'error')),
+  ).toMatchObject(mistakes.map(([, , message]) => [{ message: expect.stringContaining(message) }]));
+});
+
 test('-o json holds the objects and the unreadable input', async () => {
   const files = { 'two.yaml': yamlOf(job(), job(tpuPod(), 17)) };
   const { code, stdout } = await check(['-o', 'json', 'two.yaml', 'absent.yaml'], files);

@@ -56,10 +56,8 @@ async function post(url, body) {
     'Content-Type': 'application/json',
     ...(url.startsWith(cluster.server) && { Authorization: `Bearer ${cluster.adminToken}` }),
   };
-  const [response] = await once(
-    request(url, { method: 'POST', ca, headers }).end(body),
-    'response',
-  );
+  const sending = request(url, { method: 'POST', ca, headers }).end(body);
+  const [[response]] = await Promise.all([once(sending, 'response'), once(sending, 'finish')]);
   return {
     status: response.statusCode,
     warning: response.headers.warning,

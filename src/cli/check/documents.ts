@@ -14,13 +14,14 @@ import {
   Parser,
   type Tags,
 } from 'yaml';
-import type { Path } from '../../webhook/fields.js';
+import { type Path, quoted } from '../../webhook/fields.js';
 import { ExpansionGuard } from './expansion.js';
 import { Unreadable } from './input.js';
 
 /** A document is held in memory whole, at a few hundred bytes a token. */
 const MOST_TOKENS = 5_000_000;
 const LONGEST_MESSAGE = 200;
+const NOT_YAML = 'this is not valid YAML or JSON';
 
 export interface SourceDocument {
   value: unknown;
@@ -58,7 +59,9 @@ export function* documentsIn(text: string): Generator<SourceDocument | Unreadabl
       const [fault] = document.errors;
       if (fault) {
         const cause = fault.message.slice(0, LONGEST_MESSAGE);
-        return new Unreadable(`this is not valid YAML or JSON: ${cause}`, lineAt(fault.pos[0]));
+        const line = lineAt(fault.pos[0]);
+        const written = text.slice(lines.lineStarts[line - 1]).split('\n', 1)[0];
+        return new Unreadable(`${NOT_YAML}: ${cause}, at ${quoted(written)}`, line);
       }
       guard.admit(document.contents);
       const { targets } = guard;
@@ -81,7 +84,7 @@ export function* documentsIn(text: string): Generator<SourceDocument | Unreadabl
 /** The library throws plain errors for some faults, such as a merge of what is no map. */
 function asUnreadable(error: unknown, line: number): Unreadable {
   if (error instanceof Unreadable) return error;
-  return new Unreadable(`this is not valid YAML or JSON: ${(error as Error).message}`, line);
+  return new Unreadable(`${NOT_YAML}: ${(error as Error).message}`, line);
 }
 
 function* tokensOf(text: string, lines: LineCounter): Generator<CST.Token> {

@@ -6,6 +6,7 @@ import { JOB_KINDS, type JobKind } from '../../webhook/kinds.js';
 import { isOurs, mutate, type Mutation } from '../../webhook/mutate.js';
 import type { WebhookOptions } from '../../webhook/options.js';
 import type { SourceObject } from './objects.js';
+import { skeleton, spellingErrors } from './spelling.js';
 
 /** What `check` says of one object. This is the shape of `-o json`. */
 export interface Judgement {
@@ -61,6 +62,8 @@ export function judge(file: string, source: SourceObject, options: WebhookOption
   const mutation = mutate(kind, object, options);
   const findings = [
     ...identityErrors(kind, object),
+    ...(heading.name ? [] : [error(['metadata', 'name'], 'a job needs a name; add one')]),
+    ...spellingErrors(object),
     ...queueErrors(kind, object, mutation),
     ...mutation.findings,
   ];
@@ -92,16 +95,16 @@ export function judge(file: string, source: SourceObject, options: WebhookOption
 
 function metadataText(object: Fields, key: string): string | undefined {
   const value = valueAt(object, ['metadata', key]);
-  return typeof value === 'string' ? value : undefined;
+  return typeof value === 'string' && value !== '' ? value : undefined;
 }
 
 /** Lenient, so that a misspelt Job is a mistake and is not passed over. Volcano's Job is not ours. */
 function isMeantAs(kind: JobKind, object: SourceObject['value']): boolean {
-  const plain = (text: string): string => text.trim().toLowerCase();
-  if (kind.placement === 'placed' || plain(object.kind) !== plain(kind.kind)) return false;
+  if (kind.placement === 'placed' || skeleton(object.kind) !== skeleton(kind.kind)) return false;
   const { apiVersion } = object;
   if (typeof apiVersion !== 'string' || !apiVersion.includes('/')) return true;
-  return kind.apiVersion.startsWith(plain(apiVersion).replace(/\/.*/s, '/'));
+  const group = (text: string): string => skeleton(text.slice(0, text.indexOf('/')));
+  return group(apiVersion) === group(kind.apiVersion);
 }
 
 /** The API server would not know the object, so the webhook would never see it. */

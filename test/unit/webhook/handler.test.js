@@ -29,7 +29,8 @@ function open({ path = '/mutate-batch-v1-job?timeout=10s', method = 'POST', head
 }
 
 async function answerTo(sending) {
-  const [response] = await once(sending, 'response');
+  const sent = sending.writableEnded ? once(sending, 'finish') : undefined;
+  const [[response]] = await Promise.all([once(sending, 'response'), sent]);
   return { status: response.statusCode, body: await text(response) };
 }
 
@@ -125,6 +126,13 @@ test('a body of unstated length gets 413 before it ends', async () => {
   sending.write(Buffer.alloc(LARGEST_BODY + 1));
   expect((await answerTo(sending)).status).toBe(413);
   sending.end();
+});
+
+test('a sender that reads only after it has sent everything still gets its 413', async () => {
+  const sending = open({ headers: { Connection: 'close' } }).end(Buffer.alloc(4 * LARGEST_BODY));
+  const [[response]] = await Promise.all([once(sending, 'response'), once(sending, 'finish')]);
+  expect(response.statusCode).toBe(413);
+  expect(await text(response)).toBe('the body is over 8 MiB\n');
 });
 
 test('a sender that hangs up is reported once', async () => {

@@ -67,6 +67,8 @@ test.each([
   ['not valid YAML or JSON', 1, 'kind: A\n<<: 1'],
   ['not valid YAML or JSON', 2, '{"kind": "A",\n"a": [1}}'],
   ['a list is not a Kubernetes object; put its items under kind: List', 1, '[{"kind": "A"}]'],
+  ['at "```yaml"', 1, '```yaml\nkind: A\n```'],
+  ['at "kind:<U+00A0>A"', 1, 'kind:\u00a0A\nspec: {}'],
   ['"hello" is not a Kubernetes object', 1, 'hello'],
   ['it has no kind', 3, 'kind: List\nitems:\n- name: a'],
 ])('%s, at line %i, and the next document is still read', (message, line, text) => {
