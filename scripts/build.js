@@ -5,8 +5,9 @@ import { build } from 'esbuild';
 // Split, so that a command loads only the code that it runs.
 const outdir = process.env.SLICEGATE_DIST ?? 'dist';
 rmSync(outdir, { recursive: true, force: true });
+const entryPoints = { slicegate: 'src/cli/main.ts', manager: 'src/cli/run/manager.ts' };
 await build({
-  entryPoints: { slicegate: 'src/cli/main.ts' },
+  entryPoints,
   outdir,
   bundle: true,
   splitting: true,
@@ -20,4 +21,4 @@ await build({
   },
   logLevel: 'warning',
 });
-chmodSync(`${outdir}/slicegate.js`, 0o755);
+for (const program of Object.keys(entryPoints)) chmodSync(`${outdir}/${program}.js`, 0o755);

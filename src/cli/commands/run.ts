@@ -1,0 +1,26 @@
+import type { Command } from 'commander';
+import { runsInCluster } from '../../kube/kubeconfig.js';
+import { defineFlags } from '../run/flags.js';
+import { optionsOf } from '../run/options.js';
+import { runReplica } from '../run/replica.js';
+import { printable } from '../terminal.js';
+
+export function define(command: Command): void {
+  defineFlags(command)
+    .description(
+      'Forms TPU Slices for the Workloads that Kueue reserves, and answers their admission check.',
+    )
+    .addHelpText(
+      'after',
+      `
+A boolean is --flag or --flag=false. A duration is like 90s or 1h30m.
+An address is :PORT or HOST:PORT, and 0 turns that server off.
+Exits with 0 after SIGTERM or SIGINT, 1 if it cannot start, and 2 for a bad flag.`,
+    )
+    .configureOutput({ outputError: (text, write) => write(`${printable(text).trim()}\n`) })
+    .action(async () => {
+      await runReplica(optionsOf(command, runsInCluster()));
+      // A signal may have come during start-up, whose remaining steps must not run.
+      process.exit();
+    });
+}
