@@ -1,0 +1,21 @@
+# Object names and the Deployment's selector are those of Google's controller, so that applying
+# this replaces it in place. See docs/install.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - namespace.yaml
+  - rbac.yaml
+  - node-policy.yaml
+  - deployment.yaml
+  - services.yaml
+  - webhooks.yaml
+
+images:
+  - name: slicegate
+    newName: slicegate # Name the image that you built and pushed.
+    newTag: 0.1.0
+
+# With the Prometheus Operator, add scraping, alerts and a dashboard:
+# components:
+#   - monitoring
