@@ -61,7 +61,8 @@ export function edit<T extends KubeObject>(
   change: (draft: T) => void,
   subresource?: 'status',
 ): Promise<T> {
-  const draft = JSON.parse(JSON.stringify(object)) as T;
+  const draft = structuredClone(object);
   change(draft);
-  return cache.patch(object, draft, subresource);
+  // The round trip drops what was set to undefined, which would otherwise count as a change.
+  return cache.patch(object, JSON.parse(JSON.stringify(draft)) as T, subresource);
 }

@@ -13,7 +13,7 @@ export function findCondaClient(env: NodeJS.ProcessEnv = process.env): string | 
 
 /**
  * Installs conda-forge packages, once, into the cache entry `name`, and resolves to the folder
- * that holds their programs: `installFromConda('prometheus', ['prometheus'])` has `promtool`.
+ * that holds their programs.
  */
 export async function installFromConda(
   name: string,
