@@ -257,6 +257,13 @@ test('unreadable input exits with 2, one line each, and stops nothing else', asy
   expect(stdout).toContain('broken.yaml:4: Job/train: ok');
 });
 
+test('a document too large to hold is refused with the limit', async () => {
+  expect(await checkText(`[${'[],'.repeat(2_000_000)}]`)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('over 5000000 tokens; split it'),
+  });
+});
+
 test('standard input may be 32 MiB, and no more', async () => {
   const largest = `${yamlOf(job())}#`.padEnd(32 * 2 ** 20, '#');
   expect((await checkText(largest)).code).toBe(0);

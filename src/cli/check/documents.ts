@@ -1,13 +1,7 @@
 import {
-  type Alias,
   Composer,
   CST,
   type Document,
-  isAlias,
-  isMap,
-  isNode,
-  isScalar,
-  isSeq,
   Lexer,
   LineCounter,
   type Node,
@@ -17,6 +11,7 @@ import {
 import { type Path, quoted } from '../../webhook/fields.js';
 import { ExpansionGuard } from './expansion.js';
 import { Unreadable } from './input.js';
+import { Locator } from './locator.js';
 
 /** A document is held in memory whole, at a few hundred bytes a token. */
 const MOST_TOKENS = 5_000_000;
@@ -64,11 +59,11 @@ export function* documentsIn(text: string): Generator<SourceDocument | Unreadabl
         return new Unreadable(`${NOT_YAML}: ${cause}, at ${quoted(written)}`, line);
       }
       guard.admit(document.contents);
-      const { targets } = guard;
+      const locator = new Locator(guard.targets);
       const root = document.contents;
       return {
         value: document.toJS({ maxAliasCount: -1 }),
-        lineOf: (path) => (root ? lineOfNode(nearest(root, path, targets)) : 1),
+        lineOf: (path) => (root ? lineOfNode(locator.nearest(root, path)) : 1),
       };
     } catch (error) {
       return asUnreadable(error, lineAt(document.range[0]));
@@ -90,24 +85,30 @@ function asUnreadable(error: unknown, line: number): Unreadable {
 function* tokensOf(text: string, lines: LineCounter): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
-  let tokens = 0;
+  refuseHugeDocument(text);
   for (const lexeme of new Lexer().lex(text)) {
     // JSON objects may follow one another with no `---`, as jq prints them and kubectl reads them.
     if (lexeme === '{' && holdsWholeFlowCollection(parser)) {
       yield* parser.end();
       yield { type: 'doc-end', offset: parser.offset, source: '' };
       yield* parser.next(CST.DOCUMENT);
-      tokens = 0;
     }
-    tokens = lexeme === '---' ? 0 : tokens + 1;
-    if (tokens > MOST_TOKENS)
-      throw new Unreadable(
-        `one document has over ${MOST_TOKENS} tokens; split it into several, with --- between them`,
-        lines.lineStarts.length,
-      );
     yield* parser.next(lexeme);
   }
   yield* parser.end();
+}
+
+/** Counts before anything is built, which takes a fraction of the time and no memory. */
+function refuseHugeDocument(text: string): void {
+  if (text.length < MOST_TOKENS / 2) return;
+  let tokens = 0;
+  let previous = '';
+  for (const lexeme of new Lexer().lex(text)) {
+    tokens = lexeme === '---' || (previous === '}' && lexeme === '{') ? 0 : tokens + 1;
+    if (lexeme !== '\n') previous = lexeme;
+    if (tokens > MOST_TOKENS)
+      throw new Unreadable(`one document has over ${MOST_TOKENS} tokens; split it into several, with --- between them`);
+  }
 }
 
 function holdsWholeFlowCollection({ stack }: Parser): boolean {
@@ -117,36 +118,3 @@ function holdsWholeFlowCollection({ stack }: Parser): boolean {
   return root?.type === 'flow-collection' && root.end.length > 0;
 }
 
-type Targets = Map<Alias, Node>;
-
-function nearest(root: Node, path: Path, targets: Targets): Node {
-  let place = root;
-  let parent: unknown = root;
-  for (const key of path) {
-    const child = childOf(parent, key, targets);
-    if (!child) break;
-    [place, parent] = child;
-  }
-  return place;
-}
-
-/** Where a field or item is written, and its value, through aliases and merges. */
-function childOf(
-  parent: unknown,
-  name: string | number,
-  targets: Targets,
-): [Node, unknown] | undefined {
-  const node = isAlias(parent) ? targets.get(parent) : parent;
-  if (isSeq(node)) {
-    const item = node.items[Number(name)];
-    return isNode(item) ? [item, item] : undefined;
-  }
-  if (!isMap(node)) return undefined;
-  const own = node.items.find(({ key }) => isScalar(key) && String(key.value) === name);
-  if (own) return [own.key as Node, own.value];
-  return node.items
-    .filter(({ key }) => isScalar(key) && key.source === '<<')
-    .flatMap(({ value }) => (isSeq(value) ? value.items : [value]))
-    .map((merged) => childOf(merged, name, targets))
-    .find((child) => child !== undefined);
-}

@@ -1,0 +1,24 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from '@jest/globals';
+import { parse } from 'yaml';
+import { JOB_KINDS } from '../../../src/webhook/kinds.js';
+import { mutate } from '../../../src/webhook/mutate.js';
+import { DEFAULT_WEBHOOK_OPTIONS } from '../../../src/webhook/options.js';
+import { ROOT } from '../../support/paths.js';
+
+test('the jobs of docs/jobs.md get the Slices that the page says', () => {
+  const page = readFileSync(join(ROOT, 'docs/jobs.md'), 'utf8');
+  const results = [...page.matchAll(/```yaml\n(.*?)```/gs)].map(([, text]) => {
+    const object = parse(text);
+    const kind = JOB_KINDS.find((candidate) => candidate.kind === object.kind);
+    const { slices, findings } = mutate(kind, object, DEFAULT_WEBHOOK_OPTIONS);
+    return [object.kind, ...slices.map(({ count, shape }) => `${count} of ${shape.name}`), ...findings];
+  });
+  expect(results).toEqual([
+    ['Job', '1 of 4x4x8'],
+    ['JobSet', '2 of 4x4x4'],
+    ['LeaderWorkerSet', '3 of 2x2x4'],
+    ['RayCluster', '2 of 2x4x4'],
+  ]);
+});
