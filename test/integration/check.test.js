@@ -56,6 +56,7 @@ test('sound jobs show their Slices, and other objects are passed over with a lin
     job(tpuPod('4x4', { accelerator: 'tpu-v6e-slice' })),
     job(tpuPod(null, { selector: { [TOPOLOGY]: '2x2x1' } })),
     job(cpuPod()),
+    { ...job(), metadata: { name: 'child', ownerReferences: [{ kind: 'JobSet' }] } },
   ];
   const { code, stdout, stderr } = await checkText(
     objects.map((object) => JSON.stringify(object)).join('\n---\n'),
@@ -71,7 +72,8 @@ test('sound jobs show their Slices, and other objects are passed over with a lin
     '<stdin>:13: Job/train: passed over: it is for another accelerator than tpu7x',
     '<stdin>:15: Job/train: passed over: it selects a slice of its own',
     '<stdin>:17: Job/train: passed over: it uses no TPUs',
-    '4 ok, 0 with mistakes, 5 passed over',
+    '<stdin>:19: Job/child: passed over: its owner is queued in its place',
+    '4 ok, 0 with mistakes, 6 passed over',
   ]);
 });
 

@@ -107,7 +107,9 @@ function refuseHugeDocument(text: string): void {
     tokens = lexeme === '---' || (previous === '}' && lexeme === '{') ? 0 : tokens + 1;
     if (lexeme !== '\n') previous = lexeme;
     if (tokens > MOST_TOKENS)
-      throw new Unreadable(`one document has over ${MOST_TOKENS} tokens; split it into several, with --- between them`);
+      throw new Unreadable(
+        `one document has over ${MOST_TOKENS} tokens; split it into several, with --- between them`,
+      );
   }
 }
 
@@ -117,4 +119,3 @@ function holdsWholeFlowCollection({ stack }: Parser): boolean {
   const root = value ?? document.value;
   return root?.type === 'flow-collection' && root.end.length > 0;
 }
-

@@ -47,8 +47,8 @@ export function judge(file: string, source: SourceObject, options: WebhookOption
     name: metadataText(object, 'name') ?? metadataText(object, 'generateName'),
   };
   const kind = JOB_KINDS.find((candidate) => isMeantAs(candidate, object));
-  if (!kind) {
-    const reason = 'not a kind of job that gets Slices';
+  if (!kind || isChild(kind, object)) {
+    const reason = kind ? 'its owner is queued in its place' : 'not a kind of job that gets Slices';
     return {
       ...heading,
       result: 'passed-over',
@@ -107,6 +107,12 @@ function isMeantAs(kind: JobKind, object: SourceObject['value']): boolean {
   return group(apiVersion) === group(kind.apiVersion);
 }
 
+/** Such as a JobSet's Jobs in the output of `kubectl get`. */
+function isChild(kind: JobKind, object: Fields): boolean {
+  const owner = valueAt(object, ['metadata', 'ownerReferences', 0, 'kind']);
+  return !isOurs(kind, object) && JOB_KINDS.some((other) => other.kind === owner);
+}
+
 /** The API server would not know the object, so the webhook would never see it. */
 function identityErrors(kind: JobKind, object: Fields): Finding[] {
   return (['apiVersion', 'kind'] as const)
@@ -121,9 +127,7 @@ function queueErrors(kind: JobKind, object: Fields, { requests }: Mutation): Fin
   const wantsSlices = requests.some(
     (request) => request.kind === 'slices' || request.kind === 'invalid',
   );
-  // The child of a queued job, as `kubectl get` shows it, runs on its owner's Slices.
-  const owned = valueAt(object, ['metadata', 'ownerReferences', 0]) !== undefined;
-  if (!wantsSlices || owned || isOurs(kind, object)) return [];
+  if (!wantsSlices || isOurs(kind, object)) return [];
   const message = 'only a queued job gets Slices; set this label to the name of a LocalQueue';
   return [error(['metadata', 'labels', QUEUE_LABEL], message)];
 }

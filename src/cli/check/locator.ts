@@ -42,7 +42,11 @@ export class Locator {
   private fieldsOf(map: YAMLMap): Map<string, Child> {
     const fields =
       this.indexes.get(map) ??
-      new Map(map.items.flatMap(({ key, value }) => (isScalar(key) ? [[key.source ?? '', { place: key, value }]] : [])));
+      new Map(
+        map.items.flatMap(({ key, value }) =>
+          isScalar(key) ? [[key.source ?? '', { place: key, value }]] : [],
+        ),
+      );
     this.indexes.set(map, fields);
     return fields;
   }

@@ -49,7 +49,7 @@ export function define(command: Command): void {
     .action(check);
   for (const option of defineFlags(new Command()).options) {
     if (WEBHOOK_FLAGS.includes(option.long ?? ''))
-      command.addOption(option.helpGroup('As given to slicegate run:'));
+      command.addOption(option.preset(undefined).helpGroup('As given to slicegate run:'));
   }
   // Else the bare flag would take the file after it for its value.
   const parseOptions = command.parseOptions.bind(command);

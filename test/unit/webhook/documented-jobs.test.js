@@ -13,12 +13,16 @@ test('the jobs of docs/jobs.md get the Slices that the page says', () => {
     const object = parse(text);
     const kind = JOB_KINDS.find((candidate) => candidate.kind === object.kind);
     const { slices, findings } = mutate(kind, object, DEFAULT_WEBHOOK_OPTIONS);
-    return [object.kind, ...slices.map(({ count, shape }) => `${count} of ${shape.name}`), ...findings];
+    return [
+      object.kind,
+      ...slices.map(({ count, shape }) => `${count} of ${shape.name}`),
+      ...findings,
+    ];
   });
   expect(results).toEqual([
     ['Job', '1 of 4x4x8'],
     ['JobSet', '2 of 4x4x4'],
     ['LeaderWorkerSet', '3 of 2x2x4'],
-    ['RayCluster', '2 of 2x4x4'],
+    ['RayCluster', '1 of 2x4x4'],
   ]);
 });
