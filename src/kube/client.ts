@@ -1,6 +1,6 @@
 import type { Operation } from 'fast-json-patch';
 import type { Api, Page, Preconditions, Selection, WatchEvent, WatchRequest } from './api.js';
-import { ApiError, isNotFound, type Status } from './errors.js';
+import { ApiError, ConnectionError, isNotFound, type Status } from './errors.js';
 import { type ClusterChoice, loadKubeConfig } from './kubeconfig.js';
 import { type Call, Transport, type TransportOptions } from './transport.js';
 import type { KubeObject, Manifest, ObjectId, Resource } from './types.js';
@@ -49,7 +49,7 @@ export class KubeClient implements Api {
   /** For what `Api` does not cover, such as discovery. */
   async request<T>(call: Call): Promise<T> {
     const maySend = call.method === 'GET' ? undefined : this.mayWrite;
-    return JSON.parse(await this.transport.send({ ...call, maySend })) as T;
+    return this.parse<T>(await this.transport.send({ ...call, maySend }));
   }
 
   get<T>(resource: Resource<T>, id: ObjectId): Promise<T | undefined> {
@@ -82,7 +82,7 @@ export class KubeClient implements Api {
       const lines = text.split('\n');
       lines[0] = unfinished + lines[0];
       unfinished = lines.pop()!;
-      for (const line of lines) if (line) request.onEvent(parseEvent<T>(line));
+      for (const line of lines) if (line) request.onEvent(eventOrError<T>(this.parse(line)));
     };
     try {
       await this.transport.send({
@@ -147,6 +147,15 @@ export class KubeClient implements Api {
     return answer?.metadata?.deletionTimestamp ? (answer as T) : undefined;
   }
 
+  /** A login page or a wrong port answers 200 too. */
+  private parse<T>(text: string): T {
+    try {
+      return JSON.parse(text) as T;
+    } catch {
+      throw new ConnectionError(`the answer of ${this.server} is not the JSON of an API server`);
+    }
+  }
+
   private write<T>(resource: Resource<T>, call: Call): Promise<T> {
     const path = call.path + queryOf({ fieldManager: this.options.fieldManager });
     return this.request<T>({ ...call, path, resource: resource.plural });
@@ -163,9 +172,13 @@ export function pathOf(
   return `/${root}/${resource.apiVersion}${scope}/${resource.plural}${object}`;
 }
 
-/** No object has one of these names, and a URL would read them as a step to another path. */
+/**
+ * No object has a name that could read as a step to another path, so those become names that the
+ * server does not find. Escaping is not enough: the server decodes `%2F` before it routes.
+ */
 function pathSegment(name: string): string {
-  return ['', '.', '..'].includes(name) ? `%20${name}` : encodeURIComponent(name);
+  const isImpossible = /^\.{0,2}$|[/%]/.test(name);
+  return encodeURIComponent(isImpossible ? ` ${name.replace(/[/%]/g, ' ')}` : name);
 }
 
 function selectionPath(resource: Resource<unknown>, selection: Selection, query: Query): string {
@@ -189,8 +202,7 @@ function undefinedIfNotFound(error: unknown): undefined {
   throw error;
 }
 
-function parseEvent<T>(line: string): WatchEvent<T> {
-  const event = JSON.parse(line) as WatchEvent<T> | { type: 'ERROR'; object: Status };
+function eventOrError<T>(event: WatchEvent<T> | { type: 'ERROR'; object: Status }): WatchEvent<T> {
   if (event.type === 'ERROR') throw new ApiError(event.object.code ?? 500, event.object);
   return event;
 }

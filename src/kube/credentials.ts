@@ -1,5 +1,7 @@
-import type { Agent, OutgoingHttpHeaders } from 'node:http';
+import { readFileSync } from 'node:fs';
+import { type Agent, type OutgoingHttpHeaders, validateHeaderValue } from 'node:http';
 import type { RequestOptions } from 'node:https';
+import { createSecureContext } from 'node:tls';
 import { KubeConfig } from '@kubernetes/client-node';
 import type { Clock } from './clock.js';
 import { messageOf, SetupError } from './errors.js';
@@ -10,72 +12,108 @@ export interface Identity {
   auth?: string;
 }
 
+interface TokenFileProvider {
+  config?: { tokenFile?: string };
+}
+
 /** Short against any token's life, and long enough to keep file reads off a burst of requests. */
 const REREAD_AFTER_MS = 1000;
 
 /** Follows rotated tokens and certificates, and keeps connections while the certificates stay. */
 export class Credentials {
   private source: KubeConfig;
-  private current?: { identity: Promise<Identity>; readAt: number };
+  private current?: { identity: Identity; readAt: number };
+  private reading?: Promise<Identity>;
   private pool?: { agent: Agent; certificates: string };
 
   constructor(
     config: KubeConfig,
     private readonly clock: Clock,
+    /** For a credential plugin, which is another program. */
+    private readonly timeoutMs: number,
   ) {
     this.source = config;
   }
 
   get(): Promise<Identity> {
-    const now = this.clock.now();
-    if (!this.current || Math.abs(now - this.current.readAt) >= REREAD_AFTER_MS) {
-      this.current = { identity: this.read(), readAt: now };
-    }
-    return this.current.identity;
+    const { current } = this;
+    if (current && Math.abs(this.clock.now() - current.readAt) < REREAD_AFTER_MS)
+      return Promise.resolve(current.identity);
+    return (this.reading ??= this.reread().finally(() => (this.reading = undefined)));
   }
 
-  /** For a 401: the library would otherwise keep serving a cached token for up to a minute. */
-  invalidate(): void {
+  /** For a 401: the library would otherwise keep serving a plugin's token until it expires. */
+  invalidate(refused: Identity): void {
+    if (this.current?.identity !== refused) return;
     const fresh = new KubeConfig();
     fresh.loadFromOptions(this.source);
     this.source = fresh;
     this.current = undefined;
   }
 
+  closeIdleConnections(): void {
+    for (const sockets of Object.values(this.pool?.agent.freeSockets ?? {})) {
+      for (const socket of sockets ?? []) socket.destroy();
+    }
+  }
+
   close(): void {
     this.pool?.agent.destroy();
   }
 
+  /** Files are unreadable halfway through a rotation, so what worked serves until it is refused. */
+  private async reread(): Promise<Identity> {
+    const identity = await this.read().catch((error: unknown) => {
+      if (this.current) return this.current.identity;
+      const cause = messageOf(error).trim().replace(/\s+/g, ' ');
+      throw new SetupError(
+        `cannot load the cluster's credentials: ${cause}. Fix the kubeconfig's user, or log in again.`,
+      );
+    });
+    this.current = { identity, readAt: this.clock.now() };
+    return identity;
+  }
+
   private async read(): Promise<Identity> {
     const options: RequestOptions = {};
-    try {
-      await this.source.applyToHTTPSOptions(options);
-    } catch (error) {
-      throw new SetupError(
-        `cannot load the cluster's credentials: ${messageOf(error)}. Fix the kubeconfig's user, or log in again.`,
-      );
-    }
+    await new Promise((resolve, reject) => {
+      const late = (): void => reject(new Error(`its plugin took over ${this.timeoutMs / 1000}s`));
+      const deadline = setTimeout(late, this.timeoutMs);
+      this.source
+        .applyToHTTPSOptions(options)
+        .finally(() => clearTimeout(deadline))
+        .then(resolve, reject);
+    });
     const headers = { ...(options.headers as OutgoingHttpHeaders) };
-    // A token file usually ends in a newline, which a header may not hold.
-    if (typeof headers.Authorization === 'string')
-      headers.Authorization = headers.Authorization.trim();
+    const authorization = this.authorizationFromFile() ?? headers.Authorization?.toString().trim();
+    if (authorization) {
+      validateHeaderValue('Authorization', authorization);
+      headers.Authorization = authorization;
+    }
     return { agent: this.agentFor(options), headers, auth: options.auth ?? undefined };
   }
 
+  /** The library keeps a file's token for a minute, even the empty one of a half-written file. */
+  private authorizationFromFile(): string | undefined {
+    const provider = this.source.getCurrentUser()?.authProvider as TokenFileProvider | undefined;
+    const path = provider?.config?.tokenFile;
+    if (!path) return undefined;
+    const token = readFileSync(path, 'utf8').trim();
+    if (!token) throw new Error(`${path} is empty`);
+    return `Bearer ${token}`;
+  }
+
   /** The library builds an agent per call, proxy included, but without keep-alive. */
-  private agentFor(options: RequestOptions): Agent {
-    const certificates = [options.ca, options.cert]
+  private agentFor({ agent, ca, cert, key }: RequestOptions): Agent {
+    const certificates = [ca, cert, key]
       .map((pem) => (pem as Buffer | undefined)?.toString())
       .join();
     if (this.pool?.certificates !== certificates) {
-      for (const sockets of Object.values(this.pool?.agent.freeSockets ?? {})) {
-        for (const socket of sockets ?? []) socket.destroy();
-      }
+      // Throws for a key that is not the certificate's.
+      if (cert) createSecureContext({ cert, key });
+      this.closeIdleConnections();
       if (this.pool) Object.assign(this.pool.agent, { keepAlive: false });
-      this.pool = {
-        agent: Object.assign(options.agent as Agent, { keepAlive: true }),
-        certificates,
-      };
+      this.pool = { agent: Object.assign(agent as Agent, { keepAlive: true }), certificates };
     }
     return this.pool.agent;
   }

@@ -38,7 +38,36 @@ export function loadKubeConfig(
       `the kubeconfig has no ${wanted ? `usable context "${wanted}"` : 'current context'}. Pass --context with one of: ${known}.`,
     );
   }
+  checkServer(config);
+  checkUser(config);
   return config;
+}
+
+function checkServer(config: KubeConfig): void {
+  const { server, skipTLSVerify } = config.getCurrentCluster()!;
+  if (!/^https?:\/\//.test(server) || !URL.canParse(server)) {
+    throw new SetupError(
+      `the kubeconfig's server "${server}" is not a URL. Write it as https://HOST:PORT.`,
+    );
+  }
+  if (server.startsWith('http:') && !skipTLSVerify) {
+    throw new SetupError(
+      `the kubeconfig's server ${server} is not encrypted. Use https, or set insecure-skip-tls-verify: true for that cluster.`,
+    );
+  }
+}
+
+function checkUser(config: KubeConfig): void {
+  if (config.getCurrentUser()) return;
+  const context = config.getContextObject(config.getCurrentContext())!;
+  if (context.user) {
+    throw new SetupError(
+      `the kubeconfig has no usable user "${context.user}" for the context "${context.name}". Add it, or log in again.`,
+    );
+  }
+  // For a context with no user, the library would ignore the cluster's certificate authority.
+  config.users.push({ name: '' });
+  config.contexts.unshift({ ...context, user: '' });
 }
 
 /** As in kubectl, missing files of a list are skipped and the first definition of a name wins. */
@@ -60,9 +89,12 @@ function mergeFiles(config: KubeConfig, paths: string[]): void {
 function readKubeConfig(path: string): KubeConfig {
   try {
     const file = new KubeConfig();
-    file.loadFromFile(path);
+    const text = readFileSync(path, 'utf8');
+    if (!text.trim()) return file;
+    // A broken entry for another cluster must not stand in the way of this one.
+    file.loadFromFile(path, { onInvalidEntry: 'filter' });
     // The library ignores `tokenFile` and reads `token-file` once, so it would miss a rotation.
-    const entries = loadYaml<UserEntries>(readFileSync(path, 'utf8')).users ?? [];
+    const entries = loadYaml<UserEntries>(text).users ?? [];
     file.users = file.users.map((user) => {
       const entry = entries.find(({ name }) => name === user.name)?.user;
       const tokenFile = entry?.tokenFile ?? entry?.['token-file'];

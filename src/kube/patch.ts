@@ -8,7 +8,8 @@ import type { KubeObject, Resource } from './types.js';
  * every list or map that `after` changes was kept whole.
  */
 export function guardedPatch<T extends KubeObject>(before: T, after: T): Operation[] {
-  const changes = jsonPatch.compare(before, after);
+  // A key that holds `undefined` is not on the server, which refuses to remove what is not there.
+  const changes = jsonPatch.compare(asJson(before), asJson(after));
   if (changes.length === 0) return [];
   // A `test` would also guard, but its failure is a 422 that looks like any invalid write.
   const value = before.metadata.resourceVersion;
@@ -27,4 +28,8 @@ export async function patchIfChanged<T extends KubeObject>(
   return operations.length > 0
     ? api.patch(resource, before.metadata, operations, subresource)
     : before;
+}
+
+function asJson(object: object): object {
+  return JSON.parse(JSON.stringify(object)) as object;
 }

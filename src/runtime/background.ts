@@ -51,6 +51,7 @@ export class Background {
     const flushed = new AbortController();
     void this.tasks.onIdle().then(() => flushed.abort());
     await sleep(this.clock, FLUSH_MS, flushed.signal);
+    this.tasks.pause();
     this.tasks.clear();
   }
 }

@@ -103,7 +103,9 @@ export class WorkQueue {
     } catch (error) {
       const failures = (this.failures.get(key) ?? 0) + 1;
       this.failures.set(key, failures);
-      this.wakeAt(key, clock.now() + backoff(failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS));
+      // Urgent work that failed is still urgent.
+      const retryAt = clock.now() + backoff(failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
+      this.wakeAt(key, retryAt, Math.max(request.priority, 0));
       this.options.onError(key, error, failures);
     }
     this.running.delete(key);
@@ -115,14 +117,14 @@ export class WorkQueue {
     if (this.requested.has(key)) this.schedule(key);
   }
 
-  private wakeAt(key: string, at: number | undefined): void {
+  private wakeAt(key: string, at: number | undefined, priority = 0): void {
     const { clock } = this.options;
     this.timers.get(key)?.();
     this.timers.delete(key);
     if (at !== undefined && !this.stopped)
       this.timers.set(
         key,
-        clock.after(at - clock.now(), () => this.add(key)),
+        clock.after(at - clock.now(), () => this.add(key, priority)),
       );
   }
 }
