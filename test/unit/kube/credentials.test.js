@@ -1,0 +1,149 @@
+import { X509Certificate } from 'node:crypto';
+import { readFileSync, rmSync } from 'node:fs';
+import { afterEach, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
+import { SetupError } from '../../../src/kube/errors.js';
+import { issue } from '../../../src/runtime/certificates/issue.js';
+import { PausedClock } from '../../support/paused-clock.js';
+import { cleanUp, clientOf, scratchFiles, serve, THING, THINGS } from './loopback.js';
+
+let clock;
+let write;
+beforeEach(() => {
+  clock = new PausedClock();
+  write = scratchFiles();
+});
+afterEach(cleanUp);
+
+async function serveTokens(accepts = () => true) {
+  const tokenOf = ({ headers }) => headers.authorization?.replace('Bearer ', '');
+  const server = await serve((request, response) => {
+    response.statusCode = accepts(tokenOf(request)) ? 200 : 401;
+    response.end('{}');
+  });
+  return { ...server, tokens: () => server.requests.map(tokenOf) };
+}
+
+describe('a token file', () => {
+  test.each(['tokenFile', 'token-file'])(
+    'under %s is followed within a second, on the same connection',
+    async (key) => {
+      const server = await serveTokens();
+      const api = clientOf(server.cluster, { clock, user: { [key]: write('token', 'old\n') } });
+      await api.get(THINGS, THING);
+      write('token', '\uFEFFnew\r\n');
+      await clock.advance(1000);
+      await api.get(THINGS, THING);
+      expect(server.tokens()).toEqual(['old', 'new']);
+      expect(server.sockets).toHaveLength(1);
+    },
+  );
+
+  test('is read again at once on a 401, and the write sent again', async () => {
+    let valid = 'old';
+    const server = await serveTokens((token) => token === valid);
+    const api = clientOf(server.cluster, { clock, user: { tokenFile: write('token', valid) } });
+    await api.get(THINGS, THING);
+    write('token', (valid = 'new'));
+    await api.patch(THINGS, THING, []);
+    expect(server.tokens()).toEqual(['old', 'old', 'new']);
+  });
+
+  test.each([
+    ['empty', () => write('token', '')],
+    ['missing', rmSync],
+  ])('that is %s for a moment fails no request', async (_, disturb) => {
+    const server = await serveTokens();
+    const tokenFile = write('token', 'old');
+    const api = clientOf(server.cluster, { clock, user: { tokenFile } });
+    for (const step of [disturb, () => write('token', 'new'), () => {}]) {
+      await api.get(THINGS, THING);
+      step(tokenFile);
+      await clock.advance(1000);
+    }
+    expect(server.tokens()).toEqual(['old', 'old', 'new']);
+  });
+
+  test.each([
+    ['', /token is empty/],
+    ['two\nlines', /Invalid character/],
+  ])('that holds %j from the start gives one line', async (content, cause) => {
+    const { cluster } = await serveTokens();
+    const api = clientOf(cluster, { user: { tokenFile: write('token', content) } });
+    const failure = await api.get(THINGS, THING).catch((error) => error);
+    expect(failure).toBeInstanceOf(SetupError);
+    expect(failure.message).toMatch(cause);
+  });
+});
+
+describe('a credential plugin', () => {
+  const plugin = (script, ...args) => ({
+    exec: { command: '/bin/sh', args: ['-c', script, 'plugin', ...args] },
+  });
+
+  test('runs once for a burst, and once more when the burst is refused', async () => {
+    let valid = 'x';
+    const runs = write('runs', '');
+    const status = '{"status":{"token":"%s","expirationTimestamp":"2999-01-01T00:00:00Z"}}';
+    const user = plugin(`printf x >>"$1"; printf '${status}' "$(cat "$1")"`, runs);
+    const api = clientOf((await serveTokens((token) => token === valid)).cluster, { clock, user });
+    const burst = () => Promise.all([1, 2, 3, 4, 5].map(() => api.get(THINGS, THING)));
+    await burst();
+    valid = 'xx';
+    await burst();
+    expect(readFileSync(runs, 'utf8')).toBe('xx');
+  });
+
+  test('that fails has its complaint shown in one line', async () => {
+    const user = plugin('printf "login expired\\nrun it again\\n" >&2; exit 1');
+    const api = clientOf((await serveTokens()).cluster, { user });
+    await expect(api.get(THINGS, THING)).rejects.toThrow(
+      "cannot load the cluster's credentials: login expired run it again. Fix",
+    );
+  });
+
+  test('that hangs is timed out like a request', async () => {
+    const api = clientOf((await serveTokens()).cluster, { user: plugin('sleep 1'), timeoutMs: 50 });
+    await expect(api.get(THINGS, THING)).rejects.toThrow('its plugin took over 0.05s');
+  });
+});
+
+describe('a client certificate', () => {
+  let old, renewed;
+  beforeAll(async () => {
+    [old, renewed] = await Promise.all([1, 2].map(() => issue(['127.0.0.1'], Date.now())));
+  });
+  const serialOf = ({ server }) => new X509Certificate(server.cert).serialNumber;
+  const userWith = (cert, key) => ({
+    'client-certificate': write('cert', cert),
+    'client-key': write('key', key),
+  });
+
+  test('is renewed with no failed request, though its key is written later', async () => {
+    const server = await serve(
+      ({ socket }, response) => response.end(`"${socket.getPeerCertificate().serialNumber}"`),
+      old,
+    );
+    const user = userWith(old.server.cert, old.server.key);
+    const api = clientOf(server.cluster, { clock, user });
+    expect(await api.get(THINGS, THING)).toBe(serialOf(old));
+    write('cert', renewed.server.cert);
+    await clock.advance(1000);
+    expect(await api.get(THINGS, THING)).toBe(serialOf(old));
+    write('key', renewed.server.key);
+    await clock.advance(1000);
+    expect(await api.get(THINGS, THING)).toBe(serialOf(renewed));
+    expect(server.sockets).toHaveLength(2);
+  });
+
+  test('with the wrong key gives one line', async () => {
+    const { cluster } = await serve(undefined, old);
+    const api = clientOf(cluster, { user: userWith(old.server.cert, renewed.server.key) });
+    await expect(api.get(THINGS, THING)).rejects.toThrow(/cannot load.*mismatch/);
+  });
+
+  test('is not needed, nor any user, for the cluster’s authority to be trusted', async () => {
+    const { cluster } = await serve(undefined, old);
+    const api = clientOf(cluster, { context: { user: undefined } });
+    expect(await api.get(THINGS, THING)).toEqual({});
+  });
+});
