@@ -1,0 +1,134 @@
+import {
+  conditionOf,
+  entryOf,
+  hasOurFinalizer,
+  healthOf,
+  holds,
+  idleSinceOf,
+  isForeign,
+  isOver,
+  isPlaced,
+  isRunning,
+  isTainted,
+  OUR_CHECK,
+  ownerNameOf,
+  ownerUidOf,
+} from '../models/objects.js';
+
+/** Timestamps are cut to seconds, and acting on a deadline takes a few requests. */
+const SLACK_MS = 2500;
+
+/**
+ * Invariants 9 to 12, each a function that returns what the controller has left undone by `now`.
+ * They are asked whenever the cluster has been calm, and not only at the end, or the timer of some
+ * deadline would cover for a missed wake-up.
+ */
+export const LIVENESS = [
+  [9, everyWaitHasCause],
+  [10, lostSliceYieldsRetry],
+  [11, nothingIsKept],
+  [12, everyWaitEnds],
+];
+
+/** Each wanted Slice of the placed Workloads that `filter` takes, but for those awaiting eviction. */
+function wantedSlices({ ledger, server }, filter) {
+  return [...ledger.reservations.values()].flatMap((reservation) => {
+    const workload = server.get('workloads', reservation.name);
+    if (['Retry', 'Rejected'].includes(entryOf(workload).state) || !filter(workload)) return [];
+    const slices = reservation.wanted.map((wanted) => {
+      const slice = ledger.sliceFor(reservation, wanted);
+      return { wanted, slice, health: healthOf(slice) };
+    });
+    return [{ reservation, workload, name: reservation.name, slices }];
+  });
+}
+
+const isWaiting = (workload) => !isRunning(workload);
+
+/** Pods on its nodes, or its owner's on Nodes whose labels no longer tell where they are. */
+function hasPods(slice, { ledger, pods, fleet, server }) {
+  const { hosts } = ledger.factsOf(slice);
+  const isLost = (host) =>
+    ['gone', 'unlabelled'].includes(fleet.healthOf(server.get('nodes', host)));
+  return pods.live.some(
+    ({ host, job }) => hosts.includes(host) || (job.name === ownerNameOf(slice) && isLost(host)),
+  );
+}
+
+function everyWaitHasCause(world) {
+  const { server, ledger } = world;
+  if (!holds(server.get('admissionchecks', OUR_CHECK), 'Active')) return 'the check is not Active';
+  const mayStay = (holder) =>
+    isForeign(holder) ||
+    healthOf(holder) === 'deleted' ||
+    hasPods(holder, world) ||
+    ledger.reservations.has(ownerUidOf(holder));
+  for (const { name, slices, workload } of wantedSlices(world, isWaiting)) {
+    if (slices.every(({ health }) => health === 'ready')) return `${name} waits for nothing`;
+    if (['', 'Reset'].includes(entryOf(workload).message))
+      return `${name} is not told why it waits`;
+    for (const { wanted, health } of slices) {
+      if (health === 'failed' || ledger.nodeFaults(wanted).length > 0)
+        return `${name} waits on ${wanted.key}, where it cannot run`;
+      if (health === 'deleted' && !ledger.slicesOn(wanted.hosts).some(mayStay))
+        return `${name} gets no Slice on ${wanted.key}, though nothing is in the way`;
+    }
+  }
+}
+
+function lostSliceYieldsRetry(world, now) {
+  for (const { name, slices } of wantedSlices(world, isRunning)) {
+    for (const { wanted, slice, health } of slices) {
+      if (health === 'ready') continue;
+      const since = health === 'unknown' && conditionOf(slice, 'Ready').lastTransitionTime;
+      if (!since || now > Date.parse(since) + world.policy.unknownHealthGraceMs + SLACK_MS)
+        return `${name} still runs, though its Slice on ${wanted.key} is ${health}`;
+    }
+  }
+}
+
+function nothingIsKept(world, now) {
+  const { server, policy } = world;
+  const slices = server.list('slices').filter((slice) => healthOf(slice) !== 'deleted');
+  const kept = slices.find((slice) => isOverdue(slice, world, now));
+  if (kept) return `${kept.metadata.name} is ${healthOf(kept)}, and still there for no one`;
+  for (const workload of server.list('workloads')) {
+    const { name, uid } = workload.metadata;
+    if (isPlaced(workload)) continue;
+    if (hasOurFinalizer(workload) && !slices.some((slice) => ownerUidOf(slice) === uid))
+      return `${name} keeps the finalizer with no Slice`;
+    if (!isOver(workload) && !workload.status.admission && entryOf(workload).state === 'Ready')
+      return `${name} stays Ready with no quota`;
+  }
+  for (const node of server.list('nodes').filter(isTainted)) {
+    const until = Date.parse(node.metadata.annotations?.['slicegate.dev/quarantined-until']);
+    if (policy.quarantineAfter === 0 || !(now <= until + SLACK_MS))
+      return `${node.metadata.name} stays in quarantine`;
+  }
+}
+
+function isOverdue(slice, world, now) {
+  const { ledger, policy, server } = world;
+  const facts = ledger.factsOf(slice);
+  const reservation = ledger.reservations.get(ownerUidOf(slice));
+  const state = reservation && entryOf(server.get('workloads', reservation.name)).state;
+  const isWanted = reservation?.wanted.some(({ key }) => key === facts.hosts.join());
+  if (isForeign(slice) || isWanted || state === 'Retry' || state === 'Rejected') return false;
+  if (['failed', 'down'].includes(healthOf(slice))) return true;
+  const idleUntil = Date.parse(idleSinceOf(slice)) + policy.idleSliceTtlMs + SLACK_MS;
+  if (policy.reuseSlices && now <= idleUntil) return false;
+  if (!hasPods(slice, world)) return true;
+  // The drain began no later than the first calm moment at which the Slice was found unwanted.
+  facts.foundDrainingAt ??= now;
+  return now > facts.foundDrainingAt + policy.drainTimeoutMs + SLACK_MS;
+}
+
+function everyWaitEnds(world, now) {
+  for (const { name, reservation, slices } of wantedSlices(world, isWaiting)) {
+    for (const { wanted, slice, health } of slices) {
+      if (health === 'ready') continue;
+      if (now > world.ledger.deadlineOf(reservation, wanted, slice) + SLACK_MS)
+        return `${name} is Pending past its deadline for ${wanted.key}`;
+    }
+  }
+}

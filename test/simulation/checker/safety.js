@@ -1,0 +1,130 @@
+import {
+  conditionOf,
+  entryOf,
+  hasOurFinalizer,
+  healthOf,
+  holds,
+  isForeign,
+  isPlaced,
+  isRunning,
+  isTainted,
+  OUR_CHECK,
+  ownerNameOf,
+  ownerUidOf,
+} from '../models/objects.js';
+import { changesOthersFields, differsBeyondTimestamps } from './own-fields.js';
+
+/**
+ * Invariants 1 to 7, each a function of one stored write of the controller's that returns what is
+ * wrong with it. The ledger is as it was before the write. `MemoryApi.send` checks the eighth.
+ */
+export const SAFETY = [
+  [1, readyOnlyOnReadySlices],
+  [2, onlyAllowedMoves],
+  [3, finalizerCoversSlices],
+  [4, noOverlap],
+  [5, noSliceTakenFromPods],
+  [6, onlyOwnFields],
+  [7, failureHasCause],
+];
+
+/** The check's change of state in this write, if there is one. */
+export function moveIn({ kind, before, after }) {
+  if (kind !== 'workloads' || !after) return undefined;
+  const [from, to] = [entryOf(before).state, entryOf(after).state];
+  return from === to ? undefined : { from, to };
+}
+
+function readyOnlyOnReadySlices(change, { ledger }) {
+  const { before, after } = change;
+  if (moveIn(change)?.to !== 'Ready' || holds(before, 'Admitted')) return;
+  const reservation = ledger.reservations.get(before.metadata.uid);
+  if (!reservation) return;
+  const { job, wanted, seenReady } = reservation;
+  if (job.sort === 'impossible') return 'Ready for a job that cannot work';
+  const unready = wanted.find(({ key }) => !seenReady.has(key));
+  if (unready) return `Ready, though it never had a ready Slice on ${unready.key}`;
+  const selected = entryOf(after).podSetUpdates?.[0].nodeSelector;
+  if (selected?.['cloud.google.com/gke-tpu-topology'] !== (wanted[0] && job.shape))
+    return 'Ready with the wrong node selector';
+}
+
+function onlyAllowedMoves(change) {
+  const { before } = change;
+  const { from, to } = moveIn(change) ?? {};
+  if (!from) return;
+  if (from === 'Ready' && to === 'Pending')
+    return before.status.admission && 'moved Ready to Pending while quota is reserved';
+  if (!isPlaced(before)) return `moved the check to ${to} on a Workload that has no placement`;
+  if (from !== 'Pending' && !(from === 'Ready' && to === 'Retry')) return `moved ${from} to ${to}`;
+  if (to === 'Rejected' && isRunning(before)) return 'rejected a running Workload';
+}
+
+function finalizerCoversSlices({ kind, before, after }, { server }) {
+  if (kind === 'slices' && ownerUidOf(after) && ownerUidOf(after) !== ownerUidOf(before)) {
+    const owner = server.get('workloads', ownerNameOf(after));
+    if (owner?.metadata.uid !== ownerUidOf(after) || !hasOurFinalizer(owner))
+      return 'gave a Slice to a Workload that has no finalizer';
+  }
+  if (kind === 'workloads' && hasOurFinalizer(before) && !hasOurFinalizer(after)) {
+    const left = server
+      .list('slices')
+      .find((slice) => ownerUidOf(slice) === before.metadata.uid && healthOf(slice) !== 'deleted');
+    return left && `took the finalizer off while the Workload holds ${left.metadata.name}`;
+  }
+}
+
+function noOverlap({ kind, before, after }, { server, fleet }) {
+  if (kind !== 'slices' || !after) return;
+  if (before) {
+    const [from, to] = [ownerUidOf(before), ownerUidOf(after)];
+    return from && to && from !== to && 'gave away a Slice that another Workload holds';
+  }
+  const hosts = fleet.hostsUnder(after);
+  const other = server
+    .list('slices')
+    .find((slice) => slice !== after && fleet.hostsUnder(slice).some((at) => hosts.includes(at)));
+  return other && `created a Slice on nodes of ${other.metadata.name}`;
+}
+
+function noSliceTakenFromPods({ kind, before, after }, { ledger, pods, clock, policy }) {
+  if (kind !== 'slices' || !['ready', 'unknown'].includes(healthOf(before))) return;
+  const isDeleted = healthOf(after) === 'deleted';
+  if (!isDeleted && ownerUidOf(before) === ownerUidOf(after)) return;
+  const facts = ledger.factsOf(before);
+  if (facts.isNeeded) return 'took a Slice from a running Workload';
+  const hasDrained = isDeleted && clock.now() >= facts.lastNeededAt + policy.drainTimeoutMs;
+  const pod = facts.pods.find((bound) => pods.live.includes(bound));
+  if (pod && !hasDrained)
+    return `${isDeleted ? 'deleted' : 'handed on'} a healthy Slice under pod ${pod.name}`;
+}
+
+function onlyOwnFields({ kind, name, before, after, write }, { server, fleet, policy }) {
+  if (kind === 'slices' && before && isForeign(before)) return 'touched a foreign Slice';
+  if (kind === 'admissionchecks' && name !== OUR_CHECK) return "wrote another controller's check";
+  if (write !== 'patch') return;
+  if (!after) {
+    return before.metadata.finalizers.length > 1 && "took another controller's finalizer off";
+  }
+  if (changesOthersFields(kind, before, after)) return 'changed a field that is not ours';
+  if (!differsBeyondTimestamps(before, after)) return 'changed nothing but a timestamp';
+  if (kind === 'nodes' && isTainted(after) && !isTainted(before)) {
+    if (policy.quarantineAfter === 0) return 'tainted a node with quarantine off';
+    if (server.list('nodes').filter(isTainted).length > fleet.nodes / 2)
+      return 'tainted more than half of the fleet';
+  }
+}
+
+function failureHasCause(change, { ledger, policy }) {
+  const { before, after } = change;
+  const to = moveIn(change)?.to;
+  const reservation = ledger.reservations.get(before?.metadata.uid);
+  if ((to !== 'Retry' && to !== 'Rejected') || !reservation) return;
+  const { reason, message } = conditionOf(after, 'TPUSliceFailure') ?? {};
+  const { job, causes } = reservation;
+  if (job.sort === 'impossible') return to !== 'Rejected' && 'Retry for a job that cannot work';
+  if (!causes.has(isRunning(before) ? 'lost a Slice' : reason))
+    return `${to} (${reason}: ${message}), though nothing of the kind happened in this reservation`;
+  const isGivenUp = policy.maxRetries > 0 && entryOf(before).retryCount >= policy.maxRetries;
+  if (to === 'Rejected' && !isGivenUp) return 'Rejected with retries left';
+}

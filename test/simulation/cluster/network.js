@@ -1,0 +1,61 @@
+import { ApiError } from '../../../src/kube/errors.js';
+
+const NO_LAG = { until: 0 };
+
+/** What lies between the controller and the server, with the faults that are armed in it. */
+export class Network {
+  watches = new Set();
+  lags = {};
+  /** Each waits for `skip` requests that it is `on`, and then strikes `times` of them. */
+  traps = [];
+  outageUntil = 0;
+  refusesCreatesUntil = 0;
+  /** The last moment at which a fault was at work. */
+  disturbedUntil = 0;
+  writesSent = 0;
+
+  constructor(clock, server) {
+    this.clock = clock;
+    server.onChange(({ kind }) => {
+      for (const watch of this.watches) if (watch.kind === kind) watch.poke();
+    });
+  }
+
+  disturb(forMs = 0) {
+    const until = this.clock.now() + forMs;
+    this.disturbedUntil = Math.max(this.disturbedUntil, until);
+    return until;
+  }
+
+  lagOf(kind) {
+    return this.lags[kind] ?? NO_LAG;
+  }
+
+  lag(kind, { ms, merges, gapMs }) {
+    const until = Math.max(this.lagOf(kind).until, this.disturb(ms));
+    this.lags[kind] = { until, merges, gapMs };
+  }
+
+  /** Ends the kind's watches with 410, and with them all that they had yet to show. */
+  expire(kind) {
+    const open = [...this.watches].filter((watch) => watch.kind === kind && !watch.replica.isDead);
+    for (const watch of open) watch.close(new ApiError(410, { message: 'too old' }));
+    this.disturb();
+    return open.length > 0;
+  }
+
+  arm(trap) {
+    this.traps.push({ skip: 0, times: 1, ...trap });
+  }
+
+  /** `sort` is `read`, `write` or `event`. */
+  trapFor(sort) {
+    if (this.clock.now() < this.outageUntil) return { effect: 'outage' };
+    for (const trap of this.traps) {
+      if (trap.times === 0 || (trap.on !== sort && trap.on !== 'any') || trap.skip-- > 0) continue;
+      trap.times--;
+      return trap;
+    }
+    return undefined;
+  }
+}

@@ -1,0 +1,56 @@
+import { moveIn } from '../checker/safety.js';
+import {
+  conditionOf,
+  entryOf,
+  hasOurFinalizer,
+  healthOf,
+  hostsOf,
+  idleSinceOf,
+  isRunning,
+  isTainted,
+  ownerNameOf,
+  ownerUidOf,
+} from '../models/objects.js';
+
+/** The name under which a write of the controller's counts as exercised. */
+export function outcomeOf(change) {
+  const { kind, before, after, write } = change;
+  if (kind === 'nodes') return `write: ${isTainted(after) ? 'taint' : 'untaint'} a Node`;
+  if (kind === 'slices') {
+    if (write !== 'patch') return `write: ${write} a Slice`;
+    if (ownerUidOf(before) === ownerUidOf(after)) return undefined;
+    return `write: ${ownerUidOf(after) ? 'claim' : 'idle'} a Slice`;
+  }
+  const to = moveIn(change)?.to;
+  if (to !== 'Retry' && to !== 'Rejected') return to && `verdict: ${to}`;
+  const reason = conditionOf(after, 'TPUSliceFailure')?.reason;
+  return `verdict: ${to} of a ${isRunning(before) ? 'running' : 'waiting'} job, ${reason}`;
+}
+
+const SUMMARIES = {
+  workloads: (workload) => [
+    `check ${entryOf(workload).state}`,
+    ...(workload.status.conditions ?? []).flatMap(({ type, status }) =>
+      status === 'True' ? type : [],
+    ),
+    hostsOf(workload).join(),
+    hasOurFinalizer(workload) && 'finalizer',
+    !workload.spec.active && 'inactive',
+  ],
+  slices: (slice, fleet) => [
+    fleet.hostsUnder(slice).join(),
+    healthOf(slice),
+    idleSinceOf(slice) ? 'idle' : `of ${ownerNameOf(slice)} ${ownerUidOf(slice)}`,
+    slice.metadata.annotations?.['slicegate.dev/draining-since'] && 'draining',
+  ],
+  nodes: (node, fleet) => [fleet.healthOf(node), isTainted(node) && 'quarantined'],
+  pods: (pod) => [pod.status.phase],
+  admissionchecks: (check) => [`Active ${conditionOf(check, 'Active')?.status}`],
+};
+
+export function describeChange({ kind, name, after, write }, fleet) {
+  const facts = after
+    ? [...SUMMARIES[kind](after, fleet), after.metadata.deletionTimestamp && 'terminating']
+    : ['gone'];
+  return `${write ? `OUR ${write} of ` : ''}${kind}/${name}: ${facts.filter(Boolean).join(', ')}`;
+}

@@ -1,0 +1,68 @@
+import { FAULTS } from './faults.js';
+import { Random } from './random.js';
+import { drawJob, STEPS } from './steps.js';
+
+/** What a trace's `setup` may leave out. */
+export const DEFAULT_SETUP = {
+  fleet: 'hosts',
+  reuseSlices: false,
+  quarantineAfter: 0,
+  maxRetries: 0,
+  gkeSideRetry: false,
+  /** A Slice that no slice controller made is there from the start. */
+  foreignSlice: false,
+  /** The restart that must write nothing also comes once while timers are still running. */
+  restartsEarly: false,
+  requestMs: 2,
+  watchMs: 3,
+  kueueMs: 20,
+  gkeMs: 20,
+  formMs: 200,
+  teardownMs: 100,
+  podMs: 20,
+};
+
+const ACTIONS = Object.entries({ ...STEPS, ...FAULTS });
+
+/**
+ * The trace of a seed: a `setup`, and `steps`. A step comes `wait` ms after the one before it or,
+ * with `racing`, as soon after that as the controller has a write under way. Running a trace takes
+ * no further randomness.
+ */
+export function generate(seed) {
+  const random = new Random(seed);
+  const setup = {
+    fleet: random.of('hosts', 'hosts', 'cubes'),
+    reuseSlices: seed % 2 === 1,
+    quarantineAfter: seed % 4 < 2 ? 0 : random.of(1, 2),
+    maxRetries: random.of(0, 0, 0, 2),
+    gkeSideRetry: random.oneIn(4),
+    foreignSlice: random.oneIn(12),
+    restartsEarly: random.oneIn(3),
+    requestMs: random.of(2, 2, 15),
+    watchMs: random.of(3, 3, 60),
+    kueueMs: random.of(1, 20, 20, 300),
+    gkeMs: random.of(20, 20, 300),
+    formMs: random.of(10, 200, 200, 3000),
+    teardownMs: random.of(5, 100, 100, 3000, 30_000),
+    podMs: random.of(5, 20, 200),
+  };
+  // Each history leaves out a different half, so that the rest meet each other more often.
+  const bag = ACTIONS.filter(([name]) => name === 'submit' || random.oneIn(2)).flatMap((action) =>
+    Array(action[1].weight).fill(action),
+  );
+  const steps = [{ do: 'submit', ...drawJob(random) }];
+  for (let left = 6 + random.below(16); left > 0; left--) {
+    const [name, { draw }] = random.of(...bag);
+    steps.push({ do: name, ...drawTiming(random), pick: random.below(12), ...draw?.(random) });
+  }
+  // Bad luck that is set up before the first job has that job's whole life cycle to strike in.
+  steps.splice(random.below(3), 0, steps.shift());
+  return { setup, steps };
+}
+
+function drawTiming(random) {
+  if (random.oneIn(5)) return { racing: true };
+  if (random.oneIn(10)) return { wait: random.of(15_000, 50_000, 100_000) };
+  return { wait: random.below(random.of(1, 30, 300, 1000, 1000, 5000)) };
+}

@@ -1,0 +1,109 @@
+import { LIVENESS } from '../checker/liveness.js';
+import { promisesSettled } from '../cluster/clock.js';
+import { isForeign } from '../models/objects.js';
+import { FAULTS } from './faults.js';
+import { STEPS } from './steps.js';
+import { World } from './world.js';
+
+/** By then the controller's longest backoff is over, as are its deferred writes. */
+const CALM_AFTER_FAULT_MS = 12_000;
+const CALM_AFTER_CHANGE_MS = 2000;
+const LONGEST_RACE_MS = 3000;
+const RESTART_MS = 3000;
+/** Many times what the longest history needs. */
+const MOST_TIMERS = 50_000;
+
+/** Plays a trace, lets the cluster settle, and resolves to `{ violation, coverage }`. */
+export async function run({ setup, steps }, narrate) {
+  const world = new World(setup, narrate);
+  const player = new Player(world);
+  await promisesSettled();
+  for (const step of steps) await player.play(step);
+  await player.settle();
+  return { violation: world.violation, coverage: world.coverage };
+}
+
+class Player {
+  timersFired = 0;
+
+  constructor(world) {
+    this.world = world;
+  }
+
+  get calmAt() {
+    const { network, changedAt, replicas } = this.world;
+    if (!replicas.leader) return Infinity;
+    return Math.max(network.disturbedUntil + CALM_AFTER_FAULT_MS, changedAt + CALM_AFTER_CHANGE_MS);
+  }
+
+  async play(step) {
+    const { world } = this;
+    await this.advanceBy(step.wait ?? 0);
+    if (step.racing) {
+      let isWriting = false;
+      world.onWriteSent = () => (isWriting = true);
+      await this.advanceBy(LONGEST_RACE_MS, () => isWriting);
+    }
+    if (world.violation) return;
+    world.narrate?.(`STEP ${JSON.stringify(step)}`);
+    const isStep = step.do in STEPS;
+    if ((isStep ? STEPS : FAULTS)[step.do].run(world, step))
+      world.coverage.add(`${isStep ? 'step' : 'fault'}: ${step.do}`);
+    await promisesSettled();
+  }
+
+  /** Faults stop and the hardware is mended. Slices that are stuck stay so, and pods take their time. */
+  async settle() {
+    const { world } = this;
+    const { network, gke, server, clock, setup } = world;
+    await this.advanceBy(LONGEST_RACE_MS);
+    world.narrate?.('FAULTS STOP');
+    network.traps = [];
+    gke.defects.clear();
+    for (const slice of server.list('slices').filter(isForeign)) server.remove('slices', slice);
+    if (setup.restartsEarly) {
+      const isLull = () => clock.nextAt > Math.max(this.calmAt, clock.now()) + 2 * RESTART_MS;
+      await this.advanceBy(Infinity, isLull);
+      await this.advanceBy(this.calmAt - clock.now());
+      await this.expectSilentRestart();
+    }
+    await this.advanceBy(Infinity);
+    await this.expectSilentRestart();
+  }
+
+  async expectSilentRestart() {
+    const { world } = this;
+    if (world.violation) return;
+    const before = world.network.writesSent;
+    world.replicas.restart(0);
+    await this.advanceBy(RESTART_MS);
+    if (world.network.writesSent > before) world.fail(13, 'a restart of a settled cluster wrote');
+  }
+
+  /** Fires the timers of the next `ms`, and checks liveness at the end of each calm spell. */
+  async advanceBy(ms, isDone) {
+    const { world } = this;
+    const { clock } = world;
+    const until = clock.now() + Math.max(ms, 0);
+    while (!world.violation && !isDone?.()) {
+      const { nextAt } = clock;
+      const quietUntil = Math.min(nextAt, until);
+      if (quietUntil >= this.calmAt && quietUntil > clock.now()) this.checkLiveness(quietUntil);
+      if (nextAt > until || nextAt === Infinity) {
+        if (until < Infinity) clock.time = until;
+        return;
+      }
+      if (++this.timersFired > MOST_TIMERS) world.fail(13, 'the cluster never comes to rest');
+      if (world.violation) return;
+      clock.fireNext();
+      await promisesSettled();
+    }
+  }
+
+  checkLiveness(now) {
+    for (const [invariant, check] of LIVENESS) {
+      const undone = check(this.world, now);
+      if (undone) this.world.fail(invariant, undone);
+    }
+  }
+}

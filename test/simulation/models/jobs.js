@@ -1,0 +1,90 @@
+import { stamp } from '../cluster/clock.js';
+import { OTHER_CHECK, OUR_CHECK } from './objects.js';
+
+export const NAMESPACE = 'team';
+export const KUEUE_FINALIZER = 'kueue.x-k8s.io/resource-in-use';
+
+/**
+ * What a `submit` step asks for, with the defaults that a trace may leave out.
+ *
+ * - `sort`: `tpu`; `cpu`, which needs no Slice; `impossible`, whose shape does not exist; or
+ *   `straddling`, which Kueue first places across partitions.
+ * - `first` and `drift`: the partition at which Kueue starts its search, and how far that moves
+ *   with each placement.
+ * - `otherCheckMs`: how long another controller's check takes, if the queue has one.
+ * - `graceMs`: how long its pods take to end.
+ */
+export function jobFrom(step, fleet) {
+  const { sort = 'tpu', replicas = 1, first = 0, drift = 0, otherCheckMs, graceMs = 0 } = step;
+  const shape = fleet.shapeAt(step.shape ?? 0);
+  const name = `job-${step.job ?? 0}`;
+  const hostsPerSlice = fleet.shapes[shape];
+  const pods = hostsPerSlice * replicas;
+  const job = { name, sort, shape, replicas, hostsPerSlice, pods, first, drift };
+  return {
+    ...job,
+    step,
+    otherCheckMs,
+    graceMs,
+    optsOutOfReuse: step.optsOutOfReuse,
+    placements: 0,
+  };
+}
+
+export function containersOf(job, fleet) {
+  const limits = job.sort === 'cpu' ? { cpu: '1' } : { 'google.com/tpu': String(fleet.chips) };
+  return [{ name: 'main', resources: { limits } }];
+}
+
+export function workloadFor(job, fleet, now) {
+  const shape = job.sort === 'impossible' ? '3x3x3' : job.shape;
+  const template = {
+    metadata: { annotations: { 'cloud.google.com/gke-tpu-slice-topology': shape } },
+    spec: { containers: containersOf(job, fleet) },
+  };
+  const checks = job.otherCheckMs === undefined ? [OUR_CHECK] : [OTHER_CHECK, OUR_CHECK];
+  const owner = { apiVersion: 'jobset.x-k8s.io/v1alpha2', kind: 'JobSet', controller: true };
+  return {
+    metadata: {
+      name: job.name,
+      namespace: NAMESPACE,
+      finalizers: [KUEUE_FINALIZER],
+      labels: job.optsOutOfReuse && { 'kueue.gke.io/tpu-enforce-slice-deletion': 'true' },
+      annotations: job.replicas > 1 ? { 'example.com/note': 'not ours' } : undefined,
+      ownerReferences: [{ ...owner, name: job.name, uid: job.name }],
+    },
+    spec: {
+      active: true,
+      podSets: [
+        {
+          name: 'main',
+          count: job.pods,
+          template,
+          topologyRequest: { subGroupCount: job.replicas },
+        },
+      ],
+    },
+    status: {
+      admissionChecks: checks.map((name) => ({
+        name,
+        state: 'Pending',
+        message: '',
+        lastTransitionTime: stamp(now),
+      })),
+    },
+  };
+}
+
+export function admissionOn(hosts, job) {
+  const chunk = {
+    domainCount: hosts.length,
+    valuesPerLevel: [{ individual: { roots: hosts } }],
+    podCounts: { universal: 1 },
+  };
+  const topologyAssignment =
+    hosts.length > 0 ? { levels: ['kubernetes.io/hostname'], slices: [chunk] } : undefined;
+  return {
+    clusterQueue: 'queue',
+    podSetAssignments: [{ name: 'main', count: job.pods, topologyAssignment }],
+  };
+}

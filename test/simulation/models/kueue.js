@@ -1,0 +1,146 @@
+import { stamp } from '../cluster/clock.js';
+import { admissionOn, KUEUE_FINALIZER, workloadFor } from './jobs.js';
+import {
+  conditionOf,
+  entryOf,
+  holds,
+  isOver,
+  OTHER_CHECK,
+  withConditions,
+  withEntry,
+  withStatus,
+} from './objects.js';
+import { place } from './scheduler.js';
+
+/** Kueue's life cycle of a Workload, one write at a time, each `kueueMs` after its cause. */
+export class Kueue {
+  /** By Workload UID. */
+  jobs = new Map();
+  /** By Workload name: our check entry as it was before the controller's last write of it. */
+  olderEntries = new Map();
+  /** By name: jobs whose Workload is made as soon as the last one of that name is gone. */
+  resubmissions = new Map();
+  dueAt = Infinity;
+
+  constructor(world) {
+    this.world = world;
+    world.server.onChange(({ kind, name, before, after, write }) => {
+      if (kind !== 'workloads' && kind !== 'nodes') return;
+      this.lookAt(world.clock.now() + world.setup.kueueMs);
+      if (!after && this.resubmissions.has(name)) world.clock.after(0, () => this.resubmit(name));
+      if (kind === 'nodes' || entryOf(before) === entryOf(after)) return;
+      if (write && after) this.olderEntries.set(name, entryOf(before));
+      else this.olderEntries.delete(name);
+    });
+  }
+
+  jobOf(workload) {
+    return this.jobs.get(workload.metadata.uid);
+  }
+
+  submit(job) {
+    const { server, fleet, clock } = this.world;
+    this.jobs.set(server.nextUid, job);
+    server.create('workloads', workloadFor(job, fleet, clock.now()));
+  }
+
+  resubmit(name) {
+    if (!this.world.server.get('workloads', name)) this.submit(this.resubmissions.get(name));
+    this.resubmissions.delete(name);
+  }
+
+  store(workload, conditions = {}) {
+    const { server, clock } = this.world;
+    server.update('workloads', withConditions(workload, conditions, clock.now()));
+  }
+
+  /** One write evicts and resets every check. The assignment stays until the job has stopped. */
+  evict(workload, reason) {
+    const lastTransitionTime = stamp(this.world.clock.now());
+    const admissionChecks = workload.status.admissionChecks.map((entry) => {
+      if (entry.state === 'Pending') return entry;
+      const { retryCount = 0, ...rest } = entry;
+      const reset = { ...rest, state: 'Pending', message: 'Reset', lastTransitionTime };
+      return entry.state === 'Retry' ? { ...reset, retryCount: retryCount + 1 } : reset;
+    });
+    this.store(withStatus(workload, { admissionChecks }), { Evicted: ['True', reason] });
+  }
+
+  /** Resets no check. */
+  takeQuota(workload) {
+    const off = ['False', 'Pending'];
+    const admitted = conditionOf(workload, 'Admitted') && { Admitted: off };
+    this.store(withStatus(workload, { admission: undefined }), { QuotaReserved: off, ...admitted });
+  }
+
+  setActive(workload, active) {
+    const metadata = { ...workload.metadata, generation: workload.metadata.generation + 1 };
+    this.store({ ...workload, metadata, spec: { ...workload.spec, active } });
+  }
+
+  lookAt(at) {
+    if (at >= this.dueAt) return;
+    const { clock, server } = this.world;
+    this.cancel?.();
+    this.dueAt = at;
+    this.cancel = clock.after(at - clock.now(), () => {
+      this.dueAt = Infinity;
+      for (const workload of server.list('workloads')) this.advance(workload);
+    });
+  }
+
+  hasWaited(until) {
+    if (until <= this.world.clock.now()) return true;
+    this.lookAt(until);
+    return false;
+  }
+
+  advance(workload) {
+    if (isOver(workload)) return this.dropFinalizer(workload);
+    const { state, lastTransitionTime, requeueAfterSeconds = 0 } = entryOf(workload);
+    if (state === 'Rejected' && workload.spec.active) {
+      this.jobOf(workload).wasRejected = true;
+      return this.setActive(workload, false);
+    }
+    if (!workload.status.admission) {
+      // Nothing resets a Retry on a Workload without quota, and the scheduler passes it over.
+      if (workload.spec.active && state !== 'Retry') this.reserve(workload);
+    } else if (holds(workload, 'Evicted')) this.takeQuota(workload);
+    else if (!workload.spec.active) this.evict(workload, 'Deactivated');
+    else if (state !== 'Retry') this.admit(workload);
+    else if (this.hasWaited(Date.parse(lastTransitionTime) + requeueAfterSeconds * 1000))
+      this.evict(workload, 'AdmissionCheck');
+  }
+
+  dropFinalizer(workload) {
+    const { finalizers = [] } = workload.metadata;
+    if (!finalizers.includes(KUEUE_FINALIZER)) return;
+    this.world.server.updateMetadata('workloads', workload, {
+      finalizers: finalizers.filter((name) => name !== KUEUE_FINALIZER),
+    });
+  }
+
+  reserve(workload) {
+    const job = this.jobOf(workload);
+    const hosts = this.hasWaited(job.heldUntil ?? 0) && place(job, this.world);
+    if (!hosts) return;
+    job.placements++;
+    job.reservedAt = this.world.clock.now();
+    this.store(withStatus(workload, { admission: admissionOn(hosts, job) }), {
+      QuotaReserved: ['True', 'QuotaReserved'],
+      ...(conditionOf(workload, 'Evicted') && { Evicted: ['False', 'QuotaReserved'] }),
+    });
+  }
+
+  admit(workload) {
+    if (holds(workload, 'Admitted')) return;
+    const job = this.jobOf(workload);
+    const other = entryOf(workload, OTHER_CHECK);
+    if (other?.state === 'Pending') {
+      if (this.hasWaited(job.reservedAt + job.otherCheckMs))
+        this.store(withEntry(workload, { ...other, state: 'Ready' }));
+    } else if (entryOf(workload).state === 'Ready') {
+      this.store(workload, { Admitted: ['True', 'Admitted'] });
+    }
+  }
+}

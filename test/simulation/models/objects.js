@@ -1,0 +1,113 @@
+// How the models and the checker read and edit objects. Names on the wire are spelled out here, and
+// nothing comes from src/, so that a mistake there is not repeated.
+import { stamp } from '../cluster/clock.js';
+
+export const OUR_CHECK = 'slice-check';
+export const OTHER_CHECK = 'other-check';
+export const OUR_FINALIZER = 'accelerator.gke.io/slice';
+export const OUR_TAINT = 'slicegate.dev/quarantined';
+
+export function conditionOf(object, type) {
+  return object.status?.conditions?.find((condition) => condition.type === type);
+}
+
+export function holds(object, type) {
+  return conditionOf(object, type)?.status === 'True';
+}
+
+/** `wanted` maps a type to `[status, reason]`. The time moves only when the status does. */
+export function withConditions(object, wanted, now) {
+  const conditions = [...(object.status?.conditions ?? [])];
+  for (const [type, [status, reason]] of Object.entries(wanted)) {
+    const stored = conditionOf(object, type);
+    const lastTransitionTime = stored?.status === status ? stored.lastTransitionTime : stamp(now);
+    const at = stored ? conditions.indexOf(stored) : conditions.length;
+    conditions[at] = { type, status, reason, message: '', lastTransitionTime };
+  }
+  return withStatus(object, { conditions });
+}
+
+export function withStatus(object, fields) {
+  return { ...object, status: { ...object.status, ...fields } };
+}
+
+export function entryOf(workload, name = OUR_CHECK) {
+  return workload?.status.admissionChecks.find((entry) => entry.name === name);
+}
+
+export function withEntry(workload, entry) {
+  const admissionChecks = workload.status.admissionChecks.map((stored) =>
+    stored.name === entry.name ? entry : stored,
+  );
+  return withStatus(workload, { admissionChecks });
+}
+
+export function isOver(workload) {
+  return workload.metadata.deletionTimestamp !== undefined || holds(workload, 'Finished');
+}
+
+/** It has quota, and nothing has told it to leave its nodes. */
+export function isPlaced(workload) {
+  return (
+    workload?.status.admission !== undefined &&
+    workload.spec.active &&
+    !isOver(workload) &&
+    !holds(workload, 'Evicted')
+  );
+}
+
+export function isRunning(workload) {
+  return holds(workload, 'Admitted') || entryOf(workload).state === 'Ready';
+}
+
+export function hasOurFinalizer(workload) {
+  return workload?.metadata.finalizers?.includes(OUR_FINALIZER) ?? false;
+}
+
+/** In rank order. */
+export function hostsOf(workload) {
+  const [assignment] = workload.status.admission?.podSetAssignments ?? [];
+  return assignment?.topologyAssignment?.slices[0].valuesPerLevel[0].individual.roots ?? [];
+}
+
+export function ownerUidOf(slice) {
+  return slice?.metadata.annotations?.['slicegate.dev/owner-workload-uid'];
+}
+
+export function ownerNameOf(slice) {
+  return slice.metadata.annotations?.['accelerator.gke.io/owner-workload-name'];
+}
+
+export function idleSinceOf(slice) {
+  return slice.metadata.annotations?.['slicegate.dev/idle-since'];
+}
+
+export function isForeign(slice) {
+  return !ownerUidOf(slice) && !idleSinceOf(slice);
+}
+
+export function retriesInGke(slice) {
+  return slice.metadata.annotations?.['slice.gke.io/retry-on-failure'] === 'true';
+}
+
+const HEALTH = {
+  ACTIVE: 'ready',
+  ACTIVE_DEGRADED: 'ready',
+  UNKNOWN: 'unknown',
+  SliceHealthProbeFailed: 'unknown',
+  SliceNotCreated: 'forming',
+  ACTIVATING: 'forming',
+  INCOMPLETE: 'down',
+  FAILED: 'failed',
+};
+
+export function healthOf(slice) {
+  if (!slice || slice.metadata.deletionTimestamp) return 'deleted';
+  const reason = conditionOf(slice, 'Ready')?.reason ?? 'SliceNotCreated';
+  if (reason === 'SliceCreationFailed') return retriesInGke(slice) ? 'down' : 'failed';
+  return HEALTH[reason];
+}
+
+export function isTainted(node) {
+  return node.spec.taints.some(({ key }) => key === OUR_TAINT);
+}

@@ -1,0 +1,48 @@
+// The entry point of the bundle. It runs one task in a worker thread and posts the result.
+import { parentPort, workerData } from 'node:worker_threads';
+import { START } from './cluster/clock.js';
+import { generate } from './history/generate.js';
+import { run } from './history/run.js';
+import { shrink } from './history/shrink.js';
+
+const PROGRESS_EVERY = 1000;
+
+const TASKS = {
+  /** Runs `histories` seeds, `stride` apart, or until `mostFailures` have broken `invariant`, or any. */
+  async search({ from, histories, stride = 1, mostFailures = 1, invariant }) {
+    const result = { histories: 0, failures: [], coverage: {} };
+    // Injected errors are thrown by the thousand, and a replay has their stacks.
+    Error.stackTraceLimit = 0;
+    while (result.histories < histories && result.failures.length < mostFailures) {
+      const seed = from + stride * result.histories++;
+      const { violation, coverage } = await run(generate(seed));
+      for (const name of coverage) result.coverage[name] = (result.coverage[name] ?? 0) + 1;
+      if (violation && (invariant ?? violation.invariant) === violation.invariant)
+        result.failures.push({ seed, ...violation });
+      if (result.histories % PROGRESS_EVERY === 0)
+        parentPort.postMessage({ progress: PROGRESS_EVERY });
+    }
+    return result;
+  },
+
+  /** Runs a trace, or a seed's, shrunk if it fails, and tells all that happened. */
+  async replay({ seed, trace = generate(seed), withLog = false }) {
+    const { violation } = await run(trace);
+    const shown =
+      violation && seed !== undefined ? await shrink(trace, violation.invariant) : trace;
+    const story = [];
+    const result = await run(shown, (now, line, level) => {
+      if (withLog || level !== 'log')
+        story.push(`${((now - START) / 1000).toFixed(3).padStart(9)} ${line}`);
+    });
+    return { seed, trace: shown, story, violation: result.violation };
+  },
+
+  async check({ traces }) {
+    const violations = [];
+    for (const trace of traces) violations.push((await run(trace)).violation);
+    return violations;
+  },
+};
+
+void TASKS[workerData.task](workerData).then((result) => parentPort.postMessage({ result }));
