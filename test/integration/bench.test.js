@@ -1,0 +1,38 @@
+import { expect, test } from '@jest/globals';
+import { run } from '../../src/sandbox/process.js';
+import { BUNDLE, ROOT } from '../support/paths.js';
+
+async function rowsOf(...args) {
+  const { code, stdout, stderr } = await run(
+    process.execPath,
+    ['bench/index.js', '--tiny', ...args],
+    {
+      cwd: ROOT,
+      env: { ...process.env, SLICEGATE_CRD_DIR: '' },
+    },
+  );
+  expect({ code, stderr }).toMatchObject({ code: 0 });
+  const rows = stdout.split('\n').filter((line) => /^\|.* (yes|NO) +\|$/.test(line));
+  return rows.map((line) =>
+    line
+      .split('|')
+      .map((cell) => cell.trim())
+      .slice(1, 4),
+  );
+}
+
+test('the benchmark takes every measure, of the floor and of the controller', async () => {
+  const rows = await rowsOf('--scale=2');
+  expect(rows).toHaveLength(process.platform === 'linux' ? 9 : 7);
+  expect(rows[0]).toEqual([
+    'Reservation to Slice created',
+    expect.stringMatching(/^\d.* m?s$/),
+    expect.stringMatching(/^\d.* m?s$/),
+  ]);
+});
+
+test('it measures any other controller that --command starts', async () => {
+  const command = `'${process.execPath}' '${BUNDLE}' run --health-probe-bind-address=0 --kubeconfig "$KUBECONFIG"`;
+  const [[measure]] = await rowsOf('--only=wide', `--command=${command}`);
+  expect(measure).toBe('One Workload of 3 Slices, until all are created');
+});
