@@ -1,0 +1,88 @@
+import { expect, test } from '@jest/globals';
+import fc from 'fast-check';
+import { assignedHostnames, placementOf } from '../../../src/workload/assignment.js';
+import { readDemands, runsOf } from '../../../src/workload/demands.js';
+import { trimWorkload } from '../../../src/workload/trim.js';
+import { assignment, podSet } from '../../support/workloads.js';
+
+const placed = (set, podSetAssignment) => ({
+  metadata: { name: 'job', namespace: 'default' },
+  spec: { podSets: [set] },
+  status: { admission: { podSetAssignments: [podSetAssignment] } },
+});
+
+test("chunks are decoded in Kueue's order, at the hostname level", () => {
+  const block = { universal: 'block' };
+  const slices = [
+    {
+      domainCount: 3,
+      valuesPerLevel: [
+        block,
+        { individual: { prefix: 'n9', suffix: '-z', roots: ['5', '', '1'] } },
+      ],
+      podCounts: { individual: [2, 1, 1] },
+    },
+    { domainCount: 1, valuesPerLevel: [block, { universal: 'a' }], podCounts: { universal: 3 } },
+  ];
+  const set = podSet({ count: 7 });
+  const workload = trimWorkload(
+    placed(set, {
+      name: 'main',
+      topologyAssignment: { levels: ['block', 'kubernetes.io/hostname'], slices },
+    }),
+  );
+  expect(placementOf(workload, set).domains).toEqual([
+    { hostname: 'n95-z', pods: 2 },
+    { hostname: 'n9-z', pods: 1 },
+    { hostname: 'n91-z', pods: 1 },
+    { hostname: 'a', pods: 3 },
+  ]);
+});
+
+test('each run has the chips of one Slice, and together they keep the order of ranks', () => {
+  const podsOnHosts = fc.array(fc.integer({ min: 1, max: 4 }), { minLength: 1, maxLength: 30 });
+  const property = fc.property(podsOnHosts, (counts) => {
+    const hosts = counts.flatMap((pods, at) => Array(pods).fill(`host-${at}`));
+    const whole = hosts.slice(0, hosts.length - (hosts.length % 4));
+    fc.pre(whole.length > 0);
+    const workload = placed(
+      podSet({ shape: '2x2x2', tpus: 2, count: whole.length }),
+      assignment('main', whole),
+    );
+    const { runs } = runsOf(workload, readDemands(workload, {}).demands[0]);
+    expect(runs.map((run) => run.reduce((sum, { chips }) => sum + chips, 0))).toEqual(
+      Array(whole.length / 4).fill(8),
+    );
+    expect(runs.flat().flatMap(({ hostname, chips }) => Array(chips / 2).fill(hostname))).toEqual(
+      whole,
+    );
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test('no value in any field of a pod set or an assignment makes reading it throw', () => {
+  const sound = placed(
+    podSet({ shape: '2x2x1', nodeSelector: { a: 'b' }, subGroupCount: 1 }),
+    assignment('main', ['host']),
+  );
+  const pathsIn = (value, path) => [
+    path,
+    ...(typeof value === 'object'
+      ? Object.keys(value).flatMap((key) => pathsIn(value[key], [...path, key]))
+      : []),
+  ];
+  const paths = [...pathsIn(sound.spec, ['spec']), ...pathsIn(sound.status, ['status'])];
+  let malformed = 0;
+  for (const path of paths) {
+    for (const value of [null, undefined, -1, 0.5, 1e15, '', 'text', true, [], [null], {}]) {
+      const broken = JSON.parse(JSON.stringify(sound));
+      path.slice(0, -1).reduce((parent, key) => parent[key], broken)[path.at(-1)] = value;
+      const workload = trimWorkload(broken);
+      assignedHostnames(workload);
+      for (const demand of readDemands(workload, { shapeFromSelector: true }).demands)
+        runsOf(workload, demand);
+      malformed += Number(workload.malformed !== undefined);
+    }
+  }
+  expect(malformed).toBeGreaterThan(paths.length);
+});
