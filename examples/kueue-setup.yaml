@@ -26,7 +26,8 @@ spec:
   tolerations:
     - { key: google.com/tpu, operator: Exists, effect: NoSchedule }
 ---
-# For pods without TPUs, such as a Ray head.
+# For pods without TPUs, such as a Ray head. Beside a flavor like this, with no Topology, Kueue
+# gives tpu7x only to pods that ask for a topology, as those with a shape do.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:

@@ -1,3 +1,5 @@
+import { messageOf } from '../kube/errors.js';
+import { groupOf } from '../kube/types.js';
 import type { ControlPlane } from './control-plane.js';
 import { ALL_KINDS, installCrds } from './crds/install.js';
 import { type Gke, type GkeOptions, startGke } from './gke/gke.js';
@@ -5,13 +7,10 @@ import { History } from './history.js';
 import { type Runner, type RunnerOptions, startRunner } from './jobs/runner.js';
 import { CUSTOM } from './kinds.js';
 import { Kueue, startKueue } from './kueue/kueue.js';
-import { checkKueueSettings, startRealKueue } from './kueue/real.js';
-import { messageOf } from '../kube/errors.js';
-import { groupOf } from '../kube/types.js';
+import { startRealKueue } from './kueue/real.js';
+import type { Settings } from './settings.js';
 
-export interface SandboxOptions extends GkeOptions, RunnerOptions {
-  /** A Kueue manager to run in place of the stand-in. `KUEUE_BIN` by default. */
-  kueueProgram?: string;
+export interface SandboxOptions extends GkeOptions, RunnerOptions, Settings {
   /** Is given each part's way to stop, as that part starts. Call them in reverse order. */
   onStop(stop: () => Promise<unknown>): void;
 }
@@ -20,8 +19,6 @@ export interface Sandbox {
   gke: Gke;
   runner: Runner;
   history: History;
-  /** The real manager's path, when that runs. */
-  kueueProgram?: string;
   /** What has gone wrong in its parts, for a failed wait to show. */
   troubles(): string[];
 }
@@ -29,18 +26,17 @@ export interface Sandbox {
 /** Gives a control plane all that surrounds slicegate in a cluster: the CRDs, GKE, Kueue and pods. */
 export async function furnish(plane: ControlPlane, options: SandboxOptions): Promise<Sandbox> {
   const { api } = plane;
-  const kueueProgram = (options.kueueProgram ?? process.env.KUEUE_BIN) || undefined;
-  const crdFolder = process.env.SLICEGATE_CRD_DIR;
-  if (kueueProgram) checkKueueSettings(kueueProgram, crdFolder);
+  const { kueueProgram, crdFolder = '' } = options;
   const isKueues = (kind: keyof typeof CUSTOM): boolean =>
     groupOf(CUSTOM[kind]) === 'kueue.x-k8s.io';
   await installCrds(
     api,
     ALL_KINDS.filter((kind) => !(kueueProgram && isKueues(kind))),
+    crdFolder,
   );
 
   const kueue = kueueProgram
-    ? await startRealKueue(plane, kueueProgram, crdFolder!)
+    ? await startRealKueue(plane, kueueProgram, crdFolder)
     : await startKueue(api);
   options.onStop(() => (kueue instanceof Kueue ? kueue.stop() : kueue.end()));
   const gke = await startGke(api, options);
@@ -57,5 +53,5 @@ export async function furnish(plane: ControlPlane, options: SandboxOptions): Pro
       .map(({ loop }) => `a stand-in's last error: ${messageOf(loop.lastError)}`),
     ...(kueue instanceof Kueue ? [] : [`Kueue's last lines:\n${kueue.lastLines(8)}`]),
   ];
-  return { gke, runner, history, kueueProgram, troubles };
+  return { gke, runner, history, troubles };
 }

@@ -140,7 +140,11 @@ describe(`jobs from submission to release, on ${KUEUE_IN_USE}`, () => {
 
   test('TPU pods with no shape are Rejected, and the cause outlasts the reset', async () => {
     const site = await siteOf('rejected');
-    const job = await site.submit('job', 'a', ({ spec }) => delete spec.template.metadata);
+    const job = await site.submit('job', 'a', ({ spec }) => {
+      spec.template.metadata.annotations = {
+        'kueue.x-k8s.io/podset-required-topology': 'cloud.google.com/gce-topology-block',
+      };
+    });
     const workload = await site.waitFor(
       job,
       'is deactivated',

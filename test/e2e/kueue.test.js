@@ -168,6 +168,14 @@ describe(`what slicegate assumes of Kueue, on ${KUEUE_IN_USE}`, () => {
     );
   });
 
+  test('beside a flavor with no Topology, TPU pods that name no level stay queued', async () => {
+    const site = await siteOf('level');
+    const nameless = await site.submit('job', 'nameless');
+    await site.waitFor(nameless, 'is held', isQueued);
+    await site.waitFor(await site.submit('job', 'later', onOneCube), 'is reserved', isReserved);
+    expect(history.versionsOf(nameless).filter(isReserved)).toEqual([]);
+  });
+
   test('quota holds a job back until the one before it has finished, or is deleted', async () => {
     const site = await siteOf('quota', { cubes: 2, chips: 64 });
     const first = await site.submit('job', 'first', onOneCube);

@@ -71,6 +71,8 @@ function fitPodSet(
   const requests = requestsOf(podSet.template);
   const flavors: Record<string, string> = {};
   let hosts: string[] = [];
+  const { required, preferred, podSetSliceRequiredTopology } = podSet.topologyRequest ?? {};
+  const namesLevel = Boolean(required ?? preferred ?? podSetSliceRequiredTopology);
 
   const obstacleIn = (quota: ResourceGroup['flavors'][number]): string | undefined => {
     for (const { name: resource, nominalQuota } of quota.resources) {
@@ -80,7 +82,10 @@ function fitPodSet(
         return `flavor ${quota.name} lacks quota for ${short} ${resource}`;
     }
     const flavor = inventory.flavors.get(quota.name);
-    if (!flavor?.spec?.topologyName) return undefined;
+    if (!flavor?.spec?.topologyName)
+      return namesLevel ? `flavor ${quota.name} has no Topology` : undefined;
+    if (!namesLevel && !placesEverything(queue, inventory))
+      return `flavor ${quota.name} takes only pods that ask for a topology`;
     const placed = placeOn(flavor, podSet, usage, inventory);
     if (!placed) return `the free nodes of flavor ${quota.name} cannot hold its ${count} pods`;
     hosts = placed;
@@ -100,6 +105,13 @@ function fitPodSet(
       if (requests.has(covered)) flavors[covered] = chosen.name;
   }
   return { name, count, flavors, topologyAssignment: topologyAssignmentOf(hosts) };
+}
+
+/** Pods that name no level are given Nodes only when every flavor of the queue has a Topology. */
+function placesEverything(queue: ClusterQueue, inventory: Inventory): boolean {
+  return (queue.spec?.resourceGroups ?? [])
+    .flatMap(({ flavors }) => flavors)
+    .every(({ name }) => inventory.flavors.get(name)?.spec?.topologyName);
 }
 
 function placeOn(

@@ -1,4 +1,4 @@
-import { copyFileSync, existsSync, mkdirSync } from 'node:fs';
+import { copyFileSync, mkdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { SetupError } from '../../kube/errors.js';
 import { resource } from '../../kube/resources.js';
@@ -23,14 +23,6 @@ const GROUP = 'kueue.x-k8s.io';
 const NAMESPACE = 'kueue-system';
 const SECRETS = resource('v1', 'Secret', 'secrets');
 const HOOKED = [JOBS, CUSTOM.JobSet, CUSTOM.Workload, CUSTOM.ClusterQueue, CUSTOM.ResourceFlavor];
-
-/** Says what is wrong with the two settings before anything is started. */
-export function checkKueueSettings(program: string, crdFolder: string | undefined): void {
-  if (!existsSync(program))
-    throw new SetupError(`KUEUE_BIN names ${program}, which does not exist.`);
-  if (!crdFolder)
-    throw new SetupError("KUEUE_BIN needs SLICEGATE_CRD_DIR, a folder with that release's CRDs.");
-}
 
 /** Installs Kueue's CRDs, and runs its manager with its webhooks, all on loopback. */
 export async function startRealKueue(
