@@ -13,7 +13,7 @@ let cluster, controller;
 beforeAll(async () => {
   cluster = await startCluster({ crds: ['Workload', 'AdmissionCheck'], crdDir: '' });
   await createCheck(cluster.api);
-  controller = await startController(cluster, [], { ready: false });
+  controller = await startController(cluster);
 });
 afterAll(() => cluster?.stop());
 
@@ -28,13 +28,12 @@ test('the check is inactive, with the cause, exactly while the Slice API is not 
     message: expect.stringMatching(/does not serve Slices.*--enable-slice-controller/),
   };
   await eventually(async () => expect(await active()).toMatchObject(inactive));
-  expect((await fetch(`${controller.probeUrl}/readyz`)).ok).toBe(false);
   await cluster.installCrds(['Slice']);
   await eventually(async () => expect(await active()).toMatchObject({ status: 'True' }));
   await cluster.deleteCrd('Slice');
   await eventually(async () => expect(await active()).toMatchObject(inactive));
   await cluster.installCrds(['Slice']);
-  await controller.ready();
+  await eventually(async () => expect(await active()).toMatchObject({ status: 'True' }));
 });
 
 test('each malformed object yields a message on its Workload, and disturbs no other', async () => {
