@@ -1,0 +1,32 @@
+import type { Action, SliceChange } from '../../admission/decide/plan.js';
+import { counted } from '../../conditions/text.js';
+import { hasFinalizer } from '../../workload/lifecycle.js';
+import type { Workload } from '../../workload/workload.js';
+
+const SLICE_CHANGES: Record<SliceChange['kind'], (slices: string) => string> = {
+  create: (slices) => `create ${slices}`,
+  claim: (slices) => `claim ${slices}`,
+  idle: (slices) => `keep ${slices} idle for reuse`,
+  'start-drain': (slices) => `wait for the pods on ${slices} to end`,
+  'cancel-drain': (slices) => `keep ${slices} after all`,
+  'mirror-use': (slices) => `update the status of ${slices}`,
+  delete: (slices) => `delete ${slices}`,
+};
+
+/** What the controller will do, in words that follow "will". */
+export function describeAction(action: Action, workload: Workload): string[] {
+  switch (action.kind) {
+    case 'metadata':
+      if (action.finalizer === hasFinalizer(workload)) return ['update its annotations'];
+      return [`${action.finalizer ? 'add' : 'remove'} its finalizer`];
+    case 'verdict':
+      return [`set the check to ${action.verdict.state}`];
+    case 'quarantine':
+      return ['count the failure toward quarantine'];
+    case 'slices':
+      return Object.entries(SLICE_CHANGES).flatMap(([kind, describe]) => {
+        const count = action.changes.filter((change) => change.kind === kind).length;
+        return count > 0 ? [describe(counted(count, 'Slice'))] : [];
+      });
+  }
+}

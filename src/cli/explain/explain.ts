@@ -1,0 +1,94 @@
+import { reportPlacement, storedReport } from '../../admission/decide/report.js';
+import { FAILURE_CONDITION } from '../../admission/decide/status.js';
+import { assess } from '../../admission/decide/waiting.js';
+import { findCondition } from '../../conditions/conditions.js';
+import { SLICES } from '../../slice/slice.js';
+import { assignedPods, placementOf } from '../../workload/assignment.js';
+import { readDemands } from '../../workload/demands.js';
+import { hasReservation } from '../../workload/lifecycle.js';
+import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
+import { hides } from '../inspect/reader.js';
+import { ownerOfWorkload, slicesNeeded, type Standing, standingOf } from '../inspect/standing.js';
+import { stampOf } from '../inspect/time.js';
+import { describeAction } from './actions.js';
+import type { Explanation, PodSets } from './explanation.js';
+import { judge, type Judgement, type Scene } from './judgement.js';
+import { outlookOf } from './outlook.js';
+import { type Queues, quotaOf } from './quota.js';
+import { slicesOf } from './slices.js';
+
+export function explain(workload: Workload, queues: Queues, scene: Scene): Explanation {
+  const judgement = judge(workload, scene);
+  const { plan, subject, deadline } = judgement;
+  const state = standingOf(workload);
+  const decision = plan
+    ? {
+        rule: plan.rule,
+        reason: plan.reason,
+        verdict: plan.verdict?.state ?? null,
+        actions: plan.actions.flatMap((action) => describeAction(action, workload)),
+      }
+    : null;
+  const { summary, next } = outlookOf(state, { ...judgement, workload, decision, queues, scene });
+  return {
+    namespace: subject.namespace,
+    name: workload.metadata.name,
+    owner: ownerOfWorkload(workload),
+    state,
+    summary,
+    quota: quotaOf(workload, queues),
+    checks: (workload.status?.admissionChecks ?? []).map((entry) => ({
+      name: entry.name,
+      ours: hides(scene.gaps, ADMISSION_CHECKS) ? null : subject.checks.includes(entry),
+      state: entry.state,
+      since: stampOf(entry.lastTransitionTime),
+      message: entry.message ?? '',
+    })),
+    placement: podSetsOf(workload, judgement),
+    slices: hides(scene.gaps, SLICES) ? null : slicesOf(judgement, scene),
+    lastFailure: lastFailureOf(workload),
+    revisions: revisionsOf(state, judgement),
+    deadline: stampOf(deadline),
+    decision,
+    next,
+  };
+}
+
+function podSetsOf(workload: Workload, { policy }: Judgement): PodSets[] {
+  return readDemands(workload, policy).demands.map((demand) => {
+    const podSets = demand.members.map(({ podSet }) => podSet);
+    const domains = hasReservation(workload)
+      ? podSets.flatMap((podSet) => placementOf(workload, podSet).domains ?? [])
+      : [];
+    return {
+      podSets: podSets.map(({ name }) => name),
+      pods: podSets.reduce((sum, podSet) => sum + assignedPods(workload, podSet), 0),
+      shape: demand.shape.name,
+      slices: slicesNeeded(workload, demand),
+      nodes: [...new Set(domains.map(({ hostname }) => hostname))],
+    };
+  });
+}
+
+function lastFailureOf(workload: Workload): Explanation['lastFailure'] {
+  const failure = findCondition(workload.status?.conditions, FAILURE_CONDITION);
+  if (!failure) return null;
+  const recovered = failure.status !== 'True';
+  const earlier = recovered ? /^Recovered from (\w+): (.*)$/s.exec(failure.message) : null;
+  return {
+    reason: earlier?.[1] ?? failure.reason,
+    message: earlier?.[2] ?? failure.message,
+    time: stampOf(failure.lastTransitionTime),
+    recovered,
+  };
+}
+
+/** The annotations are written in a quiet moment or not at all, so the target is worked out too. */
+function revisionsOf(state: Standing, judgement: Judgement): Explanation['revisions'] {
+  const { subject, policy, plan } = judgement;
+  const stored = storedReport(subject.workload);
+  const progress = state === 'pending' && plan?.verdict ? assess(subject, policy).progress : [];
+  const wanted = progress.map(({ wanted }) => wanted);
+  const target = reportPlacement(subject.workload, wanted).updateRevision ?? stored.updateRevision;
+  return { current: stored.currentRevision ?? null, target: target ?? null };
+}

@@ -1,0 +1,99 @@
+import type { Phase } from '../../slice/phase.js';
+import type { CheckState } from '../../workload/workload.js';
+import type { Leader } from '../inspect/controller.js';
+import type { Gap } from '../inspect/reader.js';
+import type { SliceUse } from '../inspect/slice-use.js';
+import type { Job, Standing } from '../inspect/standing.js';
+
+/** The output of `explain -o json`: see docs/commands.md. */
+export interface ExplainReport {
+  time: string;
+  /** Whose flags the decisions were made with. */
+  flags: 'deployment' | 'defaults';
+  leader: Leader;
+  workloads: Explanation[];
+  /** Set when the name is that of a job for which Kueue has made no Workload. */
+  jobWithoutWorkload: (Job & { namespace: string; summary: string; next: Next }) | null;
+  unreadable: Gap[];
+}
+
+export interface Explanation {
+  namespace: string;
+  name: string;
+  owner: Job | null;
+  state: Standing;
+  summary: string;
+  quota: Quota;
+  checks: Check[];
+  placement: PodSets[];
+  /** Null when they could not be read. */
+  slices: SliceState[] | null;
+  lastFailure: { reason: string; message: string; time: string | null; recovered: boolean } | null;
+  revisions: { current: string | null; target: string | null };
+  deadline: string | null;
+  /** Null when it would rest on something that could not be read. */
+  decision: Decision | null;
+  next: Next;
+}
+
+export interface Quota {
+  reserved: boolean;
+  since: string | null;
+  localQueue: string | null;
+  clusterQueue: string | null;
+  flavors: string[];
+  /** Kueue's reason for reserving none. */
+  message: string | null;
+}
+
+export interface Check {
+  name: string;
+  /** Null when AdmissionChecks could not be read. */
+  ours: boolean | null;
+  state: CheckState;
+  since: string | null;
+  message: string;
+}
+
+/** Pod sets that fill Slices together. */
+export interface PodSets {
+  podSets: string[];
+  pods: number;
+  shape: string;
+  slices: number;
+  /** Hostnames in rank order, once Kueue has assigned them. */
+  nodes: string[];
+}
+
+export interface SliceState {
+  name: string;
+  shape: string;
+  partitions: string[];
+  phase: Phase | 'not-created';
+  /** GKE's state with its message. */
+  detail: string | null;
+  /** Other Slices on its nodes. */
+  holders: Holder[];
+}
+
+export interface Holder {
+  slice: string;
+  /** `namespace/name`, or null for a Slice that is idle or that no slice controller made. */
+  workload: string | null;
+  use: SliceUse;
+  /** Kueue's pods that still use it. Null when Pods or Nodes could not be read. */
+  pods: number | null;
+}
+
+export interface Decision {
+  rule: string;
+  reason: string;
+  verdict: CheckState | null;
+  /** The writes that are due, in order. */
+  actions: string[];
+}
+
+export interface Next {
+  message: string;
+  commands: string[];
+}

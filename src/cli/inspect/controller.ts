@@ -1,0 +1,111 @@
+import { timestamp } from '../../conditions/conditions.js';
+import { listAll } from '../../kube/api.js';
+import { resource } from '../../kube/resources.js';
+import { type KubeObject, qualifiedName } from '../../kube/types.js';
+import { type Lease, leaseHolder, LEASES } from '../../runtime/lease.js';
+import { CONTAINER_NAME, DEPLOYMENT_NAME, LEASE_NAME } from '../run/installation.js';
+import { parseRunArguments, type RunOptions } from '../run/options.js';
+import { UsageError } from '../usage-error.js';
+import { endsEverything, type Reader } from './reader.js';
+import { ago } from './time.js';
+
+export interface Deployment extends KubeObject {
+  spec: {
+    replicas?: number;
+    template: {
+      spec: {
+        serviceAccountName?: string;
+        containers: { name: string; command?: string[]; args?: string[] }[];
+      };
+    };
+  };
+  status?: { readyReplicas?: number };
+}
+
+export const DEPLOYMENTS = resource<Deployment>('apps/v1', 'Deployment', 'deployments');
+
+export interface Leader {
+  /** `none` is also what a controller without `--leader-elect` leaves. */
+  state: 'held' | 'stale' | 'none' | 'unknown';
+  instance: string | null;
+  renewedAt: string | null;
+}
+
+/** What the cluster shows of the controller itself. */
+export interface Controller {
+  namespace: string;
+  /** Null if there is none, and undefined if it could not be read. */
+  deployment: Deployment | null | undefined;
+  /** The Deployment's flags, if it was read and they parse. */
+  options?: RunOptions;
+  /** Why they do not parse. */
+  flagError?: string;
+  leader: Leader;
+}
+
+export async function readController(reader: Reader, namespace: string): Promise<Controller> {
+  const deployment = await reader.get(DEPLOYMENTS, { namespace, name: DEPLOYMENT_NAME });
+  const flags = deployment ? flagsOf(deployment) : {};
+  const leases = await readLeases(reader, flags.options?.leaderElectionNamespace ?? namespace);
+  return { namespace, deployment, ...flags, leader: leaderOf(leases, Date.now()) };
+}
+
+/** The gap to report when an answer would have used the Deployment's flags. */
+export function noteFlagError(reader: Reader, { flagError }: Controller): void {
+  if (!flagError) return;
+  const message = `The flags of Deployment ${DEPLOYMENT_NAME} do not parse: ${flagError}`;
+  reader.note({ resource: qualifiedName(DEPLOYMENTS), cause: 'failed', message });
+}
+
+function flagsOf({ spec }: Deployment): Pick<Controller, 'options' | 'flagError'> {
+  const { containers } = spec.template.spec;
+  const { command = [], args = [] } =
+    containers.find(({ name }) => name === CONTAINER_NAME) ?? containers[0]!;
+  try {
+    return { options: parseRunArguments([...command, ...args]) };
+  } catch (error) {
+    if (!(error instanceof UsageError)) throw error;
+    return { flagError: error.message };
+  }
+}
+
+/** A controller that runs outside the cluster may keep its Lease in any namespace. */
+async function readLeases(reader: Reader, namespace: string): Promise<Lease[] | undefined> {
+  try {
+    return await listAll(reader.api, LEASES, { fieldSelector: `metadata.name=${LEASE_NAME}` });
+  } catch (error) {
+    if (endsEverything(error)) throw error;
+    const lease = await reader.get(LEASES, { namespace, name: LEASE_NAME });
+    return lease === undefined ? undefined : lease ? [lease] : [];
+  }
+}
+
+function leaderOf(leases: Lease[] | undefined, now: number): Leader {
+  const [holder] = (leases ?? [])
+    .flatMap((lease) => leaseHolder(lease, now) ?? [])
+    .sort((a, b) => Number(a.stale) - Number(b.stale) || b.renewedAt - a.renewedAt);
+  if (!holder) return { state: leases ? 'none' : 'unknown', instance: null, renewedAt: null };
+  return {
+    state: holder.stale ? 'stale' : 'held',
+    instance: holder.instance,
+    renewedAt: timestamp(holder.renewedAt),
+  };
+}
+
+/** Certain signs only: a controller without `--leader-elect` holds no Lease and works all the same. */
+export function isLeaderless({ leader, options }: Controller): boolean {
+  return leader.state === 'stale' || (leader.state === 'none' && options?.leaderElect === true);
+}
+
+export function describeLeader({ state, instance, renewedAt }: Leader, now: number): string {
+  switch (state) {
+    case 'held':
+      return instance!;
+    case 'stale':
+      return `none: ${instance} last renewed the Lease ${ago(renewedAt!, now)}`;
+    case 'none':
+      return 'none: no controller runs, or it runs without --leader-elect';
+    case 'unknown':
+      return 'unknown';
+  }
+}

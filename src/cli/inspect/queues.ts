@@ -1,0 +1,36 @@
+import type { Condition } from '../../conditions/conditions.js';
+import { resource } from '../../kube/resources.js';
+import type { KubeObject } from '../../kube/types.js';
+import { KUEUE_API } from '../../workload/workload.js';
+
+export interface ClusterQueue extends KubeObject {
+  spec?: {
+    resourceGroups?: { coveredResources?: string[]; flavors?: { name: string }[] }[];
+    admissionChecksStrategy?: { admissionChecks?: { name: string; onFlavors?: string[] }[] };
+  };
+  status?: { conditions?: Condition[] };
+}
+
+export interface LocalQueue extends KubeObject {
+  spec?: { clusterQueue?: string };
+}
+
+export interface ResourceFlavor extends KubeObject {
+  spec?: { nodeLabels?: Record<string, string>; topologyName?: string };
+}
+
+export interface Topology extends KubeObject {
+  spec?: { levels?: { nodeLabel: string }[] };
+}
+
+export const CLUSTER_QUEUES = resource<ClusterQueue>(KUEUE_API, 'ClusterQueue', 'clusterqueues');
+export const LOCAL_QUEUES = resource<LocalQueue>(KUEUE_API, 'LocalQueue', 'localqueues');
+export const FLAVORS = resource<ResourceFlavor>(KUEUE_API, 'ResourceFlavor', 'resourceflavors');
+export const TOPOLOGIES = resource<Topology>(KUEUE_API, 'Topology', 'topologies');
+
+/** The names of the queue's checks: all of them, or those that apply to one flavor. */
+export function checksOf({ spec }: ClusterQueue, flavor?: string): string[] {
+  return (spec?.admissionChecksStrategy?.admissionChecks ?? [])
+    .filter(({ onFlavors }) => !flavor || !onFlavors?.length || onFlavors.includes(flavor))
+    .map(({ name }) => name);
+}

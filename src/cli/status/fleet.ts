@@ -1,0 +1,157 @@
+import type { Stores } from '../../admission/view.js';
+import { counted } from '../../conditions/text.js';
+import type { KubeObject } from '../../kube/types.js';
+import {
+  BLOCK_LABEL,
+  partitionIdOf,
+  partitionsOfNode,
+  partitionStateOf,
+} from '../../slice/node-labels.js';
+import { describeState } from '../../slice/phase.js';
+import { hasQuarantineMarks, quarantinedUntil } from '../../slice/quarantine-marks.js';
+import { CUBE, CUBE_CHIPS, SUB_SLICE_SHAPES } from '../../slice/shape.js';
+import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
+import { type SliceUse, useOf } from '../inspect/slice-use.js';
+import { stampOf } from '../inspect/time.js';
+
+/** `unknown` stands for all that Slices decide, when those could not be read. */
+export type ChipState = SliceUse | 'free' | 'unhealthy' | 'quarantined' | 'unknown';
+export type CubeState = ChipState | 'partly-used';
+
+export interface Cube {
+  id: string;
+  state: CubeState;
+  slices: string[];
+  /** Why it is failed, unhealthy or quarantined. */
+  detail: string | null;
+}
+
+export interface Fleet {
+  blocks: { id: string | null; cubes: Cube[] }[];
+  chips: Record<ChipState | 'total', number>;
+}
+
+interface Use {
+  node: KubeObject;
+  slices: Slice[];
+  state: ChipState;
+}
+
+const CHIPS_ON_A_HOST = 4;
+/** Where the nodes of a cube, or the Slices of a node, differ, the first of these is shown. */
+const PRECEDENCE: ChipState[] = [
+  'failed',
+  'quarantined',
+  'unhealthy',
+  'forming',
+  'in-use',
+  'releasing',
+  'idle',
+  'unknown',
+];
+
+export function surveyFleet(stores: Stores, slicesAreKnown: boolean): Fleet {
+  const slicesOn = groupBy(stores.slices.list(), ({ spec }) => partitionsOfSlice(spec));
+  const cubes = groupBy(stores.nodes.list(), (node) => [partitionIdOf(node, CUBE) ?? []].flat());
+  const chips: Fleet['chips'] = {
+    total: cubes.size * CUBE_CHIPS,
+    'in-use': 0,
+    forming: 0,
+    idle: 0,
+    releasing: 0,
+    failed: 0,
+    unhealthy: 0,
+    quarantined: 0,
+    unknown: 0,
+    free: 0,
+  };
+  const surveyed = sorted(cubes).map(([id, nodes]) => {
+    const uses = nodes.map((node): Use => {
+      const slices = partitionsOfNode(node).flatMap((partition) => slicesOn.get(partition) ?? []);
+      return { node, slices, state: nodeState(node, slices, slicesAreKnown) };
+    });
+    const missing = addChips(chips, uses);
+    return { block: nodes[0]!.metadata.labels?.[BLOCK_LABEL], cube: cubeOf(id, uses, missing) };
+  });
+  const blocks = sorted(groupBy(surveyed, ({ block }) => [block ?? ''])).map(([id, members]) => ({
+    id: id || null,
+    cubes: members.map(({ cube }) => cube),
+  }));
+  return { blocks, chips };
+}
+
+function nodeState(node: KubeObject, slices: Slice[], slicesAreKnown: boolean): ChipState {
+  const use = foremost(slices.map(useOf));
+  if (use === 'failed' || use === 'in-use' || use === 'forming') return use;
+  if (hasQuarantineMarks(node)) return 'quarantined';
+  if (illness(node)) return 'unhealthy';
+  return use ?? (slicesAreKnown ? 'free' : 'unknown');
+}
+
+/** The webhook keeps pods off a cube in any state but these two. */
+function illness(node: KubeObject): string | undefined {
+  const state = partitionStateOf(node, CUBE) ?? 'HEALTHY';
+  if (state !== 'HEALTHY' && state !== 'DEGRADED') return `GKE labels it ${state}`;
+  const shape = SUB_SLICE_SHAPES.find((shape) => partitionStateOf(node, shape) === 'UNHEALTHY');
+  return shape && `GKE labels a ${shape} partition UNHEALTHY`;
+}
+
+/** Adds a cube's chips to the totals. Those of missing nodes are unhealthy, and are returned. */
+function addChips(chips: Fleet['chips'], uses: Use[]): number {
+  // A cube that has no one-host partitions may be a test cluster's, on any number of nodes.
+  const each = partitionIdOf(uses[0]!.node, '2x2x1')
+    ? Math.min(CHIPS_ON_A_HOST, CUBE_CHIPS / uses.length)
+    : CUBE_CHIPS / uses.length;
+  let [nodes, added] = [0, 0];
+  for (const { state } of uses) {
+    const soFar = Math.round(++nodes * each);
+    chips[state] += soFar - added;
+    added = soFar;
+  }
+  chips.unhealthy += CUBE_CHIPS - added;
+  return CUBE_CHIPS - added;
+}
+
+function cubeOf(id: string, uses: Use[], missingChips: number): Cube {
+  const states = uses.map(({ state }) => state);
+  if (missingChips > 0) states.push('unhealthy');
+  const first = foremost(states) ?? 'free';
+  const isPartial = first === 'in-use' && states.some((state) => state !== first);
+  const culprit = uses.find(({ state }) => state === first);
+  return {
+    id,
+    state: isPartial ? 'partly-used' : first,
+    slices: [...new Set(uses.flatMap(({ slices }) => slices.map(({ metadata }) => metadata.name)))],
+    detail: culprit
+      ? detailOf(culprit)
+      : `it lacks ${counted(missingChips / CHIPS_ON_A_HOST, 'node')}`,
+  };
+}
+
+function detailOf({ node, slices, state }: Use): string | null {
+  if (state === 'unhealthy') return illness(node)!;
+  if (state === 'quarantined')
+    return `quarantined until ${stampOf(quarantinedUntil(node)) ?? 'the controller lifts it'}`;
+  const failed = slices.find((slice) => useOf(slice) === 'failed');
+  return failed ? `Slice ${failed.metadata.name} is ${describeState(failed)}` : null;
+}
+
+function foremost(states: ChipState[]): ChipState | undefined {
+  return PRECEDENCE.find((state) => states.includes(state));
+}
+
+function groupBy<T>(items: T[], keysOf: (item: T) => string[]): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    for (const key of keysOf(item)) {
+      if (!groups.has(key)) groups.set(key, []);
+      groups.get(key)!.push(item);
+    }
+  }
+  return groups;
+}
+
+function sorted<T>(groups: Map<string, T>): [string, T][] {
+  const collator = new Intl.Collator('en', { numeric: true });
+  return [...groups].sort(([a], [b]) => collator.compare(a, b));
+}

@@ -1,0 +1,123 @@
+import { type Source, SOURCES } from '../../admission/caches.js';
+import { ClusterView } from '../../admission/view.js';
+import { Cache } from '../../kube/cache.js';
+import type { KubeClient } from '../../kube/client.js';
+import { hasCode } from '../../kube/errors.js';
+import { Store } from '../../kube/store.js';
+import { type KubeObject, qualifiedName } from '../../kube/types.js';
+import { LEASES } from '../../runtime/lease.js';
+import { type Leader, readController } from '../inspect/controller.js';
+import { type Gap, gapFor, Reader } from '../inspect/reader.js';
+import { type Sight, statusReport, type StatusReport } from './report.js';
+
+/** The Lease goes stale by not changing, and a kind that may be listed but not watched needs it too. */
+const REREAD_MS = 5000;
+
+interface Followed {
+  cache: Pick<Cache<KubeObject>, 'state' | 'resource' | 'catchUp' | 'stop'>;
+  namespace?: string;
+  isFilled: boolean;
+  /** Resolves once the first list has succeeded or failed. */
+  tried: Promise<void>;
+}
+
+/** The status of a cluster, kept current by watches. */
+export class Follower {
+  private readonly followed: Followed[] = [];
+  private readonly view: ClusterView;
+  private lease: { leader: Leader; gaps: Gap[] } = { leader: UNKNOWN, gaps: [] };
+  private timer?: NodeJS.Timeout;
+  private isStopped = false;
+
+  constructor(
+    private readonly api: KubeClient,
+    private readonly scope: { namespace: string | undefined; controllerNamespace: string },
+    private readonly onChange: () => void,
+  ) {
+    this.view = new ClusterView({
+      workloads: this.follow(SOURCES.workloads, scope.namespace),
+      checks: this.follow(SOURCES.checks),
+      slices: this.follow(SOURCES.slices),
+      nodes: this.follow(SOURCES.nodes),
+      pods: new Store(),
+    });
+  }
+
+  /** Resolves when there is a first report. Rejects if the server cannot be reached at all. */
+  async start(): Promise<void> {
+    this.lease = await readLeader(this.api, this.scope.controllerNamespace);
+    await Promise.all(this.followed.map(({ tried }) => tried));
+    this.rereadLater();
+  }
+
+  async stop(): Promise<void> {
+    this.isStopped = true;
+    clearTimeout(this.timer);
+    await Promise.all(this.followed.map(({ cache }) => cache.stop()));
+  }
+
+  report(now: number): StatusReport {
+    const { leader } = this.lease;
+    const gaps = [...this.lease.gaps];
+    const outdated: Gap[] = [];
+    for (const { cache, namespace, isFilled } of this.followed) {
+      const { state, resource } = cache;
+      if (!('error' in state)) continue;
+      const gap = gapFor(state.error, isFilled ? 'watch' : 'list', resource, namespace);
+      if (!isFilled || gap.cause === 'not-served') gaps.push(gap);
+      else if (gap.cause === 'forbidden')
+        outdated.push({ ...gap, message: `${gap.message}, so they are listed every few seconds` });
+      else outdated.push({ ...gap, message: `${gap.message}. What is shown may be out of date` });
+    }
+    const sight: Sight = { view: this.view, namespace: this.scope.namespace, leader, gaps };
+    return { ...statusReport(sight, now), unreadable: [...gaps, ...outdated] };
+  }
+
+  private follow<T extends KubeObject>(source: Source<T>, namespace?: string): Cache<T> {
+    let onTried = (): void => undefined;
+    const tried = new Promise<void>((resolve) => (onTried = resolve));
+    const cache = new Cache(this.api, source.resource, {
+      selection: { ...source.selection, namespace },
+      trim: source.trim,
+      onState: (state) => {
+        if ('error' in state) onTried();
+        this.onChange();
+      },
+    });
+    const followed: Followed = { cache, namespace, isFilled: false, tried };
+    this.followed.push(followed);
+    cache.onChange(this.onChange);
+    void cache.start().then(() => {
+      followed.isFilled = true;
+      onTried();
+    });
+    return cache;
+  }
+
+  private rereadLater(): void {
+    if (!this.isStopped) this.timer = setTimeout(() => void this.reread(), REREAD_MS);
+  }
+
+  private async reread(): Promise<void> {
+    for (const { cache, isFilled } of this.followed)
+      if (isFilled && 'error' in cache.state && hasCode(cache.state.error, 403))
+        void cache.catchUp();
+    this.lease = await readLeader(this.api, this.scope.controllerNamespace).catch(
+      (error: unknown) => ({ leader: UNKNOWN, gaps: [gapFor(error, 'get', LEASES)] }),
+    );
+    this.onChange();
+    this.rereadLater();
+  }
+}
+
+const UNKNOWN: Leader = { state: 'unknown', instance: null, renewedAt: null };
+
+/** The Deployment only tells where to look, so the user need not hear that it was unreadable. */
+export async function readLeader(
+  api: KubeClient,
+  controllerNamespace: string,
+): Promise<{ leader: Leader; gaps: Gap[] }> {
+  const reader = new Reader(api);
+  const { leader } = await readController(reader, controllerNamespace);
+  return { leader, gaps: reader.gaps.filter(({ resource }) => resource === qualifiedName(LEASES)) };
+}

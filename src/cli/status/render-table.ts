@@ -1,0 +1,82 @@
+import { type Page, type Span, textOf, wrap } from '../inspect/page.js';
+import { jobName, TONES } from '../inspect/standing.js';
+import { span } from '../inspect/time.js';
+import type { WorkloadRow } from './workloads.js';
+
+const HEADINGS = ['WORKLOAD', 'OWNER', 'SHAPE', 'SLICES', 'CHECK', 'WAITED'];
+const GUTTER = 2;
+/** With less room than this beside the other columns, a message goes under its row. */
+const NARROWEST_MESSAGE = 50;
+const MOST_MESSAGE_LINES = 3;
+const MESSAGE_INDENT = 2;
+
+export function renderTable(page: Page, workloads: WorkloadRow[], withNamespace: boolean): void {
+  const { width } = page.look;
+  const rows = workloads.map((workload) => cellsOf(workload, withNamespace));
+  const starts = columnStarts(rows, width);
+  const end = starts.at(-1)!;
+  const isBeside = width - end >= NARROWEST_MESSAGE;
+  const indent = isBeside ? end : MESSAGE_INDENT;
+
+  const headings = isBeside ? [...HEADINGS, 'MESSAGE'] : HEADINGS;
+  renderRow(
+    page,
+    headings.map((text) => ({ text, tone: 'bold' })),
+    starts,
+  );
+  workloads.forEach(({ message, state }, at) => {
+    const tone = state === 'running' ? 'dim' : undefined;
+    const lines = clip(message, width - indent).map((text): Span => ({ text, tone }));
+    renderRow(page, [...rows[at]!, ...(isBeside ? lines.splice(0, 1) : [])], starts);
+    for (const line of lines) page.line(' '.repeat(indent), line);
+  });
+}
+
+function cellsOf(row: WorkloadRow, withNamespace: boolean): Span[] {
+  const { namespace, name, owner, shapes, slices, check, waitedSeconds } = row;
+  return [
+    withNamespace ? `${namespace}/${name}` : name,
+    owner ? jobName(owner) : '-',
+    shapes.join(',') || '-',
+    slices.wanted > 0 ? `${slices.ready ?? '?'}/${slices.wanted}` : '-',
+    { text: check ?? '-', tone: TONES[check ?? ''] },
+    waitedSeconds === null ? '-' : span(waitedSeconds * 1000),
+  ];
+}
+
+/** Where each column starts, and last where a message would. Names give way, the Workload's first. */
+function columnStarts(rows: Span[][], width: number): number[] {
+  const widest = (column: number, limit: number): number =>
+    rows
+      .map((cells) => textOf(cells[column]!).length)
+      .reduce((most, length) => (length > most && length <= limit ? length : most), 0);
+  const widths = HEADINGS.map((heading) => heading.length);
+  for (const column of [5, 4, 3, 2, 1, 0]) {
+    const others = widths.reduce((sum, each) => sum + each + GUTTER, -GUTTER) - widths[column]!;
+    widths[column] = Math.max(widths[column]!, widest(column, width - others));
+  }
+  return widths.reduce((starts, each) => [...starts, starts.at(-1)! + each + GUTTER], [0]);
+}
+
+/** No name is cut: after a cell that is too wide, the row goes on in the next line, as in `df`. */
+function renderRow(page: Page, cells: Span[], starts: number[]): void {
+  let [spans, used]: [Span[], number] = [[], 0];
+  cells.forEach((cell, column) => {
+    if (used > 0 && used + GUTTER > starts[column]!) {
+      page.line(...spans);
+      [spans, used] = [[], 0];
+    }
+    spans.push(' '.repeat(starts[column]! - used), cell);
+    used = starts[column]! + textOf(cell).length;
+  });
+  page.line(...spans);
+}
+
+/** `explain` and `-o json` have the whole message. */
+function clip(message: string, width: number): string[] {
+  const lines = wrap(message, width);
+  return lines.slice(0, MOST_MESSAGE_LINES).map((line, at) => {
+    const isCut = line.length > width || (at === MOST_MESSAGE_LINES - 1 && lines.length > at + 1);
+    return isCut ? `${line.slice(0, width - 3).replace(/[\ud800-\udbff]$/, '')}...` : line;
+  });
+}

@@ -1,0 +1,54 @@
+import { ACTIVE_CONDITION } from '../../admission/active.js';
+import { type ClusterView, isOurCheck } from '../../admission/view.js';
+import { findCondition, timestamp } from '../../conditions/conditions.js';
+import { NODES } from '../../kube/resources.js';
+import { SLICES } from '../../slice/slice.js';
+import { ADMISSION_CHECKS, WORKLOADS } from '../../workload/workload.js';
+import type { Leader } from '../inspect/controller.js';
+import { byName, type Gap, hides } from '../inspect/reader.js';
+import { type Fleet, surveyFleet } from './fleet.js';
+import { surveyWorkloads, type WorkloadRow } from './workloads.js';
+
+/** The output of `status -o json`: see docs/commands.md. A part that could not be read is null. */
+export interface StatusReport {
+  time: string;
+  /** Null for all namespaces. */
+  namespace: string | null;
+  fleet: Fleet | null;
+  admissionChecks: { name: string; active: boolean; message: string }[] | null;
+  leader: Leader;
+  workloads: WorkloadRow[] | null;
+  unreadable: Gap[];
+}
+
+export interface Sight {
+  view: ClusterView;
+  namespace: string | undefined;
+  leader: Leader;
+  /** What is missing from the view. */
+  gaps: Gap[];
+}
+
+export function statusReport({ view, namespace, leader, gaps }: Sight, now: number): StatusReport {
+  const checks = view.stores.checks
+    .list()
+    .filter(isOurCheck)
+    .sort(byName)
+    .map(({ metadata, status }) => {
+      const active = findCondition(status?.conditions, ACTIVE_CONDITION);
+      return {
+        name: metadata.name,
+        active: active?.status === 'True',
+        message: active?.message ?? 'no controller has marked it yet',
+      };
+    });
+  return {
+    time: timestamp(now),
+    namespace: namespace ?? null,
+    fleet: hides(gaps, NODES) ? null : surveyFleet(view.stores, !hides(gaps, SLICES)),
+    admissionChecks: hides(gaps, ADMISSION_CHECKS) ? null : checks,
+    leader,
+    workloads: hides(gaps, WORKLOADS) ? null : surveyWorkloads(view, gaps, now),
+    unreadable: gaps,
+  };
+}

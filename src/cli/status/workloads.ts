@@ -1,0 +1,140 @@
+import { FAILURE_CONDITION } from '../../admission/decide/status.js';
+import type { ClusterView } from '../../admission/view.js';
+import { findCondition, timeOf } from '../../conditions/conditions.js';
+import { keyOf } from '../../kube/types.js';
+import { isOwnedBy } from '../../slice/ownership.js';
+import { isReady } from '../../slice/phase.js';
+import { SLICES } from '../../slice/slice.js';
+import { readDemands } from '../../workload/demands.js';
+import { hasEnded } from '../../workload/lifecycle.js';
+import {
+  ADMISSION_CHECKS,
+  type CheckEntry,
+  type CheckState,
+  type Workload,
+} from '../../workload/workload.js';
+import { type Gap, hides } from '../inspect/reader.js';
+import {
+  holding,
+  type Job,
+  kueueMessageOf,
+  ourEntriesOf,
+  ownerOfWorkload,
+  rejectionOf,
+  slicesNeeded,
+  type Standing,
+  standingOf,
+} from '../inspect/standing.js';
+
+export interface WorkloadRow {
+  namespace: string;
+  name: string;
+  owner: Job | null;
+  state: Standing;
+  shapes: string[];
+  /** `ready` is null when Slices could not be read. */
+  slices: { ready: number | null; wanted: number };
+  check: CheckState | null;
+  waitedSeconds: number | null;
+  message: string;
+}
+
+/** What needs a person comes first. */
+const ORDER: Standing[] = [
+  'rejected',
+  'retrying',
+  'evicted',
+  'pending',
+  'queued',
+  'running',
+  'deactivated',
+  'finished',
+  'deleted',
+];
+
+/** The Workloads that hold Slices, and the unfinished ones that ask for some or carry our check. */
+export function surveyWorkloads(view: ClusterView, gaps: Gap[], now: number): WorkloadRow[] {
+  return view.stores.workloads
+    .list()
+    .flatMap((workload) => rowOf(workload, view, gaps, now) ?? [])
+    .sort(
+      (a, b) =>
+        ORDER.indexOf(a.state) - ORDER.indexOf(b.state) || keyOf(a).localeCompare(keyOf(b), 'en'),
+    );
+}
+
+function rowOf(
+  workload: Workload,
+  view: ClusterView,
+  gaps: Gap[],
+  now: number,
+): WorkloadRow | undefined {
+  const { metadata, status } = workload;
+  const own = view.slicesOf(keyOf(metadata)).filter((slice) => isOwnedBy(slice, metadata));
+  const { demands, mistakes } = readDemands(workload, { shapeFromSelector: true });
+  // Without the AdmissionChecks nobody knows which entry is ours, so the one that holds it up counts.
+  const entries = hides(gaps, ADMISSION_CHECKS)
+    ? (status?.admissionChecks ?? [])
+    : ourEntriesOf(workload, view.stores.checks);
+  const entry = entries.find(({ state }) => state !== 'Ready') ?? entries[0];
+  const concernsUs = entry !== undefined || demands.length + mistakes.length > 0;
+  if (own.length === 0 && (hasEnded(workload) || !concernsUs)) return undefined;
+
+  const state = standingOf(workload);
+  return {
+    namespace: metadata.namespace ?? '',
+    name: metadata.name,
+    owner: ownerOfWorkload(workload),
+    state,
+    shapes: [...new Set(demands.map(({ shape }) => shape.name))],
+    slices: {
+      ready: hides(gaps, SLICES) ? null : own.filter(isReady).length,
+      wanted: demands.reduce((sum, demand) => sum + slicesNeeded(workload, demand), 0),
+    },
+    check: state === 'rejected' ? 'Rejected' : (entry?.state ?? null),
+    waitedSeconds: waitedSeconds(workload, state, now),
+    message: messageOf(workload, state, entry),
+  };
+}
+
+/** From when it was submitted or last stopped running, until it was admitted or else until now. */
+function waitedSeconds(workload: Workload, state: Standing, now: number): number | null {
+  if (!['queued', 'pending', 'retrying', 'evicted', 'running'].includes(state)) return null;
+  const conditions = workload.status?.conditions;
+  const changed = (type: string): number | undefined =>
+    timeOf(findCondition(conditions, type)?.lastTransitionTime);
+  const created = timeOf(workload.metadata.creationTimestamp) ?? now;
+  const seconds = (from: number, to: number): number => Math.max(0, Math.floor((to - from) / 1000));
+  if (state === 'running')
+    return seconds(changed('Requeued') ?? created, changed('Admitted') ?? now);
+  if (!holding(workload, 'Admitted')) return seconds(changed('Admitted') ?? created, now);
+  // It ran until a moment ago, and Kueue has not taken the admission back yet.
+  return seconds(changed(state === 'evicted' ? 'Evicted' : FAILURE_CONDITION) ?? now, now);
+}
+
+function messageOf(workload: Workload, state: Standing, entry: CheckEntry | undefined): string {
+  switch (state) {
+    case 'queued':
+      return ['Queued', kueueMessageOf(workload) ?? 'no quota is reserved yet'].join(': ');
+    case 'rejected':
+      return rejectionOf(workload);
+    case 'evicted':
+      return `Being evicted: ${holding(workload, 'Evicted')?.message}`;
+    case 'deactivated':
+      return 'Deactivated: spec.active is false';
+    case 'finished':
+      return 'Finished; its Slices are being released';
+    case 'deleted':
+      return 'Being deleted; its Slices are being released';
+    default:
+      return reservedMessageOf(workload, entry);
+  }
+}
+
+function reservedMessageOf(workload: Workload, entry: CheckEntry | undefined): string {
+  if (!entry) return "It carries no check of slicegate's";
+  const other = workload.status?.admissionChecks?.find(({ state }) => state !== 'Ready');
+  if (entry.state === 'Ready' && other)
+    return `The check ${other.name} is ${other.state}${other.message ? `: ${other.message}` : ''}`;
+  return entry.message || 'Quota is reserved, and the controller has not answered yet';
+}
