@@ -32,7 +32,7 @@ rules:
   - apiGroups: ['']
     resources: [pods]
     verbs: [list, watch]
-  - apiGroups: ['']
+  - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]

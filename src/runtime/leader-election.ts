@@ -81,7 +81,7 @@ export class LeaderElection {
   private observe(): void {
     const lease = this.lease.current;
     const { holderIdentity: identity, leaseDurationSeconds, renewTime } = lease?.spec ?? {};
-    const record = `${identity} ${renewTime}`;
+    const record = [identity, renewTime, leaseDurationSeconds].join();
     if (lease && identity !== this.identity) this.renewedAt = -Infinity;
     if (!identity || identity === this.identity) {
       if (lease) this.rival = undefined;

@@ -15,7 +15,7 @@ export function define(command: Command): void {
       `
 A boolean is --flag or --flag=false. A duration is like 90s or 1h30m.
 An address is :PORT or HOST:PORT, and 0 turns that server off.
-Exits with 0 after SIGTERM or SIGINT, 1 if it cannot start, and 2 for a bad flag.`,
+Exits with 0 after SIGTERM or SIGINT, 1 if it cannot start, 2 for a bad flag.`,
     )
     .configureOutput({ outputError: (text, write) => write(`${printable(text).trim()}\n`) })
     .action(async () => {

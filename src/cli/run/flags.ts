@@ -242,5 +242,8 @@ export function defineFlags(command: Command): Command {
     // Commander would add `(preset: "true")` to every boolean.
     optionDescription: ({ description, defaultValueDescription: unset }) =>
       unset ? `${description} (default: ${unset})` : description,
+    // Beside names this long, a column of descriptions would not fit a terminal.
+    formatItem: (term, _width, description, help) =>
+      `  ${term}\n${help.boxWrap(description, (help.helpWidth ?? 80) - 6).replace(/^/gm, '      ')}`,
   });
 }

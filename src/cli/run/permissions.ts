@@ -10,7 +10,7 @@ import type { RunOptions } from './options.js';
 export interface NeededPermissions {
   /** The controller does not start without these. */
   required: Permission[];
-  /** Verdicts are right without these. The roles of Google's controller lack them. */
+  /** Verdicts are right without these. Google's roles may lack them. */
   optional: Permission[];
 }
 

@@ -1,0 +1,110 @@
+import { LEASE_NAME } from '../../src/cli/run/installation.js';
+import { listAll } from '../../src/kube/api.js';
+import { LEASES } from '../../src/runtime/lease.js';
+import { SLICES } from '../../src/slice/slice.js';
+import { startCluster } from '../support/cluster.js';
+import { freePort, startController } from '../support/controller.js';
+import { requestTls } from '../support/tls.js';
+import { until } from '../support/until.js';
+import { createCheck, podSet, submit } from '../support/workloads.js';
+
+const LEASE = { namespace: 'default', name: LEASE_NAME };
+
+let cluster;
+let gke;
+let leader;
+
+beforeAll(async () => {
+  cluster = await startCluster();
+  await createCheck(cluster.api);
+  gke = await cluster.startGke();
+  leader = await startReplica();
+});
+afterAll(() => cluster?.stop());
+
+async function startReplica() {
+  const address = `127.0.0.1:${await freePort()}`;
+  const flags = ['--leader-elect', `--webhook-bind-address=${address}`];
+  const replica = await startController(cluster, flags);
+  return Object.assign(replica, { hook: `https://${address}/mutate-batch-v1-job` });
+}
+
+const said = (replica, message) => replica.logs.some((record) => record.message === message);
+
+/**
+ * Ends the leader with a Workload in each stage of life, and changes each of them before a standby
+ * can have taken over. Resolves to the leader that was ended.
+ */
+async function failOver(prefix, end) {
+  const { cubes } = await cluster.addFleet({ prefix, cubes: 5, wholeCubeNodes: true });
+  const podSets = [podSet({ shape: '4x4x4', tpus: 64 })];
+  const [steady, failing, finishing, forming, arriving] = await Promise.all(
+    cubes.map((_, at) => submit(cluster.api, { name: `${prefix}-${at}`, podSets })),
+  );
+  await Promise.all([steady, failing, finishing].map((one, at) => one.run(cubes[at].nodes)));
+  const form = gke.holdForming(cubes[3].id);
+  await forming.reserve(cubes[3].nodes);
+  const [formingSlice] = await forming.untilSlices(1);
+  const [steadySlice] = await steady.slices();
+  const steadyCheck = await steady.check();
+
+  const standby = await startReplica();
+  expect((await requestTls(standby.hook)).code).toBe(405);
+  expect(said(standby, 'leading')).toBe(false);
+
+  const old = leader;
+  old.signal('SIGSTOP');
+  form();
+  await gke.failSlice((await failing.slices())[0].metadata.name);
+  await finishing.finish();
+  await arriving.reserve(cubes[4].nodes);
+  await end(old);
+  leader = standby;
+
+  await Promise.all([
+    forming.until('Ready'),
+    arriving.until('Ready'),
+    failing.until('Retry', /a host was lost/),
+    finishing.untilReleased(),
+    failing.untilSlices(0),
+    until('the standby leads', () => said(standby, 'leading')),
+  ]);
+  expect(await steady.check()).toEqual(steadyCheck);
+  const uids = (slices) => slices.map(({ metadata }) => metadata.uid).sort();
+  const here = ({ spec }) => spec.partitionIds[0].startsWith(prefix);
+  expect(uids((await listAll(cluster.api, SLICES)).filter(here))).toEqual(
+    uids([steadySlice, formingSlice, ...(await arriving.slices())]),
+  );
+  expect(gke.formations.filter(here)).toHaveLength(5);
+  return old;
+}
+
+test('a clean stop releases the Lease, and the standby loses nothing', async () => {
+  const old = await failOver('stopped', (replica) => {
+    replica.signal('SIGTERM');
+    replica.signal('SIGCONT');
+  });
+  expect(await old.exited).toEqual({ code: 0, signal: null });
+  expect(said(old, 'released the Lease')).toBe(true);
+});
+
+test('after a crash the standby takes the Lease, and loses nothing', async () => {
+  await failOver('killed', (replica) => replica.kill());
+});
+
+test('a leader that wakes from a freeze writes nothing, and is a standby again', async () => {
+  const frozen = await failOver('frozen', () => undefined);
+  const logged = frozen.logs.length;
+  frozen.signal('SIGCONT');
+  await until('it has stepped down', () => said(frozen, 'lost the Lease: writing has stopped'));
+  await frozen.ready();
+  const since = frozen.logs.slice(logged);
+  expect(since.filter((record) => 'slice' in record || 'state' in record)).toEqual([]);
+
+  await leader.stop();
+  await until('it leads again', () =>
+    frozen.logs.slice(logged).some(({ message }) => message === 'reconciling'),
+  );
+  const { identity } = frozen.logs.find(({ message }) => message === 'leading');
+  expect((await cluster.api.get(LEASES, LEASE)).spec.holderIdentity).toBe(identity);
+});
