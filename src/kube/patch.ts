@@ -1,5 +1,6 @@
 import jsonPatch, { type Operation } from 'fast-json-patch';
 import type { Api } from './api.js';
+import { ApiError, hasCode } from './errors.js';
 import type { KubeObject, Resource } from './types.js';
 
 /**
@@ -25,9 +26,18 @@ export async function patchIfChanged<T extends KubeObject>(
   subresource?: 'status',
 ): Promise<T> {
   const operations = guardedPatch(before, after);
-  return operations.length > 0
-    ? api.patch(resource, before.metadata, operations, subresource)
-    : before;
+  if (operations.length === 0) return before;
+  try {
+    return await api.patch(resource, before.metadata, operations, subresource);
+  } catch (error) {
+    if (!hasCode(error, 422) || error.status.details?.causes?.length) throw error;
+    // The server applies the operations before it compares versions, and calls a patch invalid that
+    // no longer fits. A webhook's refusal can look the same, so only a read tells.
+    const live = await api.get(resource, before.metadata);
+    if (live?.metadata.resourceVersion === before.metadata.resourceVersion) throw error;
+    const message = `${resource.kind} ${before.metadata.name} has changed since it was read`;
+    throw new ApiError(409, { reason: 'Conflict', message });
+  }
 }
 
 function asJson(object: object): object {

@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import jsonPatch from 'fast-json-patch';
+import { ApiError } from '../../../src/kube/errors.js';
 import { guardedPatch, patchIfChanged } from '../../../src/kube/patch.js';
 import { NODES } from '../../../src/kube/resources.js';
 
@@ -50,4 +51,18 @@ test('only a difference is sent', async () => {
   expect(sent).toEqual([
     [NODES, before.metadata, [GUARD, { op: 'add', path: '/status', value: {} }], 'status'],
   ]);
+});
+
+test.each([
+  ['no cause, on a newer object, is a conflict', {}, node({ resourceVersion: '8' }), 409],
+  ['no cause, on an object that is gone, is a conflict', {}, undefined, 409],
+  ['no cause, on the same version, stays a refusal', {}, node(), 422],
+  ['a cause stays a refusal', { causes: [{}] }, node({ resourceVersion: '8' }), 422],
+])('a 422 with %s', async (_, details, live, code) => {
+  const api = {
+    patch: () => Promise.reject(new ApiError(422, { details })),
+    get: async () => live,
+  };
+  const patched = patchIfChanged(api, NODES, node({ labels: {} }), node());
+  await expect(patched).rejects.toMatchObject({ code });
 });
