@@ -50,7 +50,13 @@ async function reportOn(target: Target, api: KubeClient, flags: Flags): Promise<
   ]);
   noteFlagError(reader, controller);
   const view = new ClusterView({ workloads: storeOf(workloads), checks, slices, nodes, pods });
-  const scene = { view, controller, gaps: reader.gaps, now: Date.now(), kubectl: kubectlFor(flags) };
+  const scene = {
+    view,
+    controller,
+    gaps: reader.gaps,
+    now: Date.now(),
+    kubectl: kubectlFor(flags),
+  };
   return {
     time: timestamp(scene.now),
     flags: controller.options ? 'deployment' : 'defaults',

@@ -71,7 +71,10 @@ const OUTLOOKS: Record<Standing, (facts: Facts) => Outlook> = {
 
   rejected: (facts) => ({
     summary: `Rejected: ${rejectionOf(facts.workload)}`,
-    ...resubmission(facts, 'It will not run by itself, and setting spec.active does not requeue it.'),
+    ...resubmission(
+      facts,
+      'It will not run by itself, and setting spec.active does not requeue it.',
+    ),
   }),
 
   deactivated: ({ workload, scene }) => {
@@ -134,10 +137,7 @@ function resubmission(facts: Facts, lead: string): Omit<Outlook, 'summary'> {
   const failure = holding(workload, FAILURE_CONDITION);
   const isMisconfigured =
     failure?.reason === 'ConfigurationFailure' && !failure.message.startsWith('Gave up');
-  const needsNewJob =
-    isMisconfigured ||
-    mistakesOf(facts).length > 0 ||
-    plan?.rule === 'no-shape';
+  const needsNewJob = isMisconfigured || mistakesOf(facts).length > 0 || plan?.rule === 'no-shape';
   const deleteWorkload = scene.kubectl('delete', 'workload', name, '-n', namespace);
   if (owner && !needsNewJob) {
     return {

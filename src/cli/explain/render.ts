@@ -33,7 +33,8 @@ export function renderExplanation(page: Page, report: ExplainReport): void {
   const dependsOnFlags = ({ state, decision }: Explanation): boolean =>
     decision !== null && (state === 'pending' || decision.actions.length > 0);
   if (report.flags === 'defaults' && report.workloads.some(dependsOnFlags)) {
-    const text = "The controller's flags were not read from a Deployment; this assumes the defaults.";
+    const text =
+      "The controller's flags were not read from a Deployment; this assumes the defaults.";
     page.field('Note', [{ text, tone: 'dim' }]);
   }
 }
@@ -78,7 +79,11 @@ function describeQuota(quota: Quota, state: Standing, now: number): Span[] {
   ];
 }
 
-function describeCheck(check: Check, { summary, decision, state }: Explanation, now: number): Span[] {
+function describeCheck(
+  check: Check,
+  { summary, decision, state }: Explanation,
+  now: number,
+): Span[] {
   const whose = check.ours === false ? " (not slicegate's)" : '';
   const since = check.since ? ` (set ${ago(check.since, now)})` : '';
   const isSaid = summary.includes(check.message.replace(/\. Waiting until .*$/, ''));

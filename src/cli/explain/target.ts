@@ -35,7 +35,9 @@ export function parseTarget(words: string[]): Target {
     .split('/')
     .map((part) => part.trim().toLowerCase());
   if (parts.length > 2 || parts.includes(''))
-    throw new UsageError(`cannot read "${words.join(' ')}": write NAME or KIND/NAME, as job/train.`);
+    throw new UsageError(
+      `cannot read "${words.join(' ')}": write NAME or KIND/NAME, as job/train.`,
+    );
   const [first, name] = parts as [string, string?];
   if (name === undefined) return { name: first };
   const kind = first.split('.')[0]!;

@@ -1,11 +1,17 @@
 import type { Condition } from '../../conditions/conditions.js';
 import { resource } from '../../kube/resources.js';
 import type { KubeObject } from '../../kube/types.js';
+import type { Quantity } from '../../workload/quantity.js';
 import { KUEUE_API } from '../../workload/workload.js';
+
+export interface FlavorQuota {
+  name: string;
+  resources?: { name: string; nominalQuota?: Quantity }[];
+}
 
 export interface ClusterQueue extends KubeObject {
   spec?: {
-    resourceGroups?: { coveredResources?: string[]; flavors?: { name: string }[] }[];
+    resourceGroups?: { flavors?: FlavorQuota[] }[];
     admissionChecksStrategy?: { admissionChecks?: { name: string; onFlavors?: string[] }[] };
   };
   status?: { conditions?: Condition[] };

@@ -59,7 +59,9 @@ function renderCubes(page: Page, cubes: Cube[]): void {
   const room = page.look.width - INDENT.length;
   // A block that fits on one row with a space after each cube is easier to count that way.
   const space = cubes.length * 2 + cubes.length / GROUP <= room ? ' ' : '';
-  const perRow = space ? cubes.length : GROUP * Math.min(MOST_GROUPS, Math.floor(room / (GROUP + 1)));
+  const perRow = space
+    ? cubes.length
+    : GROUP * Math.min(MOST_GROUPS, Math.floor(room / (GROUP + 1)));
   for (let start = 0; start < cubes.length; start += perRow) {
     const spans = cubes
       .slice(start, start + perRow)

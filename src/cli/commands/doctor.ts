@@ -1,0 +1,21 @@
+import type { Command } from 'commander';
+import { examine } from '../doctor/examine.js';
+import { renderFindings } from '../doctor/render.js';
+import { readSetup } from '../doctor/setup.js';
+import { addClusterFlags, type ClusterFlags, kubectlFor, withCluster } from '../inspect/options.js';
+import { print } from '../inspect/page.js';
+import { Reader } from '../inspect/reader.js';
+
+export function define(command: Command): void {
+  addClusterFlags(command)
+    .description(
+      'Check the APIs, the controller and its permissions, the queues, the Topology, Nodes, webhooks and Slices. It changes nothing, and exits with 1 if it has findings.',
+    )
+    .action(async (flags: ClusterFlags) => {
+      const report = await withCluster(flags, async (api) =>
+        examine(await readSetup(new Reader(api), flags.controllerNamespace, kubectlFor(flags))),
+      );
+      print(report, flags.output, renderFindings);
+      if (report.findings.length > 0) process.exitCode = 1;
+    });
+}

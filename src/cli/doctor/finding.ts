@@ -1,0 +1,54 @@
+/** Every finding, with its severity. The ids are a promise: see docs/troubleshooting.md. */
+export const SEVERITIES = {
+  'kueue-api': 'error',
+  'slice-api': 'error',
+  'job-api': 'warning',
+
+  'controller-missing': 'warning',
+  'controller-down': 'error',
+  'controller-flags': 'error',
+  'controller-unelected': 'error',
+  'lease-stale': 'error',
+  'permissions-missing': 'error',
+  'permissions-optional': 'warning',
+
+  'check-missing': 'error',
+  'check-duplicate': 'warning',
+  'check-inactive': 'error',
+  'check-unused': 'error',
+  'check-deadlock': 'error',
+  'queue-without-check': 'error',
+  'queue-halted': 'error',
+  'flavor-without-topology': 'error',
+  'topology-missing': 'error',
+  'topology-levels': 'error',
+  'topology-shape': 'error',
+
+  'nodes-missing': 'error',
+  'node-labels': 'error',
+  'node-outside-topology': 'error',
+
+  'webhook-missing': 'error',
+  'webhook-kind': 'error',
+  'webhook-unserved': 'error',
+  'webhook-wide': 'warning',
+  'certificate-untrusted': 'error',
+  'certificate-expiring': 'warning',
+
+  'slice-overlap': 'error',
+  'slice-orphaned': 'warning',
+  'slice-stuck-forming': 'warning',
+  'slice-stuck-deleting': 'warning',
+  'workload-stuck-deleting': 'warning',
+} as const;
+
+export interface Problem {
+  id: keyof typeof SEVERITIES;
+  /** What it is about, as kubectl names it, such as `clusterqueue/tpu`. */
+  object?: string;
+  message: string;
+  fix: string;
+  commands?: string[];
+}
+
+export const APPLY_DEPLOY = 'Apply the kustomization again: kubectl apply -k deploy';

@@ -1,0 +1,76 @@
+import { SOURCES } from '../../admission/caches.js';
+import { ClusterView } from '../../admission/view.js';
+import { Store } from '../../kube/store.js';
+import type { KubeObject } from '../../kube/types.js';
+import { type Controller, readController } from '../inspect/controller.js';
+import type { Kubectl } from '../inspect/options.js';
+import {
+  CLUSTER_QUEUES,
+  type ClusterQueue,
+  FLAVORS,
+  type ResourceFlavor,
+  TOPOLOGIES,
+  type Topology,
+} from '../inspect/queues.js';
+import { byName, type Reader } from '../inspect/reader.js';
+
+/** What the examinations share. A list that could not be read is undefined, and a store is empty. */
+export interface Setup {
+  reader: Reader;
+  kubectl: Kubectl;
+  now: number;
+  /** The versions that are served, by API group. */
+  versions: Map<string, string[]>;
+  controller: Controller;
+  /** Its Nodes have all their labels, and it has no Pods. */
+  view: ClusterView;
+  queues?: ClusterQueue[];
+  flavors?: ResourceFlavor[];
+  topologies?: Topology[];
+}
+
+interface Discovery {
+  groups: { name: string; versions: { version: string }[] }[];
+}
+
+export async function readSetup(
+  reader: Reader,
+  controllerNamespace: string,
+  kubectl: Kubectl,
+): Promise<Setup> {
+  const { groups } = await reader.api.request<Discovery>({ method: 'GET', path: '/apis' });
+  // A Workload is older than its Slices, so in this order no new Slice looks orphaned.
+  const slices = await reader.load(SOURCES.slices);
+  const [workloads, checks, nodes, queues, flavors, topologies, controller] = await Promise.all([
+    reader.load(SOURCES.workloads),
+    reader.load(SOURCES.checks),
+    reader.load<KubeObject>({ ...SOURCES.nodes, trim: labelsOnly }),
+    reader.list(CLUSTER_QUEUES),
+    reader.list(FLAVORS),
+    reader.list(TOPOLOGIES),
+    readController(reader, controllerNamespace),
+  ]);
+  return {
+    reader,
+    kubectl,
+    now: Date.now(),
+    versions: new Map(groups.map(({ name, versions }) => [name, versions.map((v) => v.version)])),
+    controller,
+    view: new ClusterView({ workloads, checks, slices, nodes, pods: new Store() }),
+    queues: queues?.sort(byName),
+    flavors,
+    topologies,
+  };
+}
+
+function labelsOnly({ metadata: { name, uid, resourceVersion, labels } }: KubeObject): KubeObject {
+  return { metadata: { name, uid, resourceVersion, labels } };
+}
+
+export function named<T extends KubeObject>(objects: T[] | undefined, name: string): T | undefined {
+  return objects?.find(({ metadata }) => metadata.name === name);
+}
+
+export function namesOf(objects: KubeObject[]): string[] {
+  return objects.toSorted(byName).map(({ metadata }) => metadata.name);
+}

@@ -1,0 +1,81 @@
+import { listSome } from '../../conditions/text.js';
+import { resource } from '../../kube/resources.js';
+import {
+  WEBHOOK_CONFIGURATIONS,
+  type WebhookConfiguration,
+} from '../../runtime/certificates/resources.js';
+import { JOB_KINDS } from '../../webhook/kinds.js';
+import { WEBHOOK_CONFIGURATION_NAME } from '../run/installation.js';
+import { isServed } from './apis.js';
+import { examineCertificate } from './certificate.js';
+import { APPLY_DEPLOY, type Problem } from './finding.js';
+import type { Setup } from './setup.js';
+
+type Webhook = NonNullable<WebhookConfiguration['webhooks']>[number] & {
+  failurePolicy?: string;
+  matchConditions?: unknown[];
+};
+
+export const SERVICES = resource('v1', 'Service', 'services');
+const object = `mutatingwebhookconfiguration/${WEBHOOK_CONFIGURATION_NAME}`;
+
+export async function examineWebhooks(setup: Setup): Promise<Problem[]> {
+  const name = WEBHOOK_CONFIGURATION_NAME;
+  const configuration = await setup.reader.get(WEBHOOK_CONFIGURATIONS, { name });
+  if (configuration === undefined) return [];
+  if (configuration === null) {
+    const message = `There is no MutatingWebhookConfiguration ${name}, so nothing keeps a job on whole partitions`;
+    return [{ id: 'webhook-missing', object, message, fix: APPLY_DEPLOY }];
+  }
+  const webhooks: Webhook[] = configuration.webhooks ?? [];
+  return [
+    ...examineRegistration(webhooks, setup),
+    ...(await examineServer(webhooks, setup)),
+    ...(await examineCertificate(configuration, setup)),
+  ];
+}
+
+function* examineRegistration(webhooks: Webhook[], setup: Setup): Iterable<Problem> {
+  const isRegistered = (route: string): boolean =>
+    webhooks.some(({ clientConfig: { service, url } }) => (service?.path ?? url)?.endsWith(route));
+  const hasLeaderWorkerSets = JOB_KINDS.some(
+    ({ kind, apiVersion }) => kind === 'LeaderWorkerSet' && isServed(setup, apiVersion),
+  );
+  const unhooked = JOB_KINDS.filter(
+    ({ kind, apiVersion, route }) =>
+      (kind === 'StatefulSet' ? hasLeaderWorkerSets : isServed(setup, apiVersion)) &&
+      !isRegistered(route),
+  ).map(({ kind }) => kind);
+  if (unhooked.length > 0) {
+    const message = `No webhook is registered for ${unhooked.join(', ')}, so nothing keeps such jobs on whole partitions`;
+    yield { id: 'webhook-kind', object, message, fix: APPLY_DEPLOY };
+  }
+  const wide = webhooks
+    .filter(({ failurePolicy, matchConditions }) => failurePolicy === 'Fail' && !matchConditions)
+    .map(({ name }) => name);
+  if (wide.length > 0) {
+    const message = `The webhook ${listSome(wide)} has no matchConditions, so while the controller is down, jobs without TPUs are refused too`;
+    yield { id: 'webhook-wide', object, message, fix: APPLY_DEPLOY };
+  }
+}
+
+async function examineServer(webhooks: Webhook[], setup: Setup): Promise<Problem[]> {
+  const { reader, controller } = setup;
+  const unserved = (cause: string, fix: string): Problem[] => [
+    { id: 'webhook-unserved', object, message: `${cause}, so every TPU job is refused`, fix },
+  ];
+  const services = webhooks.flatMap(({ clientConfig }) => clientConfig.service ?? []);
+  if (services.length > 0 && controller.options && !controller.options.webhookServer) {
+    return unserved(
+      'The webhooks are registered, and --webhook-bind-address turns their server off',
+      'Take that flag out of the Deployment',
+    );
+  }
+  for (const id of new Map(services.map((one) => [`${one.namespace}/${one.name}`, one])).values()) {
+    if ((await reader.get(SERVICES, id)) === null) {
+      const cause = `The webhooks' Service ${id.namespace}/${id.name} does not exist`;
+      return unserved(cause, APPLY_DEPLOY);
+    }
+  }
+  return [];
+}
