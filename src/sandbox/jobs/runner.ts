@@ -1,7 +1,7 @@
 import { Cache } from '../../kube/cache.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { Index } from '../../kube/store.js';
-import { idOf, type KubeObject, type Resource } from '../../kube/types.js';
+import { idOf, type KubeObject } from '../../kube/types.js';
 import { holds } from '../conditions.js';
 import { PODS } from '../kinds.js';
 import { hostsOf } from '../kueue/assignment.js';
@@ -47,7 +47,7 @@ export class Runner {
     readonly options: RunnerOptions,
   ) {
     this.caches = new JobCaches(api, (key) => this.loop.wake(key));
-    this.pods = new Cache(api, PODS as Resource<Pod>, { selection: { labelSelector: RANK } });
+    this.pods = new Cache<Pod>(api, PODS, { selection: { labelSelector: RANK } });
     this.podsByJob = this.pods.index(ownerKeys);
   }
 

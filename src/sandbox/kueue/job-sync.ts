@@ -31,10 +31,7 @@ export async function syncJob(key: string, sources: JobSyncSources): Promise<voi
     edit(jobs.workloads, workload!, change, 'status');
   const finish = (reason: string, message: string): Promise<unknown> =>
     editStatus((draft) => mark(draft, 'Finished', 'True', reason, message));
-  const mayRun =
-    holds(workload, 'Admitted') &&
-    !holds(workload, 'Evicted') &&
-    !workload?.metadata.deletionTimestamp;
+  const mayRun = workload && letsJobRun(workload);
 
   if (holds(workload, 'Finished')) return;
   if (hasEnded(job)) {
@@ -58,6 +55,14 @@ export async function syncJob(key: string, sources: JobSyncSources): Promise<voi
       });
     }
   }
+}
+
+function letsJobRun(workload: Workload): boolean {
+  return (
+    holds(workload, 'Admitted') &&
+    !holds(workload, 'Evicted') &&
+    !workload.metadata.deletionTimestamp
+  );
 }
 
 function workloadFor(

@@ -13,10 +13,7 @@ export function suits(node: Node, { spec }: Template, flavor: Flavor): boolean {
     Object.entries(selector ?? {}),
   );
   return (
-    !node.spec?.unschedulable &&
-    (node.status?.conditions ?? []).some(
-      ({ type, status }) => type === 'Ready' && status === 'True',
-    ) &&
+    isSchedulable(node) &&
     selected.every(([key, value]) => labels[key] === value) &&
     (terms?.some((term) => matches(node, term)) ?? true) &&
     (node.spec?.taints ?? []).every((taint) => isTolerated(taint, tolerations))
@@ -28,6 +25,11 @@ export function preferenceFor(node: Node, { spec }: Template): number {
   return (spec?.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution ?? [])
     .filter(({ preference }) => matches(node, preference))
     .reduce((sum, { weight }) => sum + weight, 0);
+}
+
+function isSchedulable({ spec, status }: Node): boolean {
+  const ready = status?.conditions?.find(({ type }) => type === 'Ready');
+  return ready?.status === 'True' && !spec?.unschedulable;
 }
 
 function matches({ metadata }: Node, term: NodeSelectorTerm): boolean {

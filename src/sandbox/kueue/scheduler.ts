@@ -1,4 +1,5 @@
 import type { Cache } from '../../kube/cache.js';
+import { isConflict } from '../../kube/errors.js';
 import { keyOf } from '../../kube/types.js';
 import type { AdmissionCheck } from '../../workload/workload.js';
 import { holds, putCondition } from '../conditions.js';
@@ -36,36 +37,56 @@ export async function schedule(sources: SchedulerSources): Promise<void> {
   }
 
   // What a preemption frees is not for those further back.
-  const preempting = new Set<string>();
+  const preempting = new Set<string | undefined>();
+  const failures: unknown[] = [];
   for (const workload of workloads.list().filter(isQueued).sort(byPrecedence)) {
-    const write = (change: (draft: Workload) => void, target = workload): Promise<Workload> =>
-      edit(workloads, target, change, 'status');
-    const hold = (reason: string, message: string): Promise<Workload> =>
-      write((draft) => mark(draft, 'QuotaReserved', 'False', reason, message));
     const queue = queueOf(workload, sources);
-    if (!queue)
-      await hold(
-        'Inadmissible',
-        `LocalQueue ${workload.spec.queueName} or its ClusterQueue is missing`,
-      );
-    else if (haltOf(queue, sources))
-      await hold('Inadmissible', `ClusterQueue ${queue.metadata.name} is inactive`);
-    else if (!preempting.has(queue.metadata.name)) {
-      const holders = workloads.list().filter(holdsQuota);
-      const outcome = fit(workload, queue, holders, sources);
-      if (typeof outcome !== 'string') {
-        await write((draft) => reserve(draft, queue, outcome));
-        continue;
-      }
-      await hold('Pending', outcome);
-      for (const victim of victimsFor(workload, queue, holders, sources)) {
-        preempting.add(queue.metadata.name);
-        const message = `preempted for ${keyOf(workload.metadata)}`;
-        if (!holds(victim, 'Evicted'))
-          await write((draft) => evict(draft, 'Preempted', message), victim);
-      }
+    if (preempting.has(queue?.metadata.name)) continue;
+    try {
+      if ((await consider(workload, queue, sources)) === 'preempts')
+        preempting.add(queue?.metadata.name);
+    } catch (error) {
+      // A malformed Workload must not hold up the others, but a lost race keeps its turn.
+      if (isConflict(error)) throw error;
+      failures.push(error);
     }
   }
+  if (failures.length > 0) throw failures[0];
+}
+
+async function consider(
+  workload: Workload,
+  queue: ClusterQueue | undefined,
+  sources: SchedulerSources,
+): Promise<'reserved' | 'waits' | 'preempts'> {
+  const write = (target: Workload, change: (draft: Workload) => void): Promise<Workload> =>
+    edit(sources.workloads, target, change, 'status');
+  const hold = async (reason: string, message: string): Promise<'waits'> => {
+    await write(workload, (draft) => mark(draft, 'QuotaReserved', 'False', reason, message));
+    return 'waits';
+  };
+  if (!queue)
+    return hold(
+      'Inadmissible',
+      `LocalQueue ${workload.spec.queueName} or its ClusterQueue is missing`,
+    );
+  if (haltOf(queue, sources))
+    return hold('Inadmissible', `ClusterQueue ${queue.metadata.name} is inactive`);
+
+  const holders = sources.workloads.list().filter(holdsQuota);
+  const outcome = fit(workload, queue, holders, sources);
+  if (typeof outcome !== 'string') {
+    await write(workload, (draft) => reserve(draft, queue, outcome));
+    return 'reserved';
+  }
+  await hold('Pending', outcome);
+  const victims = victimsFor(workload, queue, holders, sources);
+  const message = `preempted for ${keyOf(workload.metadata)}`;
+  for (const victim of victims) {
+    if (!holds(victim, 'Evicted'))
+      await write(victim, (draft) => evict(draft, 'Preempted', message));
+  }
+  return victims.length > 0 ? 'preempts' : 'waits';
 }
 
 function haltOf(
