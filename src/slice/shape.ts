@@ -31,8 +31,17 @@ export function normalizeShape(text: string): string {
     .join('x');
 }
 
+/** Valid shapes in normal form, of which there are a few hundred. Every Slice event parses one. */
+const KNOWN_SHAPES = new Map<string, ParsedShape>();
+
 /** A problem names the value found and the fix. */
 export function parseShape(text: string): ParsedShape {
+  const parsed = KNOWN_SHAPES.get(text) ?? parseAnew(text);
+  if (parsed.shape?.name === text) KNOWN_SHAPES.set(text, parsed);
+  return parsed;
+}
+
+function parseAnew(text: string): ParsedShape {
   const typed = normalizeShape(text);
   if (!/^\d{1,9}x\d{1,9}x\d{1,9}$/.test(typed)) {
     const quoted = JSON.stringify(

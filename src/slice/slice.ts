@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { Condition } from '../conditions/conditions.js';
 import type { KubeObject, Resource } from '../kube/types.js';
 import { partitionKey } from './node-labels.js';
@@ -26,10 +26,7 @@ export const RETRY_ANNOTATION = 'slice.gke.io/retry-on-failure';
 
 /** A digest of a set of names, whatever their order. It is stored, so it may never change. */
 export function hashOfSet(items: Iterable<string>): string {
-  return createHash('sha256')
-    .update([...items].sort().join('\n'))
-    .digest('hex')
-    .slice(0, 16);
+  return hash('sha256', [...items].sort().join('\n')).slice(0, 16);
 }
 
 /**
