@@ -71,7 +71,8 @@ export class LeaderElection {
         const held = this.lease.current;
         // A second is the least that the API accepts.
         const spec = { ...held.spec, holderIdentity: '', leaseDurationSeconds: 1 };
-        if (await this.lease.write(held, { spec })) this.options.log.info('released the Lease');
+        if (await patiently(() => this.lease.write(held, { spec })))
+          this.options.log.info('released the Lease');
       }
     } finally {
       await this.lease.stop();
