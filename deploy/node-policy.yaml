@@ -13,10 +13,11 @@ spec:
         resources: [nodes]
         operations: [UPDATE]
   matchConditions:
+    # In any namespace: kustomize would move the account and leave this text as it is.
     - name: by-slicegate
       expression: >-
-        request.userInfo.username ==
-        'system:serviceaccount:slice-controller-system:slice-controller-controller-manager'
+        request.userInfo.username.matches(
+          '^system:serviceaccount:[^:]+:slice-controller-controller-manager$')
   variables:
     - name: versions
       expression: '[dyn(oldObject), dyn(object)]'
