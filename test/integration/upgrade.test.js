@@ -1,6 +1,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as installed from '../../src/cli/run/installation.js';
+import { parseRunArguments } from '../../src/cli/run/options.js';
+import { permissionsFor } from '../../src/cli/run/permissions.js';
+import { missingPermissions } from '../../src/kube/access.js';
 import { listAll } from '../../src/kube/api.js';
 import { NODES } from '../../src/kube/resources.js';
 import { issue } from '../../src/runtime/certificates/issue.js';
@@ -11,7 +14,7 @@ import { scratchDirectory } from '../../src/sandbox/scratch-directory.js';
 import { SLICES } from '../../src/slice/slice.js';
 import { startCluster } from '../support/cluster.js';
 import { freePort, startController } from '../support/controller.js';
-import { GOOGLE_SELECTOR, googleInstall } from '../support/google-install.js';
+import { GOOGLE_SELECTOR, googleInstall, GUIDE_ARGUMENTS } from '../support/google-install.js';
 import {
   DEPLOY,
   deployedContainer,
@@ -140,18 +143,25 @@ function requests() {
     }));
 }
 
+const deployments = async () =>
+  JSON.parse(await cluster.kubectl(['get', 'deployments', '-n', namespace, '-o=json'])).items;
+
 const bundles = async () =>
   (await api.get(WEBHOOK_CONFIGURATIONS, WEBHOOKS)).webhooks.map(({ clientConfig }) =>
     atob(clientConfig.caBundle ?? ''),
   );
 
+test("Google's roles are enough to start with its arguments, so the image alone can be swapped", () =>
+  eventually(async () => {
+    const { required } = permissionsFor(parseRunArguments(GUIDE_ARGUMENTS), namespace);
+    expect(await missingPermissions(api, required, SERVICE_ACCOUNT)).toEqual([]);
+  }));
+
 test("deploy/ applies over Google's objects, and keeps their certificate", async () => {
-  const deployment = async () =>
-    JSON.parse(await cluster.kubectl(['get', 'deployments', '-n', namespace, '-o=json'])).items;
-  const [before] = await deployment();
+  const [before] = await deployments();
   await cluster.kubectl(['apply', '-k', DEPLOY]);
 
-  const [after, ...others] = await deployment();
+  const [after, ...others] = await deployments();
   expect(others).toEqual([]);
   expect(after.metadata.uid).toBe(before.metadata.uid);
   expect(after.spec.selector.matchLabels).toEqual(GOOGLE_SELECTOR);
@@ -169,6 +179,17 @@ test("deploy/ applies over Google's objects, and keeps their certificate", async
       cluster.kubectl(['auth', 'can-i', 'patch', 'jobs', `--as=${SERVICE_ACCOUNT.user}`]),
     ).rejects.toThrow(),
   );
+});
+
+test("an upgrade can be called off by applying Google's manifest again", async () => {
+  await cluster.kubectl(['apply', '-f', '-'], { input: googleInstall() });
+  const [{ spec }] = await deployments();
+  const [container] = spec.template.spec.containers;
+  expect([spec.replicas, container.args]).toEqual([1, GUIDE_ARGUMENTS]);
+  expect(container.volumeMounts).toHaveLength(1);
+  expect([container.securityContext, container.startupProbe]).toEqual([undefined, undefined]);
+  expect(await bundles()).toEqual([theirs.authority.cert, theirs.authority.cert]);
+  await cluster.kubectl(['apply', '-k', DEPLOY]);
 });
 
 test("while Google's pod leads, ours is ready, serves its certificate and writes no verdict", async () => {
