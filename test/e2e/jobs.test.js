@@ -20,6 +20,7 @@ beforeAll(async () => {
   await startController(cluster, [
     ...webhookFlags(cluster, port),
     '--reuse-slices',
+    '--add-preferred-node-affinity',
     '--quarantine-after=2',
     '--retry-delay-on-slice-failure=1s',
   ]);
@@ -178,6 +179,27 @@ describe(`jobs from submission to release, on ${KUEUE_IN_USE}`, () => {
     expect(formedOn('warm-')).toEqual([site.cubes[0].id]);
     await site.waitFor(first, 'is released', isReleased);
   });
+
+  // Real Kueue heeds the preference only from v0.18, behind a gate that older releases refuse.
+  (process.env.KUEUE_BIN ? test.skip : test)(
+    'a job is steered past a cold cube to a warm one',
+    async () => {
+      const site = await siteOf('steer', { cubes: 2 });
+      const [cold, warm] = site.cubes;
+      const first = await site.submit('job', 'first', ({ spec }) => {
+        spec.template.spec.nodeSelector['cloud.google.com/gke-nodepool'] = warm.id;
+      });
+      await site.runs(first);
+      await until('its nodes are labelled', () => holds(history.slicesOf(first)[0], 'NodeLabeled'));
+      await runner.finish(first);
+      await site.waitFor(first, 'is released', isReleased);
+      const next = await site.submit('job', 'next');
+      await site.runs(next);
+
+      await eventually(() => expect(partitionsOf(next)).toEqual([[warm.id]]));
+      expect(formedOn(cold.id)).toEqual([]);
+    },
+  );
 
   test('after two failures on a cube that looks healthy, the job runs on another', async () => {
     const site = await siteOf('bad', { cubes: 2 });
