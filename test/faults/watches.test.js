@@ -89,11 +89,11 @@ test.concurrent(
     await starting.reserve(cube.nodes);
 
     for (const kind of kinds) {
-      // The server itself then answers that this version is too old.
+      // Until it lists again, the server itself answers that the version it watches from is too old.
       const undo = t.tap.intercept((request) => {
-        if (!isWatchOf(request, kind)) return;
+        if (request.kind !== kind || /used-by-workload/.test(request.path)) return;
+        if (request.method === 'GET' && !request.name) undo();
         request.path = request.path.replace(/resourceVersion=\d+/, 'resourceVersion=1');
-        undo();
       });
       t.tap.interceptAnswers((request, answer) => {
         if (!isWatchOf(request, kind)) return undefined;
