@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { stringify } from 'yaml';
 import { run } from '../../src/sandbox/process.js';
 import { scratchDirectory } from '../../src/sandbox/scratch-directory.js';

@@ -1,5 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from '@jest/globals';
 import { certificatesIn } from '../../src/runtime/certificates/inspect.js';
 import { issue } from '../../src/runtime/certificates/issue.js';
 import { SECRETS, WEBHOOK_CONFIGURATIONS } from '../../src/runtime/certificates/resources.js';

@@ -1,5 +1,6 @@
 import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { NAMESPACE, SERVICE_ACCOUNT_NAME } from '../../src/cli/run/installation.js';
 import * as installation from '../../src/cli/run/installation.js';
 import { parseRunArguments } from '../../src/cli/run/options.js';
@@ -212,7 +213,7 @@ describe('on a Node, the ServiceAccount', () => {
 
 test('the monitoring component builds, and scrapes the metrics Service as an allowed account', async () => {
   const overlay = deployFile('kustomization.yaml').replace(
-    /^# (components:|  - monitoring)/gm,
+    /^# (components:| {2}- monitoring)/gm,
     '$1',
   );
   const copy = join(cluster.directory, 'deploy');

@@ -1,3 +1,4 @@
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { LEASE_NAME } from '../../src/cli/run/installation.js';
 import { listAll } from '../../src/kube/api.js';
 import { LEASES } from '../../src/runtime/lease.js';

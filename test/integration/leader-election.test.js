@@ -1,3 +1,4 @@
+import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from '@jest/globals';
 import { ConnectionError } from '../../src/kube/errors.js';
 import { LeaderElection } from '../../src/runtime/leader-election.js';
 import { LEASES, microTime } from '../../src/runtime/lease.js';

@@ -1,5 +1,6 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { issue } from '../../src/runtime/certificates/issue.js';
 import { startCluster } from '../support/cluster.js';
 import { freePort, startController } from '../support/controller.js';

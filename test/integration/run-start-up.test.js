@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { findCondition } from '../../src/conditions/conditions.js';
 import { ADMISSION_CHECKS, CONTROLLER_NAME } from '../../src/workload/workload.js';
 import { runCli } from '../support/cli.js';

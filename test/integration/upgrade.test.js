@@ -1,5 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import * as installed from '../../src/cli/run/installation.js';
 import { parseRunArguments } from '../../src/cli/run/options.js';
 import { permissionsFor } from '../../src/cli/run/permissions.js';

@@ -1,3 +1,4 @@
+import { beforeEach, expect, test } from '@jest/globals';
 import { WaitingChips } from '../../../src/admission/waiting-chips.js';
 import { Store } from '../../../src/kube/store.js';
 

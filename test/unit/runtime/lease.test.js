@@ -1,3 +1,4 @@
+import { expect, test } from '@jest/globals';
 import { leaseHolder, microTime } from '../../../src/runtime/lease.js';
 
 const RENEWED = Date.parse('2026-01-01T00:00:00.250Z');

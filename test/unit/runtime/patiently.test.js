@@ -1,3 +1,4 @@
+import { expect, test } from '@jest/globals';
 import { ApiError, ConnectionError } from '../../../src/kube/errors.js';
 import { patiently } from '../../../src/runtime/patiently.js';
 

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { expect, test } from '@jest/globals';
 import { Command } from 'commander';
 import { defineFlags } from '../../../../src/cli/run/flags.js';
 import { runCli } from '../../../support/cli.js';

@@ -1,3 +1,4 @@
+import { expect, test } from '@jest/globals';
 import { DEFAULT_POLICY } from '../../../../src/admission/decide/policy.js';
 import { parseRunArguments } from '../../../../src/cli/run/options.js';
 import { UsageError } from '../../../../src/cli/usage-error.js';

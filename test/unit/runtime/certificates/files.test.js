@@ -1,6 +1,7 @@
 import { mkdirSync, mkdtempSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { afterEach, beforeAll, beforeEach, expect, test } from '@jest/globals';
 import { SetupError } from '../../../../src/kube/errors.js';
 import { followFiles } from '../../../../src/runtime/certificates/files.js';
 import { issue } from '../../../../src/runtime/certificates/issue.js';

@@ -1,4 +1,5 @@
 import { X509Certificate } from 'node:crypto';
+import { expect, test } from '@jest/globals';
 import { selfMadeCertificate } from '../../../../src/runtime/certificates/self-made.js';
 import { memoryLog } from '../../../support/memory-log.js';
 import { until } from '../../../support/until.js';
