@@ -13,6 +13,7 @@ export async function buildSimulator(edits = []) {
     entryPoints: [join(ROOT, 'test/simulation/worker.js')],
     bundle: true,
     write: false,
+    format: 'iife',
     platform: 'node',
     target: 'node20',
     logLevel: 'silent',

@@ -37,12 +37,6 @@ const TASKS = {
     });
     return { seed, trace: shown, story, violation: result.violation };
   },
-
-  async check({ traces }) {
-    const violations = [];
-    for (const trace of traces) violations.push((await run(trace)).violation);
-    return violations;
-  },
 };
 
 void TASKS[workerData.task](workerData).then((result) => parentPort.postMessage({ result }));

@@ -1,11 +1,11 @@
 import {
-  entryOf,
   healthOf,
   hostsOf,
   isForeign,
   isPlaced,
   isRunning,
   ownerUidOf,
+  stateOf,
 } from '../models/objects.js';
 
 /**
@@ -48,7 +48,7 @@ export class Ledger {
     const reservation = this.reservations.get(uid);
     if (after.status.admission !== before.status.admission || !reservation.wanted)
       reservation.wanted = this.wantedBy(after, reservation.job);
-    if (!isPlaced(before) && entryOf(after).state === 'Ready') reservation.inheritsReady = true;
+    if (!isPlaced(before) && stateOf(after) === 'Ready') reservation.inheritsReady = true;
   }
 
   noteRefusal(manifest) {

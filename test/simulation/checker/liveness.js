@@ -13,6 +13,7 @@ import {
   OUR_CHECK,
   ownerNameOf,
   ownerUidOf,
+  stateOf,
 } from '../models/objects.js';
 
 /** Timestamps are cut to seconds, and acting on a deadline takes a few requests. */
@@ -30,11 +31,14 @@ export const LIVENESS = [
   [12, everyWaitEnds],
 ];
 
-/** Each wanted Slice of the placed Workloads that `filter` takes, but for those awaiting eviction. */
+/** Not while it awaits its eviction, or lacks our check. */
+const isOursToJudge = (workload) => ['Pending', 'Ready'].includes(stateOf(workload));
+
+/** The placed Workloads that `filter` takes, each with its wanted Slices. */
 function wantedSlices({ ledger, server }, filter) {
   return [...ledger.reservations.values()].flatMap((reservation) => {
     const workload = server.get('workloads', reservation.name);
-    if (['Retry', 'Rejected'].includes(entryOf(workload).state) || !filter(workload)) return [];
+    if (!isOursToJudge(workload) || !filter(workload)) return [];
     const slices = reservation.wanted.map((wanted) => {
       const slice = ledger.sliceFor(reservation, wanted);
       return { wanted, slice, health: healthOf(slice) };
@@ -97,7 +101,7 @@ function nothingIsKept(world, now) {
     if (isPlaced(workload)) continue;
     if (hasOurFinalizer(workload) && !slices.some((slice) => ownerUidOf(slice) === uid))
       return `${name} keeps the finalizer with no Slice`;
-    if (!isOver(workload) && !workload.status.admission && entryOf(workload).state === 'Ready')
+    if (!isOver(workload) && !workload.status.admission && stateOf(workload) === 'Ready')
       return `${name} stays Ready with no quota`;
   }
   for (const node of server.list('nodes').filter(isTainted)) {
@@ -111,9 +115,9 @@ function isOverdue(slice, world, now) {
   const { ledger, policy, server } = world;
   const facts = ledger.factsOf(slice);
   const reservation = ledger.reservations.get(ownerUidOf(slice));
-  const state = reservation && entryOf(server.get('workloads', reservation.name)).state;
+  const isOnHold = reservation && !isOursToJudge(server.get('workloads', reservation.name));
   const isWanted = reservation?.wanted.some(({ key }) => key === facts.hosts.join());
-  if (isForeign(slice) || isWanted || state === 'Retry' || state === 'Rejected') return false;
+  if (isForeign(slice) || isWanted || isOnHold) return false;
   if (['failed', 'down'].includes(healthOf(slice))) return true;
   const idleUntil = Date.parse(idleSinceOf(slice)) + policy.idleSliceTtlMs + SLACK_MS;
   if (policy.reuseSlices && now <= idleUntil) return false;

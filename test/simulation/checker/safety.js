@@ -11,6 +11,7 @@ import {
   OUR_CHECK,
   ownerNameOf,
   ownerUidOf,
+  stateOf,
 } from '../models/objects.js';
 import { changesOthersFields, differsBeyondTimestamps } from './own-fields.js';
 
@@ -31,7 +32,7 @@ export const SAFETY = [
 /** The check's change of state in this write, if there is one. */
 export function moveIn({ kind, before, after }) {
   if (kind !== 'workloads' || !after) return undefined;
-  const [from, to] = [entryOf(before).state, entryOf(after).state];
+  const [from, to] = [stateOf(before), stateOf(after)];
   return from === to ? undefined : { from, to };
 }
 

@@ -99,10 +99,8 @@ export class MemoryApi {
     const thereMs = tripMs + (effect === 'slow request' ? ms : 0);
     const backMs = tripMs + (effect === 'slow reply' ? ms : 0);
     if (effect) network.disturb(thereMs + backMs);
-    if (sort === 'write') {
-      this.writesLandBy = Math.max(this.writesLandBy, clock.now() + thereMs);
-      world.onWriteSent?.();
-    }
+    if (sort === 'write') this.writesLandBy = Math.max(this.writesLandBy, clock.now() + thereMs);
+    world.onHappening?.({ sent: sort });
 
     return new Promise((resolve, reject) => {
       clock.after(thereMs, () => {

@@ -1,7 +1,6 @@
 import { moveIn } from '../checker/safety.js';
 import {
   conditionOf,
-  entryOf,
   hasOurFinalizer,
   healthOf,
   hostsOf,
@@ -10,6 +9,7 @@ import {
   isTainted,
   ownerNameOf,
   ownerUidOf,
+  stateOf,
 } from '../models/objects.js';
 
 /** The name under which a write of the controller's counts as exercised. */
@@ -29,7 +29,7 @@ export function outcomeOf(change) {
 
 const SUMMARIES = {
   workloads: (workload) => [
-    `check ${entryOf(workload).state}`,
+    `check ${stateOf(workload) ?? 'none'}`,
     ...(workload.status.conditions ?? []).flatMap(({ type, status }) =>
       status === 'True' ? type : [],
     ),

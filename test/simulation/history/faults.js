@@ -22,7 +22,7 @@ function withLeader(act) {
 /** What goes wrong around the controller. `run` returns true if the fault has struck already. */
 export const FAULTS = {
   lag: {
-    weight: 10,
+    weight: 6,
     draw: (random) => ({
       kind: drawKind(random),
       ms: random.of(300, 3000, 3000, 20_000, 200_000),
@@ -72,7 +72,8 @@ export const FAULTS = {
   },
   /** Kueue's scheduler applies every check entry as its own cache has it, with no version. */
   'older check entry': {
-    weight: 3,
+    weight: 4,
+    bestAt: 'a verdict is stored',
     run: onOne(
       ({ kueue }) => [...kueue.olderEntries],
       ([name, entry], { kueue, server }) =>

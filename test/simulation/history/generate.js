@@ -1,4 +1,5 @@
 import { FAULTS } from './faults.js';
+import { MOMENTS } from './moments.js';
 import { Random } from './random.js';
 import { drawJob, STEPS } from './steps.js';
 
@@ -22,12 +23,11 @@ export const DEFAULT_SETUP = {
   podMs: 20,
 };
 
-const ACTIONS = Object.entries({ ...STEPS, ...FAULTS });
+const ACTIONS = { ...STEPS, ...FAULTS };
 
 /**
- * The trace of a seed: a `setup`, and `steps`. A step comes `wait` ms after the one before it or,
- * with `racing`, as soon after that as the controller has a write under way. Running a trace takes
- * no further randomness.
+ * The trace of a seed: a `setup`, and `steps`. A step comes `wait` ms after the one before it, and
+ * then `at` the next of the `MOMENTS` that it names. Running a trace takes no further randomness.
  */
 export function generate(seed) {
   const random = new Random(seed);
@@ -35,7 +35,7 @@ export function generate(seed) {
     fleet: random.of('hosts', 'hosts', 'cubes'),
     reuseSlices: seed % 2 === 1,
     quarantineAfter: seed % 4 < 2 ? 0 : random.of(1, 2),
-    maxRetries: random.of(0, 0, 0, 2),
+    maxRetries: random.of(0, 0, 0, 1, 3),
     gkeSideRetry: random.oneIn(4),
     foreignSlice: random.oneIn(12),
     restartsEarly: random.oneIn(3),
@@ -47,22 +47,32 @@ export function generate(seed) {
     teardownMs: random.of(5, 100, 100, 3000, 30_000),
     podMs: random.of(5, 20, 200),
   };
-  // Each history leaves out a different half, so that the rest meet each other more often.
-  const bag = ACTIONS.filter(([name]) => name === 'submit' || random.oneIn(2)).flatMap((action) =>
-    Array(action[1].weight).fill(action),
-  );
+  // Each history leaves out a different two thirds, so that the rest meet each other more often.
+  const bag = Object.keys(ACTIONS)
+    .filter((name) => name === 'submit' || random.oneIn(3))
+    .flatMap((name) => Array(ACTIONS[name].weight).fill(name));
   const steps = [{ do: 'submit', ...drawJob(random) }];
-  for (let left = 6 + random.below(16); left > 0; left--) {
-    const [name, { draw }] = random.of(...bag);
-    steps.push({ do: name, ...drawTiming(random), pick: random.below(12), ...draw?.(random) });
+  for (let left = 4 + random.below(12); left > 0; left--) {
+    const name = random.of(...bag);
+    const isHidden = name in STEPS && random.oneIn(3);
+    const lag = isHidden && { ...drawStep('lag', random), kind: STEPS[name].hiddenBy ?? 'slices' };
+    const [first, ...rest] = [lag || [], drawStep(name, random)].flat();
+    steps.push({ ...first, ...drawTiming(random, ACTIONS[name]) }, ...rest);
   }
   // Bad luck that is set up before the first job has that job's whole life cycle to strike in.
   steps.splice(random.below(3), 0, steps.shift());
+  if (setup.quarantineAfter > 0 && random.oneIn(3))
+    steps.unshift({ ...drawStep('break a host', random), pick: 0 });
   return { setup, steps };
 }
 
-function drawTiming(random) {
-  if (random.oneIn(5)) return { racing: true };
-  if (random.oneIn(10)) return { wait: random.of(15_000, 50_000, 100_000) };
+function drawStep(name, random) {
+  return { do: name, pick: random.below(12), ...ACTIONS[name].draw?.(random) };
+}
+
+function drawTiming(random, { bestAt }) {
+  if (bestAt && random.oneIn(2)) return { at: bestAt };
+  if (random.oneIn(3)) return { at: random.of(...Object.keys(MOMENTS)) };
+  if (random.oneIn(6)) return { wait: random.of(15_000, 50_000, 100_000) };
   return { wait: random.below(random.of(1, 30, 300, 1000, 1000, 5000)) };
 }

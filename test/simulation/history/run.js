@@ -2,13 +2,16 @@ import { LIVENESS } from '../checker/liveness.js';
 import { promisesSettled } from '../cluster/clock.js';
 import { isForeign } from '../models/objects.js';
 import { FAULTS } from './faults.js';
+import { MOMENTS } from './moments.js';
 import { STEPS } from './steps.js';
 import { World } from './world.js';
 
 /** By then the controller's longest backoff is over, as are its deferred writes. */
 const CALM_AFTER_FAULT_MS = 12_000;
 const CALM_AFTER_CHANGE_MS = 2000;
-const LONGEST_RACE_MS = 3000;
+const LONGEST_WAIT_FOR_MOMENT_MS = 4000;
+/** For the faults that the last steps armed. */
+const TIME_TO_STRIKE_MS = 3000;
 const RESTART_MS = 3000;
 /** Many times what the longest history needs. */
 const MOST_TIMERS = 50_000;
@@ -39,10 +42,10 @@ class Player {
   async play(step) {
     const { world } = this;
     await this.advanceBy(step.wait ?? 0);
-    if (step.racing) {
-      let isWriting = false;
-      world.onWriteSent = () => (isWriting = true);
-      await this.advanceBy(LONGEST_RACE_MS, () => isWriting);
+    if (step.at) {
+      let hasCome = false;
+      world.onHappening = (happening) => (hasCome ||= MOMENTS[step.at](happening));
+      await this.advanceBy(LONGEST_WAIT_FOR_MOMENT_MS, () => hasCome);
     }
     if (world.violation) return;
     world.narrate?.(`STEP ${JSON.stringify(step)}`);
@@ -56,7 +59,7 @@ class Player {
   async settle() {
     const { world } = this;
     const { network, gke, server, clock, setup } = world;
-    await this.advanceBy(LONGEST_RACE_MS);
+    await this.advanceBy(TIME_TO_STRIKE_MS);
     world.narrate?.('FAULTS STOP');
     network.traps = [];
     gke.defects.clear();

@@ -1,5 +1,6 @@
 import { admissionOn, jobFrom } from '../models/jobs.js';
 import {
+  asGoogleMakesIt,
   conditionOf,
   healthOf,
   holds,
@@ -9,6 +10,8 @@ import {
   isPlaced,
   isTainted,
   OUR_TAINT,
+  ownerUidOf,
+  stateOf,
   withStatus,
 } from '../models/objects.js';
 import { freeHosts } from '../models/scheduler.js';
@@ -45,26 +48,34 @@ export function drawJob(random) {
     replicas: random.of(undefined, undefined, 2),
     first: random.of(undefined, undefined, 1, 2),
     drift: random.of(undefined, 1),
-    otherCheckMs: random.of(undefined, undefined, undefined, 500, 20_000),
+    otherCheckMs: random.of(undefined, undefined, undefined, 500, 500, 20_000),
     graceMs: random.of(undefined, 300, 300, 5000, 200_000),
     optsOutOfReuse: random.oneIn(8) || undefined,
   };
 }
 
-/** What users, Kueue and the hardware do. `run` returns false if there was nothing to do it to. */
+/**
+ * What users, Kueue and the hardware do. `run` returns false if there was nothing to do it to.
+ * `hiddenBy` is the kind whose lag is most likely to mislead the controller about the step, and
+ * `bestAt` the moment at which it most likely has something to act on.
+ */
 export const STEPS = {
   submit: {
     weight: 8,
+    hiddenBy: 'workloads',
     draw: drawJob,
     run({ server, kueue, fleet }, step) {
       const job = jobFrom(step, fleet);
-      if (server.get('workloads', job.name)) return false;
-      kueue.submit(job);
+      const namesake = server.get('workloads', job.name);
+      if (!namesake) kueue.submit(job);
+      else if (isOver(namesake) || !namesake.spec.active) kueue.replace(namesake, job);
+      else return false;
       return true;
     },
   },
   finish: {
     weight: 3,
+    hiddenBy: 'pods',
     run: onOne(
       those('workloads', (workload) => !isOver(workload)),
       (workload, { kueue }) => kueue.store(workload, { Finished: ['True', 'Succeeded'] }),
@@ -72,6 +83,7 @@ export const STEPS = {
   },
   delete: {
     weight: 2,
+    hiddenBy: 'workloads',
     run: onOne(
       those('workloads', ({ metadata }) => !metadata.deletionTimestamp),
       (workload, { server }) => void server.remove('workloads', workload),
@@ -79,20 +91,20 @@ export const STEPS = {
   },
   recreate: {
     weight: 3,
+    hiddenBy: 'workloads',
     draw: (random) => ({ shape: random.of(undefined, undefined, 0, 1) }),
     run: onOne(
       those('workloads', ({ metadata }) => !metadata.deletionTimestamp),
       (workload, world, step) => {
         const old = world.kueue.jobOf(workload);
-        const { name } = workload.metadata;
         const job = jobFrom({ ...old.step, shape: step.shape ?? old.step.shape }, world.fleet);
-        world.kueue.resubmissions.set(name, job);
-        world.server.remove('workloads', workload);
+        world.kueue.replace(workload, job);
       },
     ),
   },
   preempt: {
     weight: 4,
+    hiddenBy: 'workloads',
     draw: (random) => ({ ms: random.of(undefined, undefined, 3000, 40_000) }),
     run: onOne(those('workloads', isPlaced), (workload, { kueue, clock }, { ms = 0 }) => {
       kueue.jobOf(workload).heldUntil = clock.now() + ms;
@@ -101,24 +113,46 @@ export const STEPS = {
   },
   deactivate: {
     weight: 2,
+    hiddenBy: 'pods',
+    draw: (random) => ({ ms: random.of(undefined, 10, 1000, 20_000) }),
     run: onOne(
       those('workloads', (workload) => workload.spec.active && !isOver(workload)),
-      (workload, { kueue }) => kueue.setActive(workload, false),
+      (workload, { kueue, clock }, { ms }) => {
+        kueue.setActive(workload, false);
+        if (ms) clock.after(ms, () => kueue.reactivate(workload));
+      },
     ),
   },
-  reactivate: {
-    weight: 2,
+  'take our check off the queue': {
+    weight: 1,
+    hiddenBy: 'workloads',
+    bestAt: 'a pod is bound',
+    draw: (random) => ({ ms: random.of(undefined, 100, 20_000) }),
     run: onOne(
-      those(
-        'workloads',
-        (workload, { kueue }) =>
-          !workload.spec.active && !workload.status.admission && !kueue.jobOf(workload).wasRejected,
-      ),
-      (workload, { kueue }) => kueue.setActive(workload, true),
+      those('workloads', (workload) => isAdmitted(workload) && stateOf(workload) === 'Ready'),
+      (workload, { kueue, clock }, { ms }) => {
+        kueue.removeCheck(workload);
+        if (ms) clock.after(ms, () => kueue.restoreCheck(workload));
+      },
     ),
+  },
+  "take over from Google's controller": {
+    weight: 2,
+    bestAt: 'a pod is bound',
+    run({ server, replicas, ledger }) {
+      const held = server
+        .list('slices')
+        .filter((slice) => ledger.reservations.has(ownerUidOf(slice)));
+      if (!replicas.leader || held.length === 0) return false;
+      replicas.restart(0);
+      for (const slice of held) server.update('slices', asGoogleMakesIt(slice));
+      return true;
+    },
   },
   'stop the queue': {
-    weight: 2,
+    weight: 3,
+    bestAt: 'a verdict is stored',
+    hiddenBy: 'workloads',
     draw: (random) => ({ ms: random.of(undefined, 300, 20_000) }),
     run: onOne(
       those('workloads', (workload) => isPlaced(workload) && !isAdmitted(workload)),
@@ -129,7 +163,9 @@ export const STEPS = {
     ),
   },
   'replace a node': {
-    weight: 2,
+    weight: 3,
+    bestAt: 'a pod is bound',
+    hiddenBy: 'workloads',
     run: onOne(
       those('workloads', (workload) => isAdmitted(workload) && hostsOf(workload).length > 0),
       (workload, world, { pick = 0 }) => {
@@ -143,6 +179,7 @@ export const STEPS = {
   },
   'change a Slice': {
     weight: 6,
+    hiddenBy: 'slices',
     draw: (random) => ({
       to: random.of(
         ...['FAILED', 'FAILED', 'ACTIVE', 'ACTIVE', 'ACTIVE_DEGRADED', 'UNKNOWN', 'INCOMPLETE'],
@@ -159,6 +196,7 @@ export const STEPS = {
   },
   'delete a Slice': {
     weight: 3,
+    hiddenBy: 'slices',
     run: onOne(those('slices', isOurs), (slice, { server }) => void server.remove('slices', slice)),
   },
   'break a host': {
@@ -170,6 +208,7 @@ export const STEPS = {
   },
   'drop a Node': {
     weight: 2,
+    hiddenBy: 'nodes',
     draw: (random) => ({ ms: random.of(undefined, 100, 5000) }),
     run: onOne(nodesAtStake, (node, { server, clock, fleet }, { ms }) => {
       server.remove('nodes', node);
@@ -178,6 +217,7 @@ export const STEPS = {
   },
   'relabel a Node': {
     weight: 3,
+    hiddenBy: 'nodes',
     draw: (random) => ({
       to: random.of('UNHEALTHY', 'unlabelled'),
       ms: random.of(undefined, 100, 5000),
@@ -188,7 +228,9 @@ export const STEPS = {
     }),
   },
   'untaint a Node': {
-    weight: 1,
+    weight: 2,
+    bestAt: 'a verdict is stored',
+    hiddenBy: 'nodes',
     run: onOne(those('nodes', isTainted), (node, { server }) => {
       const taints = node.spec.taints.filter(({ key }) => key !== OUR_TAINT);
       server.update('nodes', { ...node, spec: { taints } });
@@ -196,6 +238,8 @@ export const STEPS = {
   },
   'end a pod': {
     weight: 2,
+    bestAt: 'a pod is bound',
+    hiddenBy: 'pods',
     run: onOne(
       ({ pods }) => pods.live,
       (pod, { pods }) => pods.end(pod, true),

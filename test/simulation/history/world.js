@@ -30,6 +30,8 @@ export class World {
   /** What has happened at least once. */
   coverage = new Set();
   changedAt = 0;
+  /** Hears of each request that is sent and each change that is stored. */
+  onHappening;
 
   /** `narrate` hears of all that happens, and is left out for speed. */
   constructor(setup, narrate) {
@@ -59,6 +61,7 @@ export class World {
 
   judge(change) {
     this.changedAt = change.at;
+    this.onHappening?.(change);
     this.narrate?.(describeChange(change, this.fleet));
     if (change.write) {
       const outcome = outcomeOf(change);

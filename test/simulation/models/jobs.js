@@ -65,14 +65,13 @@ export function workloadFor(job, fleet, now) {
       ],
     },
     status: {
-      admissionChecks: checks.map((name) => ({
-        name,
-        state: 'Pending',
-        message: '',
-        lastTransitionTime: stamp(now),
-      })),
+      admissionChecks: checks.map((name) => pendingEntry(name, now)),
     },
   };
+}
+
+export function pendingEntry(name, now) {
+  return { name, state: 'Pending', message: '', lastTransitionTime: stamp(now) };
 }
 
 export function admissionOn(hosts, job) {

@@ -1,11 +1,13 @@
 import { stamp } from '../cluster/clock.js';
-import { admissionOn, KUEUE_FINALIZER, workloadFor } from './jobs.js';
+import { admissionOn, KUEUE_FINALIZER, pendingEntry, workloadFor } from './jobs.js';
 import {
   conditionOf,
   entryOf,
   holds,
   isOver,
   OTHER_CHECK,
+  OUR_CHECK,
+  stateOf,
   withConditions,
   withEntry,
   withStatus,
@@ -44,6 +46,11 @@ export class Kueue {
     server.create('workloads', workloadFor(job, fleet, clock.now()));
   }
 
+  replace(workload, job) {
+    this.resubmissions.set(job.name, job);
+    this.world.server.remove('workloads', workload);
+  }
+
   resubmit(name) {
     if (!this.world.server.get('workloads', name)) this.submit(this.resubmissions.get(name));
     this.resubmissions.delete(name);
@@ -78,6 +85,34 @@ export class Kueue {
     this.store({ ...workload, metadata, spec: { ...workload.spec, active } });
   }
 
+  /** Kueue does not requeue a Workload that a check has rejected. */
+  reactivate(earlier) {
+    const workload = this.latest(earlier);
+    if (workload?.spec.active === false && !this.jobOf(workload).wasRejected)
+      this.setActive(workload, true);
+  }
+
+  removeCheck(workload) {
+    const admissionChecks = workload.status.admissionChecks.filter(
+      ({ name }) => name !== OUR_CHECK,
+    );
+    this.store(withStatus(workload, { admissionChecks }));
+  }
+
+  restoreCheck(earlier) {
+    const workload = this.latest(earlier);
+    if (!workload || entryOf(workload)) return;
+    const entry = pendingEntry(OUR_CHECK, this.world.clock.now());
+    this.store(
+      withStatus(workload, { admissionChecks: [...workload.status.admissionChecks, entry] }),
+    );
+  }
+
+  latest({ metadata }) {
+    const workload = this.world.server.get('workloads', metadata.name);
+    return workload?.metadata.uid === metadata.uid ? workload : undefined;
+  }
+
   lookAt(at) {
     if (at >= this.dueAt) return;
     const { clock, server } = this.world;
@@ -97,12 +132,13 @@ export class Kueue {
 
   advance(workload) {
     if (isOver(workload)) return this.dropFinalizer(workload);
-    const { state, lastTransitionTime, requeueAfterSeconds = 0 } = entryOf(workload);
+    const { state, lastTransitionTime, requeueAfterSeconds = 0 } = entryOf(workload) ?? {};
     if (state === 'Rejected' && workload.spec.active) {
       this.jobOf(workload).wasRejected = true;
       return this.setActive(workload, false);
     }
     if (!workload.status.admission) {
+      if (!state) return this.restoreCheck(workload);
       // Nothing resets a Retry on a Workload without quota, and the scheduler passes it over.
       if (workload.spec.active && state !== 'Retry') this.reserve(workload);
     } else if (holds(workload, 'Evicted')) this.takeQuota(workload);
@@ -139,7 +175,7 @@ export class Kueue {
     if (other?.state === 'Pending') {
       if (this.hasWaited(job.reservedAt + job.otherCheckMs))
         this.store(withEntry(workload, { ...other, state: 'Ready' }));
-    } else if (entryOf(workload).state === 'Ready') {
+    } else if (stateOf(workload) === 'Ready') {
       this.store(workload, { Admitted: ['True', 'Admitted'] });
     }
   }

@@ -6,6 +6,8 @@ export const OUR_CHECK = 'slice-check';
 export const OTHER_CHECK = 'other-check';
 export const OUR_FINALIZER = 'accelerator.gke.io/slice';
 export const OUR_TAINT = 'slicegate.dev/quarantined';
+/** Tells the checker what Google's marks do not. The controller knows nothing of it. */
+const TRUE_OWNER = 'example.com/true-owner';
 
 export function conditionOf(object, type) {
   return object.status?.conditions?.find((condition) => condition.type === type);
@@ -35,6 +37,11 @@ export function entryOf(workload, name = OUR_CHECK) {
   return workload?.status.admissionChecks.find((entry) => entry.name === name);
 }
 
+/** Undefined while the queue does not list our check. */
+export function stateOf(workload) {
+  return entryOf(workload)?.state;
+}
+
 export function withEntry(workload, entry) {
   const admissionChecks = workload.status.admissionChecks.map((stored) =>
     stored.name === entry.name ? entry : stored,
@@ -57,7 +64,7 @@ export function isPlaced(workload) {
 }
 
 export function isRunning(workload) {
-  return holds(workload, 'Admitted') || entryOf(workload).state === 'Ready';
+  return holds(workload, 'Admitted') || stateOf(workload) === 'Ready';
 }
 
 export function hasOurFinalizer(workload) {
@@ -71,7 +78,18 @@ export function hostsOf(workload) {
 }
 
 export function ownerUidOf(slice) {
-  return slice?.metadata.annotations?.['slicegate.dev/owner-workload-uid'];
+  const annotations = slice?.metadata.annotations;
+  if (!annotations || !ownerNameOf(slice)) return undefined;
+  return annotations['slicegate.dev/owner-workload-uid'] ?? annotations[TRUE_OWNER];
+}
+
+/** With no labels, and its owner by name alone. */
+export function asGoogleMakesIt(slice) {
+  const kept = Object.entries(slice.metadata.annotations).filter(
+    ([key]) => !key.startsWith('slicegate.dev/'),
+  );
+  const annotations = { ...Object.fromEntries(kept), [TRUE_OWNER]: ownerUidOf(slice) };
+  return { ...slice, metadata: { ...slice.metadata, labels: undefined, annotations } };
 }
 
 export function ownerNameOf(slice) {

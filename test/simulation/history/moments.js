@@ -1,0 +1,12 @@
+import { moveIn } from '../checker/safety.js';
+
+/**
+ * The narrow windows that a wait of random length would seldom hit. Each tests one happening: a
+ * request that the controller has just sent, or a change that the server has just stored.
+ */
+export const MOMENTS = {
+  'a write is under way': ({ sent }) => sent === 'write',
+  'a read is under way': ({ sent }) => sent === 'read',
+  'a verdict is stored': (change) => change.write && moveIn(change) !== undefined,
+  'a pod is bound': ({ kind, before }) => kind === 'pods' && !before,
+};

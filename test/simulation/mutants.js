@@ -1,0 +1,106 @@
+const ORDER = 'src/admission/decide/order.ts';
+const PROGRESS = 'src/admission/decide/progress.ts';
+
+/**
+ * Safeguards, each with the invariant that breaks without it and the edits that take it out of the
+ * source at bundle time. Between them they break every invariant, so no check is one that cannot fail.
+ */
+export const MUTANTS = {
+  'the version guard': {
+    breaks: 2,
+    edits: [
+      {
+        file: 'src/kube/patch.ts',
+        find: "{ op: 'replace', path: '/metadata/resourceVersion', value }, ",
+        put: '',
+      },
+    ],
+  },
+  'the live read before release': {
+    breaks: 5,
+    edits: [
+      { file: ORDER, find: "confirm.push({ kind: 'workload' })", put: 'void 0' },
+      { file: ORDER, find: "confirm.push({ kind: 'pods' })", put: 'void 0' },
+    ],
+  },
+  'the wait for pods': {
+    breaks: 5,
+    edits: [
+      {
+        file: 'src/admission/decide/release.ts',
+        find: 'podsUsing(fleet, slice).length === 0',
+        put: 'true',
+      },
+    ],
+  },
+  'the overlap test': {
+    breaks: 4,
+    edits: [{ file: PROGRESS, find: 'if (holders.length > 0)', put: 'if (false)' }],
+  },
+  'the wait for every Slice': {
+    breaks: 1,
+    edits: [{ file: PROGRESS, find: 'if (isReady(slice)) return', put: 'return' }],
+  },
+  'the finalizer before a create': {
+    breaks: 3,
+    edits: [
+      { file: ORDER, find: 'writes.first.push(metadata)', put: 'writes.last.push(metadata)' },
+    ],
+  },
+  "the care for others' finalizers": {
+    breaks: 6,
+    edits: [
+      {
+        file: 'src/admission/decide/report.ts',
+        find: '[...finalizers, CONTROLLER_NAME]',
+        put: '[CONTROLLER_NAME]',
+      },
+    ],
+  },
+  'the live reads before a verdict': {
+    breaks: 7,
+    edits: [{ file: ORDER, find: 'ruling.evidence ?? []', put: '[]' }],
+  },
+  'the stop of the queue on standing by': {
+    breaks: 8,
+    edits: [{ file: 'src/admission/term.ts', find: 'await this.queue.stop();', put: '' }],
+  },
+  "the wake-up of a Slice's neighbours": {
+    breaks: 9,
+    edits: [
+      {
+        file: 'src/admission/wake.ts',
+        find: 'wakeWorkloadsOn(view, nodesUnder(view, spec), wake);',
+        put: '',
+      },
+    ],
+  },
+  'the timer for unknown health': {
+    breaks: 10,
+    edits: [{ file: 'src/admission/decide/running.ts', find: ', wakeAt: deadline', put: '' }],
+  },
+  "the wake-up at a pod's end": {
+    breaks: 11,
+    edits: [{ file: 'src/admission/wake.ts', find: '!before?.usesTpus', put: 'true' }],
+  },
+  'the deadline from stored times': {
+    breaks: 12,
+    edits: [
+      {
+        file: PROGRESS,
+        find: 'deadlineAfter(since, policy.activationTimeoutMs)',
+        put: 'deadlineAfter(subject.now, policy.activationTimeoutMs)',
+      },
+    ],
+  },
+  'a message that is the same from every replica': {
+    breaks: 13,
+    edits: [
+      {
+        file: 'src/admission/active.ts',
+        find: 'withActive(check, active, clock.now())',
+        put: 'withActive(check, { ...active, message: arguments[0].instance }, clock.now())',
+      },
+    ],
+  },
+};

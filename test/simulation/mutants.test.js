@@ -1,0 +1,38 @@
+import { expect, test } from '@jest/globals';
+import { generate } from './history/generate.js';
+import { MUTANTS } from './mutants.js';
+import { buildSimulator, describeReplay } from './simulator.js';
+
+/** A ceiling. Most mutants fall to one of the first twenty seeds. */
+const HISTORIES = 3000;
+
+async function firstFailure({ edits, breaks }) {
+  const simulate = await buildSimulator(edits);
+  const search = { from: 1, histories: HISTORIES, invariant: breaks };
+  return { simulate, failure: (await simulate('search', search)).failures[0] };
+}
+
+test.each(Object.entries(MUTANTS).map(([name, mutant]) => [name, mutant.breaks, mutant]))(
+  'without %s, invariant %i breaks',
+  async (_, invariant, mutant) => {
+    expect((await firstFailure(mutant)).failure).toMatchObject({ invariant });
+  },
+);
+
+test('a failure prints its seed and a shrunk trace that fails alone, and only on the mutant', async () => {
+  const { simulate, failure } = await firstFailure(MUTANTS['the wait for pods']);
+  const printed = describeReplay(await simulate('replay', failure));
+  expect(printed).toContain(`Seed ${failure.seed} breaks invariant 5`);
+  expect(printed).toContain(`npm run soak -- --replay ${failure.seed}`);
+
+  const trace = JSON.parse(/^Trace: (.*)$/m.exec(printed)[1]);
+  expect(trace.steps.length).toBeLessThan(generate(failure.seed).steps.length / 2);
+  expect((await simulate('replay', { trace })).violation).toMatchObject({ invariant: 5 });
+  const intact = await buildSimulator();
+  expect((await intact('replay', { trace })).violation).toBeUndefined();
+});
+
+test('an edit that matches nothing fails the build', async () => {
+  const edit = { file: 'src/kube/patch.ts', find: 'no such text', put: '' };
+  await expect(buildSimulator([edit])).rejects.toThrow('does not hold this exactly once');
+});
