@@ -4,6 +4,8 @@ import {
   isForeign,
   isPlaced,
   isRunning,
+  namesOwnerUid,
+  ownerNameOf,
   ownerUidOf,
   stateOf,
 } from '../models/objects.js';
@@ -43,11 +45,15 @@ export class Ledger {
     if (!isPlaced(before)) {
       const job = this.world.kueue.jobOf(after);
       const reservation = { uid, name, job, since: job.reservedAt, seenReady: new Set() };
-      this.reservations.set(uid, { ...reservation, causes: new Set() });
+      this.reservations.set(uid, { ...reservation, causes: new Set(), firstHosts: hostsOf(after) });
     }
     const reservation = this.reservations.get(uid);
-    if (after.status.admission !== before.status.admission || !reservation.wanted)
+    if (after.status.admission !== before.status.admission || !reservation.wanted) {
       reservation.wanted = this.wantedBy(after, reservation.job);
+      reservation.replacements = hostsOf(after).filter(
+        (host) => !reservation.firstHosts.includes(host),
+      );
+    }
     if (!isPlaced(before) && stateOf(after) === 'Ready') reservation.inheritsReady = true;
   }
 
@@ -70,6 +76,30 @@ export class Ledger {
     return this.world.server
       .list('slices')
       .filter((slice) => this.factsOf(slice).hosts.some((host) => hosts.includes(host)));
+  }
+
+  /** No label tells which partitions the host is in. */
+  isLost(host) {
+    const { fleet, server } = this.world;
+    return ['gone', 'unlabelled'].includes(fleet.healthOf(server.get('nodes', host)));
+  }
+
+  /** Pods on its nodes, or its owner's on nodes that might be. */
+  hasPods(slice) {
+    const { hosts } = this.factsOf(slice);
+    return this.world.pods.live.some(
+      ({ host, job }) =>
+        hosts.includes(host) || (job.name === ownerNameOf(slice) && this.isLost(host)),
+    );
+  }
+
+  /** A Slice with Google's marks may be that of an earlier Workload of the name, and so may its pods. */
+  awaitsPods(slice) {
+    return healthOf(slice) !== 'deleted' && !namesOwnerUid(slice) && this.hasPods(slice);
+  }
+
+  isUsable(slice) {
+    return healthOf(slice) === 'ready' && !this.awaitsPods(slice);
   }
 
   /** The Workload's own Slice on exactly these hosts, terminating or not. */
@@ -111,6 +141,7 @@ export class Ledger {
   deadlineOf(reservation, wanted, slice) {
     const { activationTimeoutMs, drainTimeoutMs } = this.world.policy;
     const { since } = reservation;
+    if (this.awaitsPods(slice)) return since + activationTimeoutMs + drainTimeoutMs;
     if (healthOf(slice) !== 'deleted')
       return Math.max(since, this.factsOf(slice).createdAt) + activationTimeoutMs;
     const holders = this.slicesOn(wanted.hosts);
@@ -135,13 +166,17 @@ export class Ledger {
         if (slice) this.factsOf(slice).foundDrainingAt = undefined;
         if (slice && runs && !reservation.inheritsReady)
           Object.assign(this.factsOf(slice), { isNeeded: true, lastNeededAt: now });
+        if (
+          hasWaitedLong &&
+          !this.isUsable(slice) &&
+          now >= this.deadlineOf(reservation, wanted, slice)
+        )
+          causes.add('FormationTimeout');
         if (health === 'ready') {
           seenReady.add(wanted.key);
           continue;
         }
         if (health === 'failed') causes.add('RuntimeFailure');
-        if (hasWaitedLong && now >= this.deadlineOf(reservation, wanted, slice))
-          causes.add('FormationTimeout');
         const isInGrace =
           health === 'unknown' &&
           now < this.factsOf(slice).lastReadyAt + policy.unknownHealthGraceMs;

@@ -11,7 +11,6 @@ import {
   isRunning,
   isTainted,
   OUR_CHECK,
-  ownerNameOf,
   ownerUidOf,
   stateOf,
 } from '../models/objects.js';
@@ -41,7 +40,7 @@ function wantedSlices({ ledger, server }, filter) {
     if (!isOursToJudge(workload) || !filter(workload)) return [];
     const slices = reservation.wanted.map((wanted) => {
       const slice = ledger.sliceFor(reservation, wanted);
-      return { wanted, slice, health: healthOf(slice) };
+      return { wanted, slice, health: healthOf(slice), isUsable: ledger.isUsable(slice) };
     });
     return [{ reservation, workload, name: reservation.name, slices }];
   });
@@ -49,26 +48,16 @@ function wantedSlices({ ledger, server }, filter) {
 
 const isWaiting = (workload) => !isRunning(workload);
 
-/** Pods on its nodes, or its owner's on Nodes whose labels no longer tell where they are. */
-function hasPods(slice, { ledger, pods, fleet, server }) {
-  const { hosts } = ledger.factsOf(slice);
-  const isLost = (host) =>
-    ['gone', 'unlabelled'].includes(fleet.healthOf(server.get('nodes', host)));
-  return pods.live.some(
-    ({ host, job }) => hosts.includes(host) || (job.name === ownerNameOf(slice) && isLost(host)),
-  );
-}
-
 function everyWaitHasCause(world) {
   const { server, ledger } = world;
   if (!holds(server.get('admissionchecks', OUR_CHECK), 'Active')) return 'the check is not Active';
   const mayStay = (holder) =>
     isForeign(holder) ||
     healthOf(holder) === 'deleted' ||
-    hasPods(holder, world) ||
+    ledger.hasPods(holder) ||
     ledger.reservations.has(ownerUidOf(holder));
   for (const { name, slices, workload } of wantedSlices(world, isWaiting)) {
-    if (slices.every(({ health }) => health === 'ready')) return `${name} waits for nothing`;
+    if (slices.every(({ isUsable }) => isUsable)) return `${name} waits for nothing`;
     if (['', 'Reset'].includes(entryOf(workload).message))
       return `${name} is not told why it waits`;
     for (const { wanted, health } of slices) {
@@ -81,7 +70,9 @@ function everyWaitHasCause(world) {
 }
 
 function lostSliceYieldsRetry(world, now) {
-  for (const { name, slices } of wantedSlices(world, isRunning)) {
+  for (const { name, slices, reservation } of wantedSlices(world, isRunning)) {
+    // Only its labels tell whether a replacement is outside the Slices or a new node within one.
+    if (reservation.replacements.some((host) => world.ledger.isLost(host))) continue;
     for (const { wanted, slice, health } of slices) {
       if (health === 'ready') continue;
       const since = health === 'unknown' && conditionOf(slice, 'Ready').lastTransitionTime;
@@ -117,11 +108,12 @@ function isOverdue(slice, world, now) {
   const reservation = ledger.reservations.get(ownerUidOf(slice));
   const isOnHold = reservation && !isOursToJudge(server.get('workloads', reservation.name));
   const isWanted = reservation?.wanted.some(({ key }) => key === facts.hosts.join());
+  if (reservation?.replacements.some((host) => ledger.isLost(host))) return false;
   if (isForeign(slice) || isWanted || isOnHold) return false;
   if (['failed', 'down'].includes(healthOf(slice))) return true;
   const idleUntil = Date.parse(idleSinceOf(slice)) + policy.idleSliceTtlMs + SLACK_MS;
   if (policy.reuseSlices && now <= idleUntil) return false;
-  if (!hasPods(slice, world)) return true;
+  if (!ledger.hasPods(slice)) return true;
   // The drain began no later than the first calm moment at which the Slice was found unwanted.
   facts.foundDrainingAt ??= now;
   return now > facts.foundDrainingAt + policy.drainTimeoutMs + SLACK_MS;
@@ -129,8 +121,8 @@ function isOverdue(slice, world, now) {
 
 function everyWaitEnds(world, now) {
   for (const { name, reservation, slices } of wantedSlices(world, isWaiting)) {
-    for (const { wanted, slice, health } of slices) {
-      if (health === 'ready') continue;
+    for (const { wanted, slice, isUsable } of slices) {
+      if (isUsable) continue;
       if (now > world.ledger.deadlineOf(reservation, wanted, slice) + SLACK_MS)
         return `${name} is Pending past its deadline for ${wanted.key}`;
     }

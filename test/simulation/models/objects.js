@@ -83,6 +83,10 @@ export function ownerUidOf(slice) {
   return annotations['slicegate.dev/owner-workload-uid'] ?? annotations[TRUE_OWNER];
 }
 
+export function namesOwnerUid(slice) {
+  return 'slicegate.dev/owner-workload-uid' in slice.metadata.annotations;
+}
+
 /** With no labels, and its owner by name alone. */
 export function asGoogleMakesIt(slice) {
   const kept = Object.entries(slice.metadata.annotations).filter(
