@@ -73,7 +73,15 @@ export class Cache<T extends KubeObject> extends Store<T> {
     const kept = this.trim(object);
     if (versionOf(kept) > this.watchedVersion) {
       this.learnedDuringList?.add(keyOf(kept.metadata));
+      const earlier = this.get(keyOf(kept.metadata));
       this.setIfNewer(kept);
+      // Its namesake's events are still to come, and would bring that back if this one went first.
+      if (
+        earlier &&
+        earlier.metadata.uid !== kept.metadata.uid &&
+        versionOf(earlier) < versionOf(kept)
+      )
+        this.gone.add(earlier.metadata.uid);
     }
     return kept;
   }

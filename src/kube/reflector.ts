@@ -1,6 +1,6 @@
 import type { Api, Selection, WatchEvent } from './api.js';
 import { backoff, type Clock, sleep } from './clock.js';
-import { ApiError, hasCode, isNotServed } from './errors.js';
+import { ApiError, ConnectionError, hasCode, isNotServed } from './errors.js';
 import type { KubeObject, Resource } from './types.js';
 
 export type SyncState =
@@ -111,7 +111,8 @@ export class Reflector<T extends KubeObject> {
     } finally {
       if (clock.now() - openedAt >= HEALTHY_WATCH_MS) this.failures = 0;
     }
-    if (!signal.aborted && clock.now() - openedAt < HEALTHY_WATCH_MS) this.failures++;
+    if (!signal.aborted && clock.now() - openedAt < HEALTHY_WATCH_MS)
+      throw new ConnectionError('the server ended the watch at once');
   }
 
   private recordFailure(error: unknown): void {

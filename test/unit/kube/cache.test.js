@@ -69,6 +69,13 @@ describe('under a lagging watch', () => {
     expect(cache.get('a').metadata.uid).toBe('second');
   });
 
+  test('an object that a namesake replaced does not come back when that one goes too', async () => {
+    const { api, cache } = await syncedCache([thing('a', 1)]);
+    cache.learnGone(cache.learn(thing('a', 13, { uid: 'second' })));
+    api.emit('MODIFIED', thing('a', 11));
+    expect(cache.get('a')).toBeUndefined();
+  });
+
   test('a live read corrects it, in either direction', async () => {
     const { api, cache } = await syncedCache([thing('a', 1)]);
     void cache.refresh({ name: 'a' });

@@ -88,12 +88,15 @@ test('failures back off up to five seconds, and a healthy watch resets that', as
   expect(clock.waits).toEqual([50]);
 });
 
-test('a server that ends every watch at once is not hammered', async () => {
-  const { api, clock } = await syncedCache();
+test('a server that ends every watch at once is not hammered, nor taken for healthy', async () => {
+  const { api, cache, clock } = await syncedCache();
   for (let ended = 0; ended < 8; ended++) {
     await nextTry(clock);
+    if (api.waiting.includes('listPage'))
+      await api.answer('listPage', { items: [], metadata: { resourceVersion: '10' } });
     api.watching.onOpen();
     await api.answer('watch');
+    expect(cache.synced).toBe(false);
   }
   expect([api.waiting, clock.waits]).toEqual([[], [5000]]);
 });
