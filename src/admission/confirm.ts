@@ -1,7 +1,7 @@
 import { idOf } from '../kube/types.js';
 import { HOSTNAME_LABEL } from '../slice/node-labels.js';
 import { labelValue, usedByLabels } from '../slice/ownership.js';
-import { podSelectorFor } from '../workload/pod.js';
+import { LIVE_KUEUE_PODS, podSelectorFor } from '../workload/pod.js';
 import type { Context } from './context.js';
 import type { Read } from './decide/plan.js';
 
@@ -31,13 +31,12 @@ export class Confirmation {
 
   private startOne(read: Read): Promise<unknown> | undefined {
     const { workloads, pods } = this.context.caches;
-    if (read.kind === 'slices' || read.kind === 'nodes') {
-      const fresh = (read.kind === 'slices' ? read.names : read.hostnames).filter((name) =>
-        this.isFirst(`${read.kind}/${name}`),
-      );
-      if (fresh.length === 0) return undefined;
-      return read.kind === 'slices' ? this.readSlices(fresh) : this.readNodes(fresh);
-    }
+    if (read.kind === 'slices')
+      return this.readEach(read, read.names, (names) => this.readSlices(names));
+    if (read.kind === 'nodes')
+      return this.readEach(read, read.hostnames, (names) => this.readNodes(names));
+    if (read.kind === 'pods-on')
+      return this.readEach(read, read.nodeNames, (names) => this.readPodsOn(names));
     if (!this.isFirst(read.kind)) return undefined;
     if (read.kind === 'workload') return workloads.refresh(idOf(this.key));
     if (read.kind === 'owned-slices') return this.readOwnedSlices([]);
@@ -45,6 +44,15 @@ export class Confirmation {
       namespace: idOf(this.key).namespace,
       labelSelector: podSelectorFor(workloads.get(this.key)),
     });
+  }
+
+  private readEach(
+    { kind }: Read,
+    names: string[],
+    read: (unread: string[]) => Promise<unknown>,
+  ): Promise<unknown> | undefined {
+    const unread = names.filter((name) => this.isFirst(`${kind}/${name}`));
+    return unread.length > 0 ? read(unread) : undefined;
   }
 
   private isFirst(read: string): boolean {
@@ -70,6 +78,20 @@ export class Confirmation {
     ]);
     for (const { metadata } of listed) missed.delete(metadata.name);
     await Promise.all([...missed].map((name) => caches.slices.refresh({ name })));
+  }
+
+  private readPodsOn(nodeNames: string[]): Promise<unknown> {
+    const { caches, view } = this.context;
+    return Promise.all(
+      nodeNames.map(async (nodeName) => {
+        const cached = view.podsOn(nodeName);
+        const fieldSelector = `${LIVE_KUEUE_PODS.fieldSelector},spec.nodeName=${nodeName}`;
+        const live = await caches.pods.refreshMatching({ fieldSelector });
+        for (const pod of cached)
+          if (!live.some(({ metadata }) => metadata.uid === pod.metadata.uid))
+            caches.pods.learnGone(pod);
+      }),
+    );
   }
 
   private async readNodes(hostnames: string[]): Promise<void> {

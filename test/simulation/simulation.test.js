@@ -4,7 +4,7 @@ import { STEPS } from './history/steps.js';
 import { REGRESSIONS } from './regressions.js';
 import { buildSimulator, describeReplay } from './simulator.js';
 
-const HISTORIES = 600;
+const HISTORIES = 800;
 
 const EXERCISED = {
   setup: [false, true].flatMap((reuse) =>
@@ -27,6 +27,7 @@ const EXERCISED = {
     'Retry of a waiting job, RuntimeFailure',
     'Rejected of a waiting job, ConfigurationFailure',
     'Rejected of a waiting job, RuntimeFailure',
+    'Rejected of a waiting job, FormationTimeout',
   ],
   write: [
     ...['create a Slice', 'claim a Slice', 'idle a Slice', 'delete a Slice'],
@@ -63,8 +64,8 @@ test('a seed tells the same story each time', async () => {
   expect(second.story).toEqual(first.story);
 });
 
-test.each(Object.entries(REGRESSIONS))('%s', async (_, trace) => {
-  const replay = await simulate('replay', { trace });
+test.each(Object.entries(REGRESSIONS))('%s', async (_, { happens, ...trace }) => {
+  const replay = await simulate('replay', { trace, withLog: true });
   if (replay.violation) throw new Error(describeReplay(replay));
-  expect(replay.story.filter((line) => line.includes(' STEP '))).toHaveLength(trace.steps.length);
+  expect(replay.story.join('\n')).toContain(happens);
 });

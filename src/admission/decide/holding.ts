@@ -23,6 +23,8 @@ export interface Holding {
   short: Demand[];
   /** Assigned hosts whose labels put them in none of the Slices. */
   outsiders: string[];
+  /** Assigned hosts that are in another Slice than the rest of their replica. */
+  strays: string[];
   /** Slices of an earlier placement. */
   surplus: Slice[];
 }
@@ -37,7 +39,14 @@ export function holdingOf(subject: Subject): Holding {
   // The gate that was on when the job started may be off now.
   const read = readDemands(workload, { shapeFromSelector: true });
   const demands = read.demands.filter((demand) => wasGivenSlices(demand, subject));
-  const holding: Holding = { demands, inUse: new Map(), short: [], outsiders: [], surplus: [] };
+  const holding: Holding = {
+    demands,
+    inUse: new Map(),
+    short: [],
+    outsiders: [],
+    strays: [],
+    surplus: [],
+  };
   if (workload.malformed || read.mistakes.length > 0) {
     return { ...holding, inUse: new Map(own.map((slice) => [slice, undefined])) };
   }
@@ -96,19 +105,35 @@ function matchRuns(
       holding.inUse.set(recorded, demand);
       return [];
     }
-    let [isLocated, isMatched] = [false, false];
+    let isLocated = false;
+    const hostsBySlice = new Map<Slice, string[]>();
     for (const { hostname } of run) {
       const node = subject.fleet.nodeByHostname(hostname);
       const id = node && partitionIdOf(node, shape.partitionShape);
       if (!id) continue;
       isLocated = true;
       const slice = byPartition.get(partitionKey(shape.partitionShape, id));
-      if (slice) holding.inUse.set(slice, demand);
-      else holding.outsiders.push(hostname);
-      isMatched ||= slice !== undefined;
+      if (!slice) holding.outsiders.push(hostname);
+      else if (hostsBySlice.has(slice)) hostsBySlice.get(slice)!.push(hostname);
+      else hostsBySlice.set(slice, [hostname]);
     }
-    return isMatched ? [] : [{ demand, isLocated }];
+    for (const slice of hostsBySlice.keys()) holding.inUse.set(slice, demand);
+    holding.strays.push(...straysAmong(hostsBySlice));
+    return hostsBySlice.size > 0 ? [] : [{ demand, isLocated }];
   });
+}
+
+/**
+ * A replica cannot train across two Slices, though both be the job's, as one that still drains
+ * from its last placement is. Google's record no hosts, and may have been cut another way.
+ */
+function straysAmong(hostsBySlice: Map<Slice, string[]>): string[] {
+  if (![...hostsBySlice.keys()].some(({ metadata }) => metadata.annotations?.[OWNER_HOSTS]))
+    return [];
+  return [...hostsBySlice.values()]
+    .sort((a, b) => b.length - a.length)
+    .slice(1)
+    .flat();
 }
 
 /** With no usable assignment, only the number of Slices is known. */

@@ -48,6 +48,8 @@ export type Action =
 export type Read =
   | { kind: 'workload' }
   | { kind: 'pods' }
+  /** Unlike `pods`, it also finds out which of the cached pods have ended. */
+  | { kind: 'pods-on'; nodeNames: string[] }
   | { kind: 'owned-slices' }
   | { kind: 'slices'; names: string[] }
   | { kind: 'nodes'; hostnames: string[] };

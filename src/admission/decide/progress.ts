@@ -28,12 +28,14 @@ export interface Progress {
   holders: Slice[];
   /** What is awaited. Undefined once the Slice is ready and marked as this Workload's. */
   awaited?: string;
+  /** The nodes with pods of an earlier job, if that is what is awaited. */
+  busyNodes?: string[];
   changes: SliceChange[];
   deadline?: number;
   wakeAt?: number;
 }
 
-type Wait = Pick<Progress, 'awaited' | 'changes' | 'deadline' | 'wakeAt'>;
+type Wait = Pick<Progress, 'awaited' | 'busyNodes' | 'changes' | 'deadline' | 'wakeAt'>;
 
 export function progressOf(wanted: WantedSlice, subject: Subject, policy: Policy): Progress {
   const { fleet, workload } = subject;
@@ -96,14 +98,15 @@ function waitForOwn(slice: Slice, wanted: WantedSlice, subject: Subject, policy:
 function claim(slice: Slice, wanted: WantedSlice, subject: Subject, policy: Policy): Wait {
   const { name, annotations } = slice.metadata;
   const changesHands = annotations?.[OWNER_UID] !== subject.workload.metadata.uid;
-  const pods = changesHands ? podsUsing(subject.fleet, slice).length : 0;
-  if (pods === 0)
+  const pods = changesHands ? podsUsing(subject.fleet, slice) : [];
+  if (pods.length === 0)
     return {
       awaited: `${name} is being claimed`,
       changes: [{ kind: 'claim', slice, marks: marksFor(wanted, subject) }],
     };
   return {
-    awaited: `${name} waits for ${counted(pods, 'pod')} of an earlier job to end`,
+    awaited: `${name} waits for ${counted(pods.length, 'pod')} of an earlier job to end`,
+    busyNodes: pods.flatMap(({ spec }) => spec?.nodeName ?? []),
     changes: [],
     deadline: deadlineAfter(
       reservedAt(subject.workload),

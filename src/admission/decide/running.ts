@@ -58,6 +58,13 @@ const RULES: Rules<Facts> = {
     };
   },
 
+  'replica-across-slices': (facts) => {
+    const hostnames = facts.strays;
+    if (hostnames.length === 0) return undefined;
+    const message = `The assignment now has node ${listSome(hostnames)}, which is in another Slice than the rest of its replica`;
+    return { ...stop(facts, 'RuntimeFailure', message), evidence: [{ kind: 'nodes', hostnames }] };
+  },
+
   'health-unknown': (facts) => {
     const { subject, policy } = facts;
     // A reason that is new to us is no cause for alarm while GKE calls the Slice ready.

@@ -126,9 +126,13 @@ const RULES: Rules<Facts> = {
     const message = `Timed out (--activation-timeout=${formatDuration(policy.activationTimeoutMs)}): ${awaited}`;
     const unformed = overdue.flatMap(({ slice }) => (slice && !isReady(slice) ? [slice] : []));
     const names = namesOf(overdue.flatMap(({ slice, holders }) => (slice ? [slice] : holders)));
+    const nodeNames = overdue.flatMap(({ busyNodes }) => busyNodes ?? []);
     return {
       ...retry(facts, 'FormationTimeout', message, unformed),
-      evidence: [{ kind: 'slices', names }],
+      evidence: [
+        { kind: 'slices', names },
+        { kind: 'pods-on', nodeNames: nodeNames.slice(0, MOST_FLAWS_CONFIRMED) },
+      ],
     };
   },
 

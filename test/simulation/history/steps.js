@@ -139,15 +139,18 @@ export const STEPS = {
   "take over from Google's controller": {
     weight: 2,
     bestAt: 'a pod is bound',
-    run({ server, replicas, ledger }) {
+    run: onOne(those('workloads', isAdmitted), (workload, { server, replicas, ledger }) => {
       const held = server
         .list('slices')
-        .filter((slice) => ledger.reservations.has(ownerUidOf(slice)));
-      if (!replicas.leader || held.length === 0) return false;
+        .filter((slice) => ownerUidOf(slice) === workload.metadata.uid);
+      const { wanted, replacements, inheritsReady } = ledger.reservations.get(
+        workload.metadata.uid,
+      );
+      const isPlain = held.length === wanted.length && replacements.length === 0 && !inheritsReady;
+      if (!replicas.leader || held.length === 0 || !isPlain) return false;
       replicas.restart(0);
       for (const slice of held) server.update('slices', asGoogleMakesIt(slice));
-      return true;
-    },
+    }),
   },
   'stop the queue': {
     weight: 3,
