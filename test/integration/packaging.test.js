@@ -1,0 +1,135 @@
+import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { Daemon, run } from '../../src/sandbox/process.js';
+import { scratchDirectory } from '../../src/sandbox/scratch-directory.js';
+import { answersOk, waitUntilUp } from '../../src/sandbox/wait.js';
+import { isolatedEnv } from '../support/cli.js';
+import { startCluster } from '../support/cluster.js';
+import { freePort } from '../support/controller.js';
+import { GUIDE_ARGUMENTS } from '../support/google-install.js';
+import { ROOT } from '../support/paths.js';
+import { createCheck, podSet, submit } from '../support/workloads.js';
+
+const INSTALL_CEILING_MS = 400_000;
+const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+
+let scratch;
+/** Holds the programs of the installed package. */
+let bin;
+/** Plays the image's root. */
+let image;
+
+beforeAll(async () => {
+  scratch = await scratchDirectory();
+  bin = await installFromPack();
+  image = await followDockerfile();
+}, INSTALL_CEILING_MS);
+afterAll(() => scratch?.remove());
+
+async function succeed(program, args, options) {
+  const { code, stdout, stderr } = await run(program, args, options);
+  if (code !== 0) throw new Error(`${program} ${args.join(' ')}: ${code}\n${stdout}\n${stderr}`);
+  return stdout;
+}
+
+function folder(...path) {
+  mkdirSync(join(scratch.path, ...path), { recursive: true });
+  return join(scratch.path, ...path);
+}
+
+/** Packs a copy, since packing builds, and other tests are running the checkout's build. */
+async function installFromPack() {
+  const source = folder('checkout');
+  for (const entry of readdirSync(ROOT).filter((name) => !/^(\.git|node_modules|dist)$/.test(name)))
+    cpSync(join(ROOT, entry), join(source, entry), { recursive: true });
+  symlinkSync(join(ROOT, 'node_modules'), join(source, 'node_modules'));
+  await succeed('npm', ['pack'], { cwd: source });
+
+  const project = folder('project');
+  writeFileSync(join(project, 'package.json'), '{}');
+  const archive = join(source, `${manifest.name}-${manifest.version}.tgz`);
+  const quick = ['--prefer-offline', '--no-audit', '--no-fund'];
+  await succeed('npm', ['install', '--prefix', project, ...quick, archive]);
+  return join(project, 'node_modules', '.bin');
+}
+
+/**
+ * Carries out the Dockerfile's copies, its build and its links in plain folders, one for each
+ * stage. That needs no Docker, and so says nothing of the base image.
+ */
+async function followDockerfile() {
+  const stages = [];
+  let here;
+  const inStage = (path) => join(path.startsWith('/') ? stages.at(-1) : here, path);
+  for (const line of readFileSync(join(ROOT, 'Dockerfile'), 'utf8').split('\n')) {
+    const [instruction, ...words] = line.split(' ');
+    if (instruction === 'FROM') stages.push((here = folder(`stage-${stages.length}`)));
+    if (instruction === 'WORKDIR') here = inStage(words[0]);
+    if (instruction === 'COPY') {
+      const origin = words[0].startsWith('--from=') ? words.shift() && stages[0] : ROOT;
+      const target = words.pop();
+      for (const path of words) {
+        const name = target.endsWith('/') ? path.split('/').at(-1) : '';
+        cpSync(join(origin, path), join(inStage(target), name), { recursive: true });
+      }
+    }
+    if (line.startsWith('RUN npm ci'))
+      symlinkSync(join(ROOT, 'node_modules'), inStage('node_modules'));
+    if (line === 'RUN npm run build') await succeed('npm', ['run', 'build'], { cwd: here });
+    for (const [, target, link] of line.matchAll(/ln -s (\S+) (\S+)/g)) {
+      mkdirSync(inStage(`${link}/..`), { recursive: true });
+      symlinkSync(inStage(target), inStage(link));
+    }
+  }
+  return stages.at(-1);
+}
+
+describe('the controller admits a Workload', () => {
+  let cluster;
+
+  beforeAll(async () => {
+    cluster = await startCluster();
+    await createCheck(cluster.api);
+    await cluster.startGke();
+  });
+  afterAll(() => cluster?.stop());
+
+  async function admitsWith(name, program, args) {
+    const probes = `127.0.0.1:${await freePort()}`;
+    const local = [`--kubeconfig=${cluster.kubeconfig}`, `--health-probe-bind-address=${probes}`];
+    const daemon = new Daemon(program, [...args, ...local], { env: isolatedEnv() });
+    cluster.onStop(() => daemon.end());
+    await waitUntilUp(program, () => answersOk(`http://${probes}/readyz`), daemon);
+    const { cubes } = await cluster.addFleet({ prefix: name, wholeCubeNodes: true });
+    const podSets = [podSet({ shape: '4x4x4', tpus: 64 })];
+    const workload = await (await submit(cluster.api, { name, podSets })).run(cubes[0].nodes);
+    expect(await workload.slices()).toHaveLength(1);
+    expect(await daemon.end('SIGTERM')).toEqual({ code: 0, signal: null });
+  }
+
+  test('when installed from npm pack', () => admitsWith('packed', join(bin, 'slicegate'), ['run']));
+
+  test("as the image's /manager, with the arguments of GKE's guide and no command", () =>
+    admitsWith('image', join(image, 'manager'), [
+      ...GUIDE_ARGUMENTS,
+      '--metrics-bind-address=127.0.0.1:0',
+      '--webhook-bind-address=127.0.0.1:0',
+    ]));
+});
+
+test('the package and the image answer under each of their names', async () => {
+  for (const program of [join(bin, 'kubectl-slicegate'), join(image, 'usr/local/bin/slicegate')])
+    expect(await succeed(program, ['--version'])).toBe(`${manifest.version}\n`);
+  expect(await succeed(join(image, 'manager'), ['check', '--help'])).toMatch(/slicegate check/);
+});
+
+test(
+  'the installed demo runs to its end',
+  async () => {
+    const env = isolatedEnv({ KUBEBUILDER_ASSETS: process.env.KUBEBUILDER_ASSETS });
+    const output = await succeed(join(bin, 'slicegate'), ['demo'], { env, cwd: folder('empty') });
+    expect(output).toMatch(/kubectl get slices/);
+  },
+  INSTALL_CEILING_MS,
+);
