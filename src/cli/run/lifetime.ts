@@ -32,6 +32,10 @@ export class Lifetime {
     });
     try {
       await Promise.race([start().then(() => told), told]);
+    } catch (error) {
+      // Set now, in case the stop has to be cut short.
+      process.exitCode = 1;
+      throw error;
     } finally {
       await this.stop();
     }
