@@ -11,6 +11,9 @@ export function define(command: Command): void {
     .description(
       'Check the APIs, the controller and its permissions, the queues, the Topology, Nodes, webhooks and Slices. It changes nothing, and exits with 1 if it has findings.',
     )
+    // kubectl takes these with a cluster-wide question too.
+    .option('-n, --namespace <name>', 'ignored: it looks at the whole cluster')
+    .option('-A, --all-namespaces', 'ignored, likewise')
     .action(async (flags: ClusterFlags) => {
       const report = await withCluster(flags, async (api) =>
         examine(await readSetup(new Reader(api), flags.controllerNamespace, kubectlFor(flags))),

@@ -33,16 +33,16 @@ export interface Finding {
 /** The output of `doctor -o json`: see docs/commands.md. */
 export interface DoctorReport {
   time: string;
-  /** An area is not complete when something that it looks at could not be read. */
-  areas: { name: string; complete: boolean }[];
+  /** An area is not complete when it was skipped, or something that it looks at could not be read. */
+  areas: { name: string; complete: boolean; skipped: string | null }[];
   findings: Finding[];
   unreadable: Gap[];
 }
 
 interface Area {
   reads: Resource<unknown>[];
-  /** False when there is nothing to examine, which must not read as a clean bill. */
-  applies?: (setup: Setup) => boolean;
+  /** Why there is nothing to examine, which must not read as a clean bill. */
+  skipped?: (setup: Setup) => string | null;
   examine: (setup: Setup) => Iterable<Problem> | Promise<Problem[]>;
 }
 
@@ -51,7 +51,8 @@ const AREAS: Record<string, Area> = {
   Controller: { reads: [DEPLOYMENTS, LEASES], examine: examineController },
   Permissions: {
     reads: [DEPLOYMENTS, ACCESS_REVIEWS],
-    applies: ({ controller }) => controller.options !== undefined,
+    skipped: ({ controller }) =>
+      controller.options ? null : "it needs the controller's Deployment and its flags",
     examine: examinePermissions,
   },
   Queues: { reads: [ADMISSION_CHECKS, CLUSTER_QUEUES, FLAVORS, NODES], examine: examineChecks },
@@ -78,10 +79,10 @@ export async function examine(setup: Setup): Promise<DoctorReport> {
   const { gaps } = setup.reader;
   return {
     time: timestamp(setup.now),
-    areas: Object.entries(AREAS).map(([name, { reads, applies }]) => ({
-      name,
-      complete: (applies?.(setup) ?? true) && !reads.some((kind) => lacks(gaps, kind)),
-    })),
+    areas: Object.entries(AREAS).map(([name, area]) => {
+      const skipped = area.skipped?.(setup) ?? null;
+      return { name, complete: !skipped && !area.reads.some((kind) => lacks(gaps, kind)), skipped };
+    }),
     findings,
     unreadable: gaps,
   };

@@ -7,9 +7,12 @@ const MOST_ALIKE = 5;
 const AREA_WIDTH = 13;
 
 export function renderFindings(page: Page, { areas, findings, unreadable }: DoctorReport): void {
-  for (const { name, complete } of areas) {
+  for (const { name, complete, skipped } of areas) {
     const own = findings.filter(({ area }) => area === name);
-    page.line({ text: name.padEnd(AREA_WIDTH), tone: 'bold' }, verdictOn(own, complete));
+    page.line(
+      { text: name.padEnd(AREA_WIDTH), tone: 'bold' },
+      skipped ? { text: `not checked: ${skipped}`, tone: 'dim' } : verdictOn(own, complete),
+    );
   }
   for (const id of new Set(findings.map((finding) => finding.id))) {
     const alike = findings.filter((finding) => finding.id === id);

@@ -87,8 +87,8 @@ function lastFailureOf(workload: Workload): Explanation['lastFailure'] {
 function revisionsOf(state: Standing, judgement: Judgement): Explanation['revisions'] {
   const { subject, policy, plan } = judgement;
   const stored = storedReport(subject.workload);
-  const progress = state === 'pending' && plan?.verdict ? assess(subject, policy).progress : [];
-  const wanted = progress.map(({ wanted }) => wanted);
+  const found = state === 'pending' && plan?.verdict ? assess(subject, policy) : undefined;
+  const wanted = found?.broken.length === 0 ? found.progress.map(({ wanted }) => wanted) : [];
   const target = reportPlacement(subject.workload, wanted).updateRevision ?? stored.updateRevision;
   return { current: stored.currentRevision ?? null, target: target ?? null };
 }

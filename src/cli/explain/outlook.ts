@@ -39,11 +39,12 @@ export function outlookOf(state: Standing, facts: Facts): { summary: string; nex
 }
 
 function controllerStep(state: Standing, { decision, scene }: Facts): string {
-  const actions = decision?.actions ?? [];
-  const steps = new Intl.ListFormat('en-GB').format(actions);
+  const steps = inWords(decision?.actions ?? []);
   if (isLeaderless(scene.controller) && (steps || state === 'pending' || state === 'running'))
     return `No controller is leading, so nothing moves: run slicegate doctor.${steps && ` A leader would ${steps}.`}`;
-  return steps && `slicegate will ${steps}.`;
+  return (
+    steps && `slicegate will ${steps} (if that takes more than seconds, run slicegate doctor).`
+  );
 }
 
 const OUTLOOKS: Record<Standing, (facts: Facts) => Outlook> = {
@@ -64,7 +65,7 @@ const OUTLOOKS: Record<Standing, (facts: Facts) => Outlook> = {
   evicted: ({ workload }) => {
     const { reason, message } = holding(workload, 'Evicted')!;
     return {
-      summary: `Not running: Kueue is evicting it (${reason}). ${message}`,
+      summary: `Not running: Kueue is evicting it (${reason})${message && `: ${message}`}`,
       next: 'Once its pods have stopped, Kueue puts it back in the queue.',
     };
   },
@@ -89,7 +90,7 @@ const OUTLOOKS: Record<Standing, (facts: Facts) => Outlook> = {
 
   finished: (facts) => {
     const { reason, message } = holding(facts.workload, 'Finished')!;
-    return { summary: `Finished (${reason}). ${message}`, next: draining(facts) };
+    return { summary: `Finished (${reason})${message && `: ${message}`}`, next: draining(facts) };
   },
 
   deleted: (facts) => ({
@@ -98,8 +99,17 @@ const OUTLOOKS: Record<Standing, (facts: Facts) => Outlook> = {
   }),
 };
 
-function draining({ plan, scene }: Facts): string {
-  if (plan?.wakeAt === undefined) return '';
+function dependence(blindTo: string[]): string {
+  return `What slicegate does next depends on ${inWords(blindTo)}, which could not be read.`;
+}
+
+function inWords(items: string[]): string {
+  return new Intl.ListFormat('en-GB').format(items);
+}
+
+function draining({ plan, scene, blindTo }: Facts): string {
+  if (!plan) return dependence(blindTo);
+  if (plan.wakeAt === undefined) return '';
   const when = ago(new Date(plan.wakeAt).toISOString(), scene.now);
   return `Its Slices are released when its pods have ended, ${when} at the latest.`;
 }
@@ -205,6 +215,6 @@ function unjudged(lead: string, { workload, subject, blindTo }: Facts): Outlook 
   const said = entry && `the check ${entry.name} is ${entry.state}. ${entry.message}`;
   return {
     summary: said ? `${lead}: ${said}` : lead,
-    next: `What slicegate does next depends on ${new Intl.ListFormat('en-GB').format(blindTo)}, which could not be read.`,
+    next: dependence(blindTo),
   };
 }

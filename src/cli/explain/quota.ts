@@ -29,12 +29,14 @@ export async function readQueues(reader: Reader, workload: Workload): Promise<Qu
 
 export function quotaOf(workload: Workload, queues: Queues): Quota {
   const admission = hasReservation(workload) ? workload.status?.admission : undefined;
+  // A finished Workload keeps its admission on record, and holds nothing.
+  const reserved = admission !== undefined && standingOf(workload) !== 'finished';
   const flavors = admission?.podSetAssignments?.flatMap(({ flavors }) =>
     Object.values(flavors ?? {}),
   );
   return {
-    reserved: admission !== undefined,
-    since: admission ? stampOf(reservedAt(workload)) : null,
+    reserved,
+    since: reserved ? stampOf(reservedAt(workload)) : null,
     localQueue: workload.spec.queueName ?? null,
     clusterQueue: admission?.clusterQueue ?? queues.clusterQueueName ?? null,
     flavors: [...new Set(flavors)],

@@ -73,7 +73,7 @@ function describeQuota(quota: Quota, state: Standing, now: number): Span[] {
     flavors.length > 0 && `flavor ${listSome(flavors)}`,
   ];
   return [
-    since ? `reserved ${ago(since, now)}` : 'not reserved',
+    since ? `reserved ${ago(since, now)}` : state === 'finished' ? 'given back' : 'not reserved',
     ...detail(where.filter(Boolean).join(', ')),
     ...detail(state === 'queued' && message && `Kueue says: ${message}`),
   ];

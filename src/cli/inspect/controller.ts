@@ -25,8 +25,8 @@ export interface Deployment extends KubeObject {
 export const DEPLOYMENTS = resource<Deployment>('apps/v1', 'Deployment', 'deployments');
 
 export interface Leader {
-  /** `none` is also what a controller without `--leader-elect` leaves. */
-  state: 'held' | 'stale' | 'none' | 'unknown';
+  /** With `none` there is no Lease, which is also how a controller without `--leader-elect` runs. */
+  state: 'held' | 'stale' | 'released' | 'none' | 'unknown';
   instance: string | null;
   renewedAt: string | null;
 }
@@ -84,7 +84,10 @@ function leaderOf(leases: Lease[] | undefined, now: number): Leader {
   const [holder] = (leases ?? [])
     .flatMap((lease) => leaseHolder(lease, now) ?? [])
     .sort((a, b) => Number(a.stale) - Number(b.stale) || b.renewedAt - a.renewedAt);
-  if (!holder) return { state: leases ? 'none' : 'unknown', instance: null, renewedAt: null };
+  if (!holder) {
+    const state = !leases ? 'unknown' : leases.length > 0 ? 'released' : 'none';
+    return { state, instance: null, renewedAt: null };
+  }
   return {
     state: holder.stale ? 'stale' : 'held',
     instance: holder.instance,
@@ -94,7 +97,10 @@ function leaderOf(leases: Lease[] | undefined, now: number): Leader {
 
 /** Certain signs only: a controller without `--leader-elect` holds no Lease and works all the same. */
 export function isLeaderless({ leader, options }: Controller): boolean {
-  return leader.state === 'stale' || (leader.state === 'none' && options?.leaderElect === true);
+  if (leader.state === 'none') return options?.leaderElect === true;
+  return (
+    (leader.state === 'stale' || leader.state === 'released') && options?.leaderElect !== false
+  );
 }
 
 export function describeLeader({ state, instance, renewedAt }: Leader, now: number): string {
@@ -103,6 +109,8 @@ export function describeLeader({ state, instance, renewedAt }: Leader, now: numb
       return instance!;
     case 'stale':
       return `none: ${instance} last renewed the Lease ${ago(renewedAt!, now)}`;
+    case 'released':
+      return 'none: the last leader stopped, and gave the Lease up';
     case 'none':
       return 'none: no controller runs, or it runs without --leader-elect';
     case 'unknown':

@@ -26,7 +26,7 @@ export async function refusalOf(
   const isRenewed = async (): Promise<boolean> => {
     await sleep(RENEWAL_MS);
     const later = (await readController(reader, namespace)).leader;
-    return later.state !== 'none' && later.renewedAt !== leader.renewedAt;
+    return !['none', 'released'].includes(later.state) && later.renewedAt !== leader.renewedAt;
   };
   if (leader.state === 'held' || (leader.state === 'stale' && (await isRenewed())))
     return `the controller ${leader.instance} holds the Lease, and would write everything again. ${stop}`;
