@@ -10,11 +10,19 @@ const EXERCISED = {
   setup: [false, true].flatMap((reuse) =>
     [false, true].map((quarantine) => `reuse ${reuse}, quarantine ${quarantine}`),
   ),
-  step: Object.keys(STEPS),
+  step: [...Object.keys(STEPS), 'orphan a Slice'],
   fault: [
     ...KINDS.map((kind) => `lag of ${kind}`),
     ...['merged events', '410', '409', '429', '500', 'lost reply', 'slow request', 'slow reply'],
-    ...['outage', 'refused create', 'crash', 'handover', 'expired Lease', 'older check entry'],
+    ...[
+      'ended watch',
+      'outage',
+      'refused create',
+      'crash',
+      'handover',
+      'expired Lease',
+      'older check entry',
+    ],
   ],
   race: ['a stale write was refused', 'a write was fenced'],
   verdict: [

@@ -14,7 +14,8 @@ import {
  * What was true, and when. The invariants that speak of the past read it here.
  *
  * A reservation has `wanted`, the hosts of each Slice that it needs; `seenReady`, those of them that
- * were ready for this owner; and `causes`, the failures that it has earned.
+ * were ready for this owner; and `causes`, the failures that it has earned. It `inheritsReady` when
+ * Kueue, and not the controller, put a Ready on it, so that pods may start on any Slice at any time.
  */
 export class Ledger {
   /** By Workload UID, while the Workload is placed. */
@@ -29,7 +30,7 @@ export class Ledger {
   }
 
   /** Call for each change, after it was judged. */
-  record({ kind, before, after }) {
+  record({ kind, before, after, write }) {
     const now = this.world.clock.now();
     if (kind === 'slices' && after) {
       if (!before) {
@@ -54,7 +55,8 @@ export class Ledger {
         (host) => !reservation.firstHosts.includes(host),
       );
     }
-    if (!isPlaced(before) && stateOf(after) === 'Ready') reservation.inheritsReady = true;
+    const becomesReady = stateOf(after) === 'Ready' && (!isPlaced(before) || !isRunning(before));
+    if (becomesReady && !write) reservation.inheritsReady = true;
   }
 
   noteRefusal(manifest) {

@@ -61,10 +61,11 @@ function onlyAllowedMoves(change) {
   if (to === 'Rejected' && isRunning(before)) return 'rejected a running Workload';
 }
 
-function finalizerCoversSlices({ kind, before, after }, { server }) {
+function finalizerCoversSlices({ kind, before, after }, { server, kueue }) {
   if (kind === 'slices' && ownerUidOf(after) && ownerUidOf(after) !== ownerUidOf(before)) {
     const owner = server.get('workloads', ownerNameOf(after));
-    if (owner?.metadata.uid !== ownerUidOf(after) || !hasOurFinalizer(owner))
+    const isCovered = owner?.metadata.uid === ownerUidOf(after) && hasOurFinalizer(owner);
+    if (!isCovered && !kueue.jobs.get(ownerUidOf(after)).wasForcedOut)
       return 'gave a Slice to a Workload that has no finalizer';
   }
   if (kind === 'workloads' && hasOurFinalizer(before) && !hasOurFinalizer(after)) {

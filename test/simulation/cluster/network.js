@@ -1,5 +1,3 @@
-import { ApiError } from '../../../src/kube/errors.js';
-
 const NO_LAG = { until: 0 };
 
 /** What lies between the controller and the server, with the faults that are armed in it. */
@@ -36,10 +34,10 @@ export class Network {
     this.lags[kind] = { until, merges, gapMs };
   }
 
-  /** Ends the kind's watches with 410, and with them all that they had yet to show. */
-  expire(kind) {
+  /** What they had yet to show is lost with them. False if none was open. */
+  endWatches(kind, error) {
     const open = [...this.watches].filter((watch) => watch.kind === kind && !watch.replica.isDead);
-    for (const watch of open) watch.close(new ApiError(410, { message: 'too old' }));
+    for (const watch of open) watch.hangUp(error);
     this.disturb();
     return open.length > 0;
   }

@@ -21,6 +21,14 @@ export class Watch {
     this.cancel = clock.after(at - clock.now(), () => this.deliver(), this.replica);
   }
 
+  /** The server ends it, with a bookmark if nothing went wrong and every change was shown. */
+  hangUp(error) {
+    const metadata = { resourceVersion: String(this.world.server.version) };
+    if (!error && this.next === this.changes.length)
+      this.request.onEvent({ type: 'BOOKMARK', object: { metadata } });
+    this.close(error);
+  }
+
   close(error) {
     this.cancel?.();
     this.world.network.watches.delete(this);

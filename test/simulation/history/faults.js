@@ -1,3 +1,4 @@
+import { ApiError } from '../../../src/kube/errors.js';
 import { KINDS } from '../cluster/server.js';
 import { withEntry } from '../models/objects.js';
 import { onOne } from './steps.js';
@@ -34,7 +35,13 @@ export const FAULTS = {
   410: {
     weight: 3,
     draw: (random) => ({ kind: drawKind(random) }),
-    run: ({ network }, { kind }) => network.expire(kind),
+    run: ({ network }, { kind }) =>
+      network.endWatches(kind, new ApiError(410, { message: 'too old' })),
+  },
+  'ended watch': {
+    weight: 1,
+    draw: (random) => ({ kind: drawKind(random) }),
+    run: ({ network }, { kind }) => network.endWatches(kind),
   },
   error: trap('error', 4, (random) => ({
     code: random.of(409, 429, 500),
@@ -75,7 +82,10 @@ export const FAULTS = {
     weight: 4,
     bestAt: 'a verdict is stored',
     run: onOne(
-      ({ kueue }) => [...kueue.olderEntries],
+      ({ kueue }) =>
+        [...kueue.olderEntries].flatMap(([name, entries]) =>
+          entries.slice(-3).map((entry) => [name, entry]),
+        ),
       ([name, entry], { kueue, server }) =>
         kueue.store(withEntry(server.get('workloads', name), entry)),
     ),

@@ -51,7 +51,8 @@ export function generate(seed) {
   const bag = Object.keys(ACTIONS)
     .filter((name) => name === 'submit' || random.oneIn(3))
     .flatMap((name) => Array(ACTIONS[name].weight).fill(name));
-  const steps = [{ do: 'submit', ...drawJob(random) }];
+  const firstJob = { do: 'submit', ...drawJob(random) };
+  const steps = [];
   for (let left = 4 + random.below(12); left > 0; left--) {
     const name = random.of(...bag);
     const isHidden = name in STEPS && random.oneIn(3);
@@ -60,9 +61,12 @@ export function generate(seed) {
     steps.push({ ...first, ...drawTiming(random, ACTIONS[name]) }, ...rest);
   }
   // Bad luck that is set up before the first job has that job's whole life cycle to strike in.
-  steps.splice(random.below(3), 0, steps.shift());
-  if (setup.quarantineAfter > 0 && random.oneIn(3))
+  steps.splice(random.below(3), 0, firstJob);
+  if (setup.quarantineAfter > 0 && random.oneIn(3)) {
+    const untaint = { do: 'untaint a Node', at: 'a Node is tainted' };
+    if (random.oneIn(3)) steps.splice(steps.indexOf(firstJob) + 1, 0, untaint);
     steps.unshift({ ...drawStep('break a host', random), pick: 0 });
+  }
   return { setup, steps };
 }
 

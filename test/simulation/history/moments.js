@@ -8,5 +8,6 @@ export const MOMENTS = {
   'a write is under way': ({ sent }) => sent === 'write',
   'a read is under way': ({ sent }) => sent === 'read',
   'a verdict is stored': (change) => change.write && moveIn(change) !== undefined,
+  'a Node is tainted': ({ kind, write }) => kind === 'nodes' && write !== undefined,
   'a pod is bound': ({ kind, before }) => kind === 'pods' && !before,
 };

@@ -9,6 +9,7 @@ import {
   isOver,
   isPlaced,
   isTainted,
+  namesOwnerUid,
   OUR_TAINT,
   ownerUidOf,
   stateOf,
@@ -82,23 +83,27 @@ export const STEPS = {
     ),
   },
   delete: {
+    draw: (random) => ({ force: random.oneIn(2) || undefined }),
     weight: 2,
     hiddenBy: 'workloads',
     run: onOne(
       those('workloads', ({ metadata }) => !metadata.deletionTimestamp),
-      (workload, { server }) => void server.remove('workloads', workload),
+      (workload, world, step) => world.kueue.remove(workload, isForced(workload, world, step)),
     ),
   },
   recreate: {
     weight: 3,
     hiddenBy: 'workloads',
-    draw: (random) => ({ shape: random.of(undefined, undefined, 0, 1) }),
+    draw: (random) => ({
+      shape: random.of(undefined, undefined, 0, 1),
+      force: random.oneIn(2) || undefined,
+    }),
     run: onOne(
       those('workloads', ({ metadata }) => !metadata.deletionTimestamp),
       (workload, world, step) => {
         const old = world.kueue.jobOf(workload);
         const job = jobFrom({ ...old.step, shape: step.shape ?? old.step.shape }, world.fleet);
-        world.kueue.replace(workload, job);
+        world.kueue.replace(workload, job, isForced(workload, world, step));
       },
     ),
   },
@@ -231,8 +236,8 @@ export const STEPS = {
     }),
   },
   'untaint a Node': {
-    weight: 2,
-    bestAt: 'a verdict is stored',
+    weight: 3,
+    bestAt: 'a Node is tainted',
     hiddenBy: 'nodes',
     run: onOne(those('nodes', isTainted), (node, { server }) => {
       const taints = node.spec.taints.filter(({ key }) => key !== OUR_TAINT);
@@ -263,6 +268,14 @@ export const STEPS = {
     },
   },
 };
+
+/** Never with Slices that bear Google's marks, which a namesake could not tell from its own. */
+function isForced({ metadata }, { server, coverage }, { force }) {
+  const held = server.list('slices').filter((slice) => ownerUidOf(slice) === metadata.uid);
+  if (!force || !held.every(namesOwnerUid)) return false;
+  if (held.length > 0) coverage.add('step: orphan a Slice');
+  return true;
+}
 
 function relabel(host, health, { server, fleet }) {
   const node = server.get('nodes', host);

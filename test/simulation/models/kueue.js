@@ -18,7 +18,7 @@ import { place } from './scheduler.js';
 export class Kueue {
   /** By Workload UID. */
   jobs = new Map();
-  /** By Workload name: our check entry as it was before the controller's last write of it. */
+  /** By Workload name: our check entry as it was before each write of ours since Kueue's last. */
   olderEntries = new Map();
   /** By name: jobs whose Workload is made as soon as the last one of that name is gone. */
   resubmissions = new Map();
@@ -31,7 +31,8 @@ export class Kueue {
       this.lookAt(world.clock.now() + world.setup.kueueMs);
       if (!after && this.resubmissions.has(name)) world.clock.after(0, () => this.resubmit(name));
       if (kind === 'nodes' || entryOf(before) === entryOf(after)) return;
-      if (write && after) this.olderEntries.set(name, entryOf(before));
+      if (write && after)
+        this.olderEntries.set(name, [...(this.olderEntries.get(name) ?? []), entryOf(before)]);
       else this.olderEntries.delete(name);
     });
   }
@@ -46,9 +47,18 @@ export class Kueue {
     server.create('workloads', workloadFor(job, fleet, clock.now()));
   }
 
-  replace(workload, job) {
+  /** `byForce` strips the finalizers, as an impatient user does, which leaves the Slices behind. */
+  remove(workload, byForce) {
+    const { server } = this.world;
+    const terminating = server.remove('workloads', workload);
+    if (!terminating || !byForce) return;
+    this.jobOf(workload).wasForcedOut = true;
+    server.updateMetadata('workloads', terminating, { finalizers: [] });
+  }
+
+  replace(workload, job, byForce) {
     this.resubmissions.set(job.name, job);
-    this.world.server.remove('workloads', workload);
+    this.remove(workload, byForce);
   }
 
   resubmit(name) {
