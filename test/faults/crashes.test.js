@@ -1,9 +1,19 @@
-import { expect, test } from '@jest/globals';
+import { expect, jest, test } from '@jest/globals';
 import { deferred } from '../support/paused-clock.js';
 import { CUT } from '../support/tap.js';
 import { until } from '../support/until.js';
-import { FAILED, isCreate, isVerdict, isWrite, RAN, untilLogged, useTrials } from './trial.js';
+import {
+  CEILING_MS,
+  FAILED,
+  isCreate,
+  isVerdict,
+  isWrite,
+  RAN,
+  untilLogged,
+  useTrials,
+} from './trial.js';
 
+jest.setTimeout(CEILING_MS);
 const trial = useTrials();
 
 /** What a write is for, in the words of the life cycle. */

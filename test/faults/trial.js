@@ -9,6 +9,8 @@ import { until } from '../support/until.js';
 import { createCheck, podSet, submit } from '../support/workloads.js';
 import { History } from './history.js';
 
+/** For tests that start dozens of processes or make thousands of connections on a busy machine. */
+export const CEILING_MS = 400_000;
 export const RAN = ['Pending', 'Ready'];
 export const FAILED = [...RAN, 'Retry'];
 

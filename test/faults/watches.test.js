@@ -1,14 +1,14 @@
 import { PassThrough } from 'node:stream';
-import { expect, test } from '@jest/globals';
+import { expect, jest, test } from '@jest/globals';
 import { CUSTOM } from '../../src/sandbox/kinds.js';
 import { until } from '../support/until.js';
 import { isActive } from './history.js';
-import { FAILED, isCreate, RAN, untilLogged, useTrials } from './trial.js';
+import { CEILING_MS, FAILED, isCreate, RAN, untilLogged, useTrials } from './trial.js';
 
 const LAG_MS = 3000;
 const LONG_WAIT = { timeoutMs: 150_000 };
-const CEILING_MS = 400_000;
 
+jest.setTimeout(CEILING_MS);
 const trial = useTrials();
 const isWatchOf = (request, kind) => request.method === 'WATCH' && request.kind === kind;
 
@@ -30,7 +30,6 @@ test.concurrent(
     await starting.until('Ready');
     await ending.untilReleased();
   }),
-  CEILING_MS,
 );
 
 test.concurrent(
@@ -50,7 +49,6 @@ test.concurrent(
     expect(delivered).toBeGreaterThan(0);
     expect(t.tap.requests.filter(isCreate).map(({ code }) => code)).toEqual(Array(5).fill(201));
   }),
-  CEILING_MS,
 );
 
 test.concurrent(
@@ -66,7 +64,6 @@ test.concurrent(
     await job.until('Ready');
     catchUp();
   }),
-  CEILING_MS,
 );
 
 test.concurrent(
@@ -111,7 +108,6 @@ test.concurrent(
     expect(expired.sort()).toEqual(kinds.sort());
     expect(controller.running).toBe(true);
   }),
-  CEILING_MS,
 );
 
 /** Ends each watch just after it opens: cleanly, by a cut, or with a 410, in turn. */
@@ -171,5 +167,4 @@ test.concurrent(
     expect(after.descriptors - before.descriptors).toBeLessThanOrEqual(10);
     expect(after.connections - before.connections).toBeLessThanOrEqual(10);
   }),
-  CEILING_MS,
 );
