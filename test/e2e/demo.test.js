@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -83,6 +83,24 @@ test("the demo observes each step; with --keep it then admits a user's job, and 
   demo.process.kill('SIGINT');
   expect(await demo.closed).toEqual([0, null]);
   expect(readdirSync(scratch)).toEqual([]);
+});
+
+test('it exits with 1, naming the step, when what it expects does not happen', async () => {
+  const copy = join(scratch, 'package');
+  for (const part of ['package.json', 'dist', 'deploy', 'examples'])
+    cpSync(join(ROOT, part), join(copy, part), { recursive: true });
+  cpSync(join(ROOT, 'examples/job.yaml'), join(copy, 'examples/impossible-job.yaml'));
+  const { code, stdout, stderr } = await run(
+    process.execPath,
+    [join(copy, 'dist/slicegate.js'), 'demo'],
+    {
+      env: isolatedEnv(env),
+    },
+  );
+  expect(stderr).toContain('did not observe that the webhook refused the impossible job');
+  expect(code).toBe(1);
+  expect(stdout).not.toContain('steps were observed');
+  expect(readdirSync(scratch)).toEqual(['package']);
 });
 
 test.each([
