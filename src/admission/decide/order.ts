@@ -1,7 +1,15 @@
 import { isOwnedBy } from '../../slice/ownership.js';
 import type { Slice } from '../../slice/slice.js';
 import { hasEnded, hasFinalizer } from '../../workload/lifecycle.js';
-import { type Action, earliest, type Plan, type Read, type Ruling } from './plan.js';
+import {
+  type Action,
+  earliest,
+  type Plan,
+  type Read,
+  type Report,
+  type Ruling,
+  type Verdict,
+} from './plan.js';
 import type { Policy } from './policy.js';
 import { ENFORCE_DELETION_LABEL, isWorthKeeping, releaseStep, type Step } from './release.js';
 import { sameReport, storedReport } from './report.js';
@@ -74,12 +82,7 @@ function workloadWrites(ruling: Ruling, snapshot: Snapshot, policy: Policy): Wor
     writes.confirm.push({ kind: 'owned-slices' });
     writes.last.push(metadata);
   } else if (!sameReport(report, stored)) {
-    // What a later pass could not work out again is stored now: the end of a placement erases the
-    // signs that it ran, and a promotion copies the update revision.
-    const isLastChance =
-      report.currentRevision !== stored.currentRevision && verdict?.state !== 'Ready';
-    const isPromotionAhead = movesState && verdict.state === 'Ready';
-    if (isLastChance || isPromotionAhead) writes.last.push(metadata);
+    if (cannotWait(report, stored, verdict, movesState)) writes.last.push(metadata);
     else writes.later = metadata;
   }
 
@@ -92,4 +95,19 @@ function workloadWrites(ruling: Ruling, snapshot: Snapshot, policy: Policy): Wor
     writes.later = { kind: 'verdict', verdict };
   }
   return writes;
+}
+
+/**
+ * What a later pass could not work out again is stored now: the end of a placement erases the
+ * signs that it ran, and a promotion copies the update revision.
+ */
+function cannotWait(
+  report: Report,
+  stored: Report,
+  verdict: Verdict | undefined,
+  movesState: boolean,
+): boolean {
+  return verdict?.state === 'Ready'
+    ? movesState
+    : report.currentRevision !== stored.currentRevision;
 }
