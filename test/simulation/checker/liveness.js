@@ -88,7 +88,9 @@ function nothingIsKept(world, now) {
   const kept = slices.find((slice) => isOverdue(slice, world, now));
   if (kept) return `${kept.metadata.name} is ${healthOf(kept)}, and still there for no one`;
   for (const workload of server.list('workloads')) {
-    const { name, uid } = workload.metadata;
+    const { name, uid, annotations } = workload.metadata;
+    if (!policy.reportAnnotations && annotations?.['slicegate.dev/update-revision'])
+      return `${name} keeps our annotations, though they are turned off`;
     if (isPlaced(workload)) continue;
     if (hasOurFinalizer(workload) && !slices.some((slice) => ownerUidOf(slice) === uid))
       return `${name} keeps the finalizer with no Slice`;

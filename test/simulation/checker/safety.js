@@ -45,9 +45,11 @@ function readyOnlyOnReadySlices(change, { ledger }) {
   if (job.sort === 'impossible') return 'Ready for a job that cannot work';
   const unready = wanted.find(({ key }) => !seenReady.has(key));
   if (unready) return `Ready, though it never had a ready Slice on ${unready.key}`;
-  const selected = entryOf(after).podSetUpdates?.[0].nodeSelector;
-  if (selected?.['cloud.google.com/gke-tpu-topology'] !== (wanted[0] && job.shape))
-    return 'Ready with the wrong node selector';
+  const selectors = (entryOf(after).podSetUpdates ?? []).map(
+    ({ name, nodeSelector }) => `${name} ${nodeSelector['cloud.google.com/gke-tpu-topology']}`,
+  );
+  const needed = wanted.length > 0 ? job.podSets.map(({ name }) => `${name} ${job.shape}`) : [];
+  if (selectors.join() !== needed.join()) return 'Ready with the wrong node selectors';
 }
 
 function onlyAllowedMoves(change) {

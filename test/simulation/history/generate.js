@@ -67,6 +67,8 @@ export function generate(seed) {
     if (random.oneIn(3)) steps.splice(steps.indexOf(firstJob) + 1, 0, untaint);
     steps.unshift({ ...drawStep('break a host', random), pick: 0 });
   }
+  // Only a lag that begins before a pod is bound hides that pod.
+  if (random.oneIn(10)) steps.unshift({ ...drawStep('lag', random), kind: 'pods' });
   return { setup, steps };
 }
 

@@ -47,6 +47,9 @@ export function drawJob(random) {
     sort: random.oneIn(6) ? random.of('cpu', 'impossible', 'straddling') : undefined,
     shape: random.below(6),
     replicas: random.of(undefined, undefined, 2),
+    layout: random.oneIn(3)
+      ? random.of('set per replica', 'leader and workers', 'with a CPU set')
+      : undefined,
     first: random.of(undefined, undefined, 1, 2),
     drift: random.of(undefined, 1),
     otherCheckMs: random.of(undefined, undefined, undefined, 500, 500, 20_000),

@@ -9,6 +9,8 @@ export const KUEUE_FINALIZER = 'kueue.x-k8s.io/resource-in-use';
  *
  * - `sort`: `tpu`; `cpu`, which needs no Slice; `impossible`, whose shape does not exist; or
  *   `straddling`, which Kueue first places across partitions.
+ * - `layout`: how its pods are split into pod sets, if it has more than one. `set per replica`;
+ *   `leader and workers`, a pod-set group; or `with a CPU set`.
  * - `first` and `drift`: the partition at which Kueue starts its search, and how far that moves
  *   with each placement.
  * - `otherCheckMs`: how long another controller's check takes, if the queue has one.
@@ -21,6 +23,7 @@ export function jobFrom(step, fleet) {
   const hostsPerSlice = fleet.shapes[shape];
   const pods = hostsPerSlice * replicas;
   const job = { name, sort, shape, replicas, hostsPerSlice, pods, first, drift };
+  job.podSets = podSetsOf(job, step.layout);
   return {
     ...job,
     step,
@@ -29,6 +32,24 @@ export function jobFrom(step, fleet) {
     optsOutOfReuse: step.optsOutOfReuse,
     placements: 0,
   };
+}
+
+/** Each has the ranks `from` up to `to`. */
+function podSetsOf({ pods, replicas, hostsPerSlice }, layout) {
+  if (layout === 'set per replica')
+    return Array.from({ length: replicas }, (_, at) => ({
+      name: `replica-${at}`,
+      from: at * hostsPerSlice,
+      to: (at + 1) * hostsPerSlice,
+    }));
+  if (layout === 'leader and workers' && pods > 1) {
+    const topologyRequest = { podSetGroupName: 'group' };
+    return [
+      { name: 'leader', from: 0, to: 1, topologyRequest },
+      { name: 'worker', from: 1, to: pods, topologyRequest },
+    ];
+  }
+  return [{ name: 'main', from: 0, to: pods, topologyRequest: { subGroupCount: replicas } }];
 }
 
 export function containersOf(job, fleet) {
@@ -42,6 +63,14 @@ export function workloadFor(job, fleet, now) {
     metadata: { annotations: { 'cloud.google.com/gke-tpu-slice-topology': shape } },
     spec: { containers: containersOf(job, fleet) },
   };
+  const podSets = job.podSets.map(({ name, from, to, topologyRequest }) => ({
+    name,
+    count: to - from,
+    template,
+    topologyRequest,
+  }));
+  if (job.step.layout === 'with a CPU set')
+    podSets.unshift({ name: 'head', count: 1, template: { spec: { containers: [{}] } } });
   const checks = job.otherCheckMs === undefined ? [OUR_CHECK] : [OTHER_CHECK, OUR_CHECK];
   const owner = { apiVersion: 'jobset.x-k8s.io/v1alpha2', kind: 'JobSet', controller: true };
   return {
@@ -55,14 +84,7 @@ export function workloadFor(job, fleet, now) {
     },
     spec: {
       active: true,
-      podSets: [
-        {
-          name: 'main',
-          count: job.pods,
-          template,
-          topologyRequest: { subGroupCount: job.replicas },
-        },
-      ],
+      podSets,
     },
     status: {
       admissionChecks: checks.map((name) => pendingEntry(name, now)),
@@ -75,15 +97,15 @@ export function pendingEntry(name, now) {
 }
 
 export function admissionOn(hosts, job) {
-  const chunk = {
-    domainCount: hosts.length,
-    valuesPerLevel: [{ individual: { roots: hosts } }],
-    podCounts: { universal: 1 },
-  };
-  const topologyAssignment =
-    hosts.length > 0 ? { levels: ['kubernetes.io/hostname'], slices: [chunk] } : undefined;
-  return {
-    clusterQueue: 'queue',
-    podSetAssignments: [{ name: 'main', count: job.pods, topologyAssignment }],
-  };
+  const podSetAssignments = job.podSets.map(({ name, from, to }) => {
+    const chunk = {
+      domainCount: to - from,
+      valuesPerLevel: [{ individual: { roots: hosts.slice(from, to) } }],
+      podCounts: { universal: 1 },
+    };
+    const topologyAssignment =
+      hosts.length > 0 ? { levels: ['kubernetes.io/hostname'], slices: [chunk] } : undefined;
+    return { name, count: to - from, topologyAssignment };
+  });
+  return { clusterQueue: 'queue', podSetAssignments };
 }

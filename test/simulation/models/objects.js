@@ -73,8 +73,10 @@ export function hasOurFinalizer(workload) {
 
 /** In rank order. */
 export function hostsOf(workload) {
-  const [assignment] = workload.status.admission?.podSetAssignments ?? [];
-  return assignment?.topologyAssignment?.slices[0].valuesPerLevel[0].individual.roots ?? [];
+  return (workload.status.admission?.podSetAssignments ?? []).flatMap(
+    ({ topologyAssignment }) =>
+      topologyAssignment?.slices[0].valuesPerLevel[0].individual.roots ?? [],
+  );
 }
 
 export function ownerUidOf(slice) {
