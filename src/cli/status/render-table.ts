@@ -16,7 +16,8 @@ export function renderTable(page: Page, workloads: WorkloadRow[], withNamespace:
   const starts = columnStarts(rows, width);
   const end = starts.at(-1)!;
   const isBeside = width - end >= NARROWEST_MESSAGE;
-  const indent = isBeside ? end : MESSAGE_INDENT;
+  const isStacked = starts[1] === GUTTER;
+  const indent = isBeside ? end : MESSAGE_INDENT + (isStacked ? GUTTER : 0);
 
   const headings = isBeside ? [...HEADINGS, 'MESSAGE'] : HEADINGS;
   renderRow(
@@ -44,17 +45,21 @@ function cellsOf(row: WorkloadRow, withNamespace: boolean): Span[] {
   ];
 }
 
-/** Where each column starts, and last where a message would. Names give way, the Workload's first. */
+/**
+ * Where each column starts, and last where a message would. When the whole table does not fit, the
+ * first column has no width, which gives each Workload's name a line of its own.
+ */
 function columnStarts(rows: Span[][], width: number): number[] {
-  const widest = (column: number, limit: number): number =>
-    rows
+  const widest = (column: number, limit = Infinity): number =>
+    [HEADINGS, ...rows]
       .map((cells) => textOf(cells[column]!).length)
-      .reduce((most, length) => (length > most && length <= limit ? length : most), 0);
-  const widths = HEADINGS.map((heading) => heading.length);
-  for (const column of [5, 4, 3, 2, 1, 0]) {
-    const others = widths.reduce((sum, each) => sum + each + GUTTER, -GUTTER) - widths[column]!;
-    widths[column] = Math.max(widths[column]!, widest(column, width - others));
-  }
+      .reduce((most, length) => (length <= limit ? Math.max(most, length) : most));
+  const widths = HEADINGS.map((_, column) => widest(column));
+  const excess = (): number => widths.reduce((sum, each) => sum + each + GUTTER, -GUTTER) - width;
+  if (excess() > 0) widths[0] = 0;
+  // One long owner, or list of shapes, must not push every other row over the edge.
+  for (const column of [1, 2])
+    if (excess() > 0) widths[column] = widest(column, widths[column]! - excess());
   return widths.reduce((starts, each) => [...starts, starts.at(-1)! + each + GUTTER], [0]);
 }
 

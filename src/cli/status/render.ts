@@ -15,7 +15,7 @@ export function renderStatus(page: Page, report: StatusReport): void {
   page.field('Leader', [
     {
       text: describeLeader(leader, Date.parse(report.time)),
-      tone: leader.state === 'stale' ? 'red' : undefined,
+      tone: leader.state === 'stale' || leader.state === 'released' ? 'red' : undefined,
     },
   ]);
   page.gap();
