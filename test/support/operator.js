@@ -58,7 +58,7 @@ export async function userWho(cluster, verbs, resources) {
   await api.create(ACCOUNTS, { metadata: { name, namespace: 'default' } });
   await api.create(ROLES, { metadata: { name }, rules: [{ apiGroups: ['*'], resources, verbs }] });
   await api.create(BINDINGS, {
-    metadata: { name },
+    metadata: { name, labels: { test: 'user' } },
     roleRef: { kind: 'ClusterRole', name },
     subjects: [{ kind: 'ServiceAccount', name, namespace: 'default' }],
   });

@@ -2,7 +2,7 @@ import { type Source, SOURCES } from '../../admission/caches.js';
 import { ClusterView } from '../../admission/view.js';
 import { Cache } from '../../kube/cache.js';
 import type { KubeClient } from '../../kube/client.js';
-import { hasCode } from '../../kube/errors.js';
+import { hasCode, messageOf } from '../../kube/errors.js';
 import { Store } from '../../kube/store.js';
 import { type KubeObject, qualifiedName } from '../../kube/types.js';
 import { LEASES } from '../../runtime/lease.js';
@@ -63,8 +63,10 @@ export class Follower {
     for (const { cache, namespace, isFilled } of this.followed) {
       const { state, resource } = cache;
       if (!('error' in state)) continue;
-      const gap = gapFor(state.error, isFilled ? 'watch' : 'list', resource, namespace);
-      if (!isFilled || gap.cause === 'not-served') gaps.push(gap);
+      // A right can be taken away in mid-watch, and RBAC's refusal names the verb.
+      const isListed = isFilled && !messageOf(state.error).includes('cannot list');
+      const gap = gapFor(state.error, isListed ? 'watch' : 'list', resource, namespace);
+      if (!isListed || gap.cause === 'not-served') gaps.push(gap);
       else if (gap.cause === 'forbidden')
         outdated.push({ ...gap, message: `${gap.message}, so they are listed every few seconds` });
       else outdated.push({ ...gap, message: `${gap.message}. What is shown may be out of date` });

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
 import { SEVERITIES } from '../../../src/cli/doctor/finding.js';
@@ -536,6 +537,12 @@ describe('slicegate doctor', () => {
     expect(flat).toContain('kubectl delete slices.accelerator.gke.io lost 1 error, 1 warning.');
     expect(stdout).not.toMatch(CONTROL_CHARACTER);
     expect(widestLine(stdout)).toBeLessThanOrEqual(80);
+  });
+
+  test('prints what docs/commands.md shows', async () => {
+    await listChecks({ ...CHECK, onFlavors: ['cpu-only'] });
+    const page = readFileSync(join(ROOT, 'docs/commands.md'), 'utf8');
+    expect((await doctor()).stdout).toBe(/\$ slicegate doctor\n([^`]*)/.exec(page)[1]);
   });
 
   test('takes nothing that it may not read for missing, or for healthy', async () => {

@@ -270,6 +270,8 @@ describe('--watch', () => {
     await shows('You may not watch nodes, so they are listed every few seconds');
     await setEntry(training, { message: 'a later message' });
     await shows('"message": "a later message"');
+    await cluster.kubectl(['delete', 'clusterrolebindings', '-l', 'test=user']);
+    await shows('"fleet": null');
     await daemon.end('SIGINT');
   });
 
