@@ -23,9 +23,9 @@ beforeAll(async () => {
 });
 afterAll(() => cluster?.stop());
 
-async function startReplica() {
+async function startReplica(...more) {
   const address = `127.0.0.1:${await freePort()}`;
-  const flags = ['--leader-elect', `--webhook-bind-address=${address}`];
+  const flags = ['--leader-elect', `--webhook-bind-address=${address}`, ...more];
   const replica = await startController(cluster, flags);
   return Object.assign(replica, { hook: `https://${address}/mutate-batch-v1-job` });
 }
@@ -93,19 +93,37 @@ test('after a crash the standby takes the Lease, and loses nothing', async () =>
   await failOver('killed', (replica) => replica.kill());
 });
 
-test('a leader that wakes from a freeze writes nothing, and is a standby again', async () => {
+test('a leader that wakes from a freeze is a standby again, and can lead later', async () => {
   const frozen = await failOver('frozen', () => undefined);
   const logged = frozen.logs.length;
   frozen.signal('SIGCONT');
   await until('it has stepped down', () => said(frozen, 'lost the Lease: writing has stopped'));
   await frozen.ready();
-  const since = frozen.logs.slice(logged);
-  expect(since.filter((record) => 'slice' in record || 'state' in record)).toEqual([]);
 
   await leader.stop();
+  leader = frozen;
   await until('it leads again', () =>
     frozen.logs.slice(logged).some(({ message }) => message === 'reconciling'),
   );
   const { identity } = frozen.logs.find(({ message }) => message === 'leading');
   expect((await cluster.api.get(LEASES, LEASE)).spec.holderIdentity).toBe(identity);
+});
+
+test('a pass that is under way when the Lease is lost sends no further write', async () => {
+  const { cubes } = await cluster.addFleet({ prefix: 'fenced', cubes: 16, wholeCubeNodes: true });
+  await leader.stop();
+  // The rate limit spreads the creates of one pass over seconds.
+  leader = await startReplica('--kube-api-qps=3', '--kube-api-burst=1');
+  const podSets = [podSet({ shape: '4x4x4', tpus: 64, count: cubes.length })];
+  const workload = await submit(cluster.api, { name: 'fenced', podSets });
+  await workload.reserve(cubes.flatMap(({ nodes }) => nodes));
+  await until('the creates have begun', async () => (await workload.slices()).length > 0);
+
+  const spec = { holderIdentity: 'another', leaseDurationSeconds: 3000 };
+  await cluster.mergePatch(LEASES, LEASE, { spec });
+  await until('it has stepped down', () => said(leader, 'lost the Lease: writing has stopped'));
+  const createdByThen = (await workload.slices()).length;
+  // A stop waits for the pass. One create may have been in flight.
+  await leader.stop();
+  expect((await workload.slices()).length).toBeLessThanOrEqual(createdByThen + 1);
 });

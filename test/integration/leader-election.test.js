@@ -94,7 +94,7 @@ test('a lone leader that cannot renew steps down, and returns when it can', asyn
   leader.link = 'down';
   await until('it is deposed', () => leader.terms.at(-1) === 'deposed');
   expect(leader.election.holdsLease).toBe(false);
-  expect(leader.log.messages).toContain('cannot take or renew the Lease');
+  await until('it says why', () => leader.log.messages.includes('cannot take or renew the Lease'));
 
   leader.link = 'up';
   await until('it leads again', () => leader.terms.at(-1) === 'elected');
