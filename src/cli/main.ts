@@ -10,26 +10,60 @@ interface CommandModule {
   define(command: Command): void;
 }
 
-const COMMANDS: Record<string, string> = {
-  run: 'run the controller against a cluster',
-  status: 'show what the fleet is doing',
-  explain: 'say why a job is not running, and what happens next',
-  check: 'say whether manifests will work, with no cluster',
-  doctor: 'check that the cluster is set up right',
-  uninstall: 'take back what the controller wrote',
-  demo: 'watch the controller work on a local control plane',
+/** Only the command that runs is loaded, which keeps the controller's memory small. */
+const COMMANDS: Record<string, { summary: string; load: () => Promise<CommandModule> }> = {
+  run: { summary: 'run the controller against a cluster', load: () => import('./commands/run.js') },
+  status: { summary: 'show what the fleet is doing', load: () => import('./commands/status.js') },
+  explain: {
+    summary: 'say why a job is not running, and what happens next',
+    load: () => import('./commands/explain.js'),
+  },
+  check: {
+    summary: 'say whether manifests will work, with no cluster',
+    load: () => import('./commands/check.js'),
+  },
+  doctor: {
+    summary: 'check that the cluster is set up right',
+    load: () => import('./commands/doctor.js'),
+  },
+  uninstall: {
+    summary: 'take back what the controller wrote',
+    load: () => import('./commands/uninstall.js'),
+  },
+  demo: {
+    summary: 'watch the controller work on a local control plane',
+    load: () => import('./commands/demo.js'),
+  },
 };
+
+const KUBECTL_FLAGS_WITH_VALUES = [
+  '-n',
+  '--namespace',
+  '--kubeconfig',
+  '--context',
+  '-o',
+  '--output',
+];
+
+/** kubectl takes flags before the command too, as in `-n team status`. */
+function commandFirst(args: string[]): string[] {
+  const at = args.findIndex(
+    (arg, index) =>
+      !arg.startsWith('-') && !KUBECTL_FLAGS_WITH_VALUES.includes(args[index - 1] ?? ''),
+  );
+  return at > 0 ? [args[at]!, ...args.toSpliced(at, 1)] : args;
+}
 
 async function main(args: string[]): Promise<void> {
   const program = new Command('slicegate')
     .description('A Kueue admission check that forms GKE TPU Slices.')
     .version(manifest.version)
+    .configureOutput({ outputError: (text, write) => write(`${printable(text).trim()}\n`) })
     .exitOverride();
-  for (const [name, summary] of Object.entries(COMMANDS)) {
+  const named = args[0] === 'help' ? args[1] : args[0];
+  for (const [name, { summary, load }] of Object.entries(COMMANDS)) {
     const command = program.command(name).summary(summary);
-    // Only a command that is named gets loaded, which keeps the controller's memory small.
-    if (args.includes(name))
-      ((await import(`./commands/${name}.ts`)) as CommandModule).define(command);
+    if (name === named) (await load()).define(command);
   }
   await program.parseAsync(args, { from: 'user' });
 }
@@ -48,6 +82,6 @@ process.noDeprecation = true;
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') throw error;
 });
-await main(process.argv.slice(2)).catch((error: unknown) => {
+await main(commandFirst(process.argv.slice(2))).catch((error: unknown) => {
   process.exitCode = exitCodeFor(error);
 });

@@ -1,0 +1,26 @@
+import { expect, test } from '@jest/globals';
+import { runCli } from '../../support/cli.js';
+
+test.each([
+  [['status', '--kubeconfig', '/no/such/file']],
+  [['--kubeconfig', '/no/such/file', '-n', 'check', 'status']],
+  [['-A', '--kubeconfig=/no/such/file', 'status']],
+])('flags may stand before the command, as in kubectl: %j', async (args) => {
+  const { stderr } = await runCli(args);
+  expect(stderr).toMatch(/^slicegate: no kubeconfig at \/no\/such\/file/);
+});
+
+test('help names the flags of a command', async () => {
+  expect(await runCli(['help', 'run'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('--activation-timeout'),
+  });
+});
+
+test('an unknown command is a usage error, and its name stays text', async () => {
+  const { code, stderr } = await runCli(['\u001b[2Jstatsu']);
+  expect([code, stderr]).toEqual([
+    2,
+    expect.stringContaining("unknown command '\\u001b[2Jstatsu'"),
+  ]);
+});
