@@ -12,17 +12,21 @@ import { ROOT } from '../support/paths.js';
 import { createCheck, podSet, submit } from '../support/workloads.js';
 
 const INSTALL_CEILING_MS = 400_000;
+const QUICKLY = ['--prefer-offline', '--no-audit', '--no-fund'];
 const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
 
 let scratch;
 /** Holds the programs of the installed package. */
 let bin;
+let gitBin;
 /** Plays the image's root. */
 let image;
 
 beforeAll(async () => {
   scratch = await scratchDirectory();
-  bin = await installFromPack();
+  const source = copyCheckout();
+  gitBin = await installFromGit(source);
+  bin = await installFromPack(source);
   image = await followDockerfile();
 }, INSTALL_CEILING_MS);
 afterAll(() => scratch?.remove());
@@ -38,19 +42,52 @@ function folder(...path) {
   return join(scratch.path, ...path);
 }
 
-/** Packs a copy, since packing builds, and other tests are running the checkout's build. */
-async function installFromPack() {
+/** Installing builds, and other tests are running the checkout's own build. */
+function copyCheckout() {
   const source = folder('checkout');
   for (const entry of readdirSync(ROOT).filter((name) => !/^(\.git|node_modules|dist)$/.test(name)))
     cpSync(join(ROOT, entry), join(source, entry), { recursive: true });
+  return source;
+}
+
+async function installFromGit(source) {
+  const git = (...args) =>
+    succeed(
+      'git',
+      [
+        '-c',
+        'user.name=test',
+        '-c',
+        'user.email=test@example.com',
+        '-c',
+        'commit.gpgsign=false',
+        ...args,
+      ],
+      { cwd: source },
+    );
+  await git('init');
+  await git('add', '.');
+  await git('commit', '--message=Copy the checkout');
+  const prefix = folder('global');
+  await succeed('npm', [
+    'install',
+    '--global',
+    '--prefix',
+    prefix,
+    ...QUICKLY,
+    `git+file://${source}`,
+  ]);
+  return join(prefix, 'bin');
+}
+
+async function installFromPack(source) {
   symlinkSync(join(ROOT, 'node_modules'), join(source, 'node_modules'));
   await succeed('npm', ['pack'], { cwd: source });
 
   const project = folder('project');
   writeFileSync(join(project, 'package.json'), '{}');
   const archive = join(source, `${manifest.name}-${manifest.version}.tgz`);
-  const quick = ['--prefer-offline', '--no-audit', '--no-fund'];
-  await succeed('npm', ['install', '--prefix', project, ...quick, archive]);
+  await succeed('npm', ['install', '--prefix', project, ...QUICKLY, archive]);
   return join(project, 'node_modules', '.bin');
 }
 
@@ -110,6 +147,9 @@ describe('the controller admits a Workload', () => {
 
   test('when installed from npm pack', () => admitsWith('packed', join(bin, 'slicegate'), ['run']));
 
+  test('when installed from a git URL', () =>
+    admitsWith('cloned', join(gitBin, 'slicegate'), ['run']));
+
   test("as the image's /manager, with the arguments of GKE's guide and no command", () =>
     admitsWith('image', join(image, 'manager'), [
       ...GUIDE_ARGUMENTS,
@@ -128,7 +168,10 @@ test(
   'the installed demo runs to its end',
   async () => {
     const env = isolatedEnv({ KUBEBUILDER_ASSETS: process.env.KUBEBUILDER_ASSETS });
-    const output = await succeed(join(bin, 'slicegate'), ['demo'], { env, cwd: folder('empty') });
+    const output = await succeed(join(gitBin, 'slicegate'), ['demo'], {
+      env,
+      cwd: folder('empty'),
+    });
     expect(output).toMatch(/kubectl get slices/);
   },
   INSTALL_CEILING_MS,
