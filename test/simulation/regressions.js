@@ -18,6 +18,17 @@ export const REGRESSIONS = {
       { do: 'stop the queue' },
     ],
   },
+  'a Slice that failed and went in the last reservation is not held against the next': {
+    happens: '"failure":"Deletion"',
+    setup: { kueueMs: 1 },
+    steps: [
+      { do: 'submit', replicas: 2 },
+      { do: 'delete a Slice', wait: 5000 },
+      { do: 'change a Slice', to: 'FAILED' },
+      { do: 'lag', kind: 'slices', ms: 3000, gapMs: 100 },
+      { do: 'delete a Slice' },
+    ],
+  },
   'a pod that lives on only in the cache causes no timeout': {
     happens: '"change":"claim"',
     setup: {},

@@ -90,9 +90,12 @@ const RULES: Rules<Facts> = {
         ? [slice]
         : [],
     );
-    return failed.length > 0
-      ? retry(facts, 'RuntimeFailure', describeSlices(failed), failed)
-      : undefined;
+    if (failed.length === 0) return undefined;
+    return {
+      ...retry(facts, 'RuntimeFailure', describeSlices(failed), failed),
+      // The cache may show a Slice that failed and went before this reservation.
+      evidence: [{ kind: 'slices', names: namesOf(failed) }],
+    };
   },
 
   'node-unusable': (facts) => retryForFlaws(facts, 'RuntimeFailure', facts.broken),

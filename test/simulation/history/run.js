@@ -1,9 +1,9 @@
 import { LIVENESS } from '../checker/liveness.js';
 import { promisesSettled } from '../cluster/clock.js';
-import { isForeign } from '../models/objects.js';
 import { FAULTS } from './faults.js';
 import { MOMENTS } from './moments.js';
 import { STEPS } from './steps.js';
+import { stopFaults } from './stop-faults.js';
 import { World } from './world.js';
 
 /** By then the controller's longest backoff is over, as are its deferred writes. */
@@ -13,7 +13,8 @@ const LONGEST_WAIT_FOR_MOMENT_MS = 4000;
 /** For the faults that the last steps armed. */
 const TIME_TO_STRIKE_MS = 3000;
 const RESTART_MS = 3000;
-/** Many times what the longest history needs. */
+/** Both are many times what the longest history needs. */
+const LONGEST_SETTLING_MS = 2 * 3_600_000;
 const MOST_TIMERS = 50_000;
 
 /** Plays a trace, lets the cluster settle, and resolves to `{ violation, coverage }`. */
@@ -28,6 +29,7 @@ export async function run({ setup, steps }, narrate) {
 
 class Player {
   timersFired = 0;
+  restsBy = Infinity;
 
   constructor(world) {
     this.world = world;
@@ -55,15 +57,13 @@ class Player {
     await promisesSettled();
   }
 
-  /** Faults stop and the hardware is mended. Slices that are stuck stay so, and pods take their time. */
   async settle() {
     const { world } = this;
-    const { network, gke, server, clock, setup } = world;
+    const { clock, setup } = world;
     await this.advanceBy(TIME_TO_STRIKE_MS);
     world.narrate?.('FAULTS STOP');
-    network.traps = [];
-    gke.defects.clear();
-    for (const slice of server.list('slices').filter(isForeign)) server.remove('slices', slice);
+    stopFaults(world);
+    this.restsBy = clock.now() + LONGEST_SETTLING_MS;
     if (setup.restartsEarly) {
       const isLull = () => clock.nextAt > Math.max(this.calmAt, clock.now()) + 2 * RESTART_MS;
       await this.advanceBy(Infinity, isLull);
@@ -96,7 +96,8 @@ class Player {
         if (until < Infinity) clock.time = until;
         return;
       }
-      if (++this.timersFired > MOST_TIMERS) world.fail(13, 'the cluster never comes to rest');
+      if (++this.timersFired > MOST_TIMERS || nextAt > this.restsBy)
+        world.fail(13, 'the cluster never comes to rest');
       if (world.violation) return;
       clock.fireNext();
       await promisesSettled();

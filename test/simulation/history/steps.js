@@ -222,8 +222,13 @@ export const STEPS = {
     hiddenBy: 'nodes',
     draw: (random) => ({ ms: random.of(undefined, 100, 5000) }),
     run: onOne(nodesAtStake, (node, { server, clock, fleet }, { ms }) => {
+      const { name } = node.metadata;
       server.remove('nodes', node);
-      if (ms) clock.after(ms, () => server.create('nodes', fleet.nodeFor(node.metadata.name)));
+      if (ms)
+        clock.after(
+          ms,
+          () => server.get('nodes', name) ?? server.create('nodes', fleet.nodeFor(name)),
+        );
     }),
   },
   'relabel a Node': {
@@ -280,7 +285,7 @@ function isForced({ metadata }, { server, coverage }, { force }) {
   return true;
 }
 
-function relabel(host, health, { server, fleet }) {
+export function relabel(host, health, { server, fleet }) {
   const node = server.get('nodes', host);
   if (!node) return;
   const labels = fleet.labelsOf(host, health);
