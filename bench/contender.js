@@ -34,6 +34,8 @@ export async function startContender(role, plane, { program, bundles, command })
       : '';
 
   return {
+    writesMessages: role !== 'floor',
+
     /** Rejects when the process ends, so that a crash does not look like slowness. */
     crashed: daemon.exited.then(() =>
       Promise.reject(new Error(`the ${role} ended:\n${daemon.lastLines()}`)),

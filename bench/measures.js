@@ -13,7 +13,7 @@ export async function measureRound(bench, startContender, only = Object.keys(MEA
   const contender = await startContender();
   const measureAll = async () => {
     // Also waits for its caches, and lets the compiler see each path once.
-    await latency({ ...bench, size: { samples: 2 } });
+    await latency({ ...bench, size: { samples: 2 } }, contender);
     const samples = {};
     for (const name of only) Object.assign(samples, await MEASURES[name](bench, contender));
     return { ...samples, peakMiB: [contender.peakMiB()] };
@@ -26,7 +26,7 @@ export async function measureRound(bench, startContender, only = Object.keys(MEA
   }
 }
 
-async function latency({ driver, world, size }) {
+async function latency({ driver, world, size }, { writesMessages }) {
   const jobs = await inParallel(world.subSlices.slice(0, 2 * size.samples), (partition) =>
     driver.submit(SUB_SLICE, [partition]),
   );
@@ -48,11 +48,19 @@ async function latency({ driver, world, size }) {
   const turn = (reason) => (job) => driver.setSliceState(driver.slicesOf(job)[0], reason);
   const is = (state) => (job) => driver.checkOf(job)?.state === state;
 
-  const created = await sampleEach(
-    jobs,
-    (job) => driver.reserve(job),
-    (job) => driver.slicesOf(job).length > 0,
-  );
+  const messages = [];
+  const reserve = (job) => {
+    if (writesMessages)
+      messages.push(
+        driver.time(
+          () => {},
+          () => driver.checkOf(job)?.message,
+        ),
+      );
+    return driver.reserve(job);
+  };
+  const created = await sampleEach(jobs, reserve, (job) => driver.slicesOf(job).length > 0);
+  const message = await Promise.all(messages);
   const ready = await sampleEach(jobs, turn('ACTIVE'), is('Ready'));
   await inParallel(jobs, (job) => driver.addCondition(job, 'Admitted'));
   const retry = await sampleEach(failing, turn('FAILED'), is('Retry'));
@@ -74,7 +82,7 @@ async function latency({ driver, world, size }) {
     (job) => driver.slicesOf(job).length === 0,
   );
   await driver.remove(jobs);
-  return { created, ready, retry, released };
+  return { created, message, ready, retry, released };
 }
 
 /** One Workload with a Slice on every cube of the block. */

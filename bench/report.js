@@ -40,6 +40,7 @@ export function printReport(results, size) {
     ratioRow(`${size.burst} Workloads at once, until all are Ready`, 'burst'),
     ratioRow("CPU for that burst, against the floor's wall time", 'burstCpu', 1, 'burst'),
     ratioRow(`One Workload of ${size.cubes} Slices, until all are created`, 'wide'),
+    limitRow('Reservation to Pending message', median(all('controller', 'message')), 1000, time),
     limitRow(
       'Peak memory',
       Math.max(...all('controller', 'peakMiB')),

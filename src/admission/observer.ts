@@ -17,8 +17,6 @@ export interface ControllerObserver {
   /** The check changed state. `workload` is as it was before. */
   onVerdict?(verdict: Verdict, workload: Workload): void;
   onSliceChange?(change: SliceChange): void;
-  /** Another Slice, or another write, got there first. */
-  onSliceConflict?(): void;
   /** One Node was tainted, or had its quarantine taken off. */
   onQuarantine?(change: 'tainted' | 'expired' | 'removed-by-hand' | 'option-off'): void;
   onProblem?(problem: Problem): void;

@@ -116,7 +116,6 @@ export class SliceWriter {
   private handleFailure(key: string, change: SliceChange, error: unknown, inARow: number): void {
     const { caches, clock, observer } = this.context;
     const refresh = (): Promise<void> => caches.slices.refresh({ name: nameOf(change) });
-    if (isConflict(error)) observer.onSliceConflict?.();
     if (change.kind !== 'create') {
       this.doubts.add(key, refresh);
       throw error;

@@ -19,27 +19,8 @@ const NODE_LABELS_IN_USE = [
 
 /** Keeps whole every list and map that we patch. An unreadable spec matches no wanted Slice. */
 export function trimSlice({ metadata, spec, status }: Slice): Slice {
-  const {
-    name,
-    uid,
-    resourceVersion,
-    creationTimestamp,
-    deletionTimestamp,
-    labels,
-    annotations,
-    finalizers,
-  } = metadata;
   return {
-    metadata: {
-      name,
-      uid,
-      resourceVersion,
-      creationTimestamp,
-      deletionTimestamp,
-      labels,
-      annotations,
-      finalizers,
-    },
+    metadata: { ...metadata, managedFields: undefined },
     spec: {
       type: String(spec?.type),
       topology: String(spec?.topology),

@@ -74,36 +74,13 @@ const readOnlyParts = z.object({
 
 /** Keeps what decisions read, and keeps whole every list and map that we patch. */
 export function trimWorkload(workload: Workload): Workload {
-  const {
-    name,
-    namespace,
-    uid,
-    resourceVersion,
-    generation,
-    creationTimestamp,
-    deletionTimestamp,
-    labels,
-    annotations,
-    finalizers,
-  } = workload.metadata;
+  const { metadata } = workload;
   const job = jobOf(workload);
   const { data, error } = z.safeParse(readOnlyParts, workload);
   const { admission, admissionChecks, conditions, requeueState } = workload.status ?? {};
   const issue = error?.issues[0];
   return {
-    metadata: {
-      name,
-      namespace,
-      uid,
-      resourceVersion,
-      generation,
-      creationTimestamp,
-      deletionTimestamp,
-      labels,
-      annotations,
-      finalizers,
-      ownerReferences: job && [job],
-    },
+    metadata: { ...metadata, managedFields: undefined, ownerReferences: job && [job] },
     malformed:
       issue &&
       `${z.core.toDotPath(issue.path)} is not ${'expected' in issue ? `of type ${issue.expected}` : 'valid'}`,

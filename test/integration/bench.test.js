@@ -23,7 +23,7 @@ async function rowsOf(...args) {
 
 test('the benchmark takes every measure, of the floor and of the controller', async () => {
   const rows = await rowsOf('--scale=2');
-  expect(rows).toHaveLength(process.platform === 'linux' ? 9 : 7);
+  expect(rows).toHaveLength(process.platform === 'linux' ? 10 : 8);
   expect(rows[0]).toEqual([
     'Reservation to Slice created',
     expect.stringMatching(/^\d.* m?s$/),
