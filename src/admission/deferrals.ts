@@ -1,10 +1,12 @@
-import type { Clock } from '../kube/clock.js';
+import { backoff, type Clock } from '../kube/clock.js';
 import type { Background } from '../runtime/background.js';
 import type { Action } from './decide/plan.js';
 import { PRIORITY } from './keys.js';
 
 /** Long enough for a warm or quick Slice to make the message needless, and unnoticed by a person. */
 const MESSAGE_DELAY_MS = 700;
+const FIRST_BACKOFF_MS = 20;
+const LONGEST_BACKOFF_MS = 10_000;
 
 type Lane = 'message' | 'background';
 
@@ -14,6 +16,8 @@ type Lane = 'message' | 'background';
  */
 export class Deferrals {
   private readonly waiting = new Map<string, { lane: Lane; isDue: boolean; cancel?: () => void }>();
+  /** The queue cannot back these off: between two attempts lies a pass that succeeds. */
+  private readonly failures = new Map<string, number>();
 
   constructor(
     private readonly clock: Clock,
@@ -28,10 +32,16 @@ export class Deferrals {
     if (entry && entry.lane === lane && !entry.isDue) return false;
     entry?.cancel?.();
     this.waiting.delete(key);
-    if (!lane) return false;
-    if (entry?.lane === lane) return true;
-    this.defer(key, lane);
-    return false;
+    if (!lane) this.failures.delete(key);
+    else if (entry?.lane !== lane) this.defer(key, lane);
+    return lane !== undefined && entry?.lane === lane;
+  }
+
+  /** Runs the writes of a pass that was admitted. While they fail, the key is deferred ever longer. */
+  async track(key: string, writes: Promise<void>): Promise<void> {
+    this.failures.set(key, (this.failures.get(key) ?? 0) + 1);
+    await writes;
+    this.failures.delete(key);
   }
 
   stop(): void {
@@ -47,9 +57,14 @@ export class Deferrals {
       entry.isDue = true;
       await this.runPass(key, priority);
     };
-    if (lane === 'message')
-      entry.cancel = this.clock.after(MESSAGE_DELAY_MS, () => void fallDue(PRIORITY.normal));
-    else this.background.submit(() => fallDue(PRIORITY.housekeeping));
+    const failures = this.failures.get(key);
+    const backoffMs = failures ? backoff(failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS) : 0;
+    const submit = (): void => this.background.submit(() => fallDue(PRIORITY.housekeeping));
+    if (lane === 'message') {
+      const delayMs = Math.max(MESSAGE_DELAY_MS, backoffMs);
+      entry.cancel = this.clock.after(delayMs, () => void fallDue(PRIORITY.normal));
+    } else if (backoffMs > 0) entry.cancel = this.clock.after(backoffMs, submit);
+    else submit();
   }
 }
 

@@ -45,9 +45,12 @@ export class WorkloadReconciler {
       if (plan.rule !== 'forming') slices.forgetCreateFailure(key);
       if (plan.actions.length > 0) this.background.holdOff();
       // A deferred write that is due goes first, so that an action that keeps failing cannot starve it.
-      const due = this.deferrals.admit(key, plan.later) ? [plan.later!] : [];
-      if (due.length > 0 || plan.actions.length > 0)
-        await this.applier.apply(key, snapshot, [...due, ...plan.actions]);
+      if (this.deferrals.admit(key, plan.later))
+        await this.deferrals.track(
+          key,
+          this.applier.apply(key, snapshot, [plan.later!, ...plan.actions]),
+        );
+      else if (plan.actions.length > 0) await this.applier.apply(key, snapshot, plan.actions);
       return plan.wakeAt;
     }
     throw new UnsettledError(
