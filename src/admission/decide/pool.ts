@@ -2,6 +2,7 @@ import { findCondition, timeOf } from '../../conditions/conditions.js';
 import { idleSince, IN_USE_CONDITION, isIdle, ownerOf } from '../../slice/ownership.js';
 import { createdAt, isBroken, isTerminating, phaseOf, readyCondition } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
+import { podsUsing } from './occupancy.js';
 import { deadlineAfter, type DeleteCause } from './plan.js';
 import type { Policy } from './policy.js';
 import { formationDeadline, releaseStep, type Step, type Surroundings } from './release.js';
@@ -16,15 +17,24 @@ export function decidePool(slice: Slice, surroundings: Surroundings): Step {
       ? { change: { kind: 'mirror-use', slice, inUse: true } }
       : {};
   }
-  if (!policy.reuseSlices) return releaseStep(slice, 'reuse-off', surroundings);
+  if (!policy.reuseSlices) return retire(slice, 'reuse-off', surroundings);
 
   const since = idleSince(slice);
   const { at, cause } = endOfIdling(slice, since ?? now, policy);
-  if (now >= at) return releaseStep(slice, cause, surroundings);
+  if (now >= at) return retire(slice, cause, surroundings);
   if (since === undefined) return { change: { kind: 'idle', slice } };
   return mirrored === 'False'
     ? { wakeAt: at }
     : { change: { kind: 'mirror-use', slice, inUse: false } };
+}
+
+/**
+ * A job that selects a formed topology, and names no shape, can be placed on an idle Slice. Nothing
+ * has told its pods to stop, so no drain timeout applies: the last pod's end wakes the pool.
+ */
+function retire(slice: Slice, cause: DeleteCause, surroundings: Surroundings): Step {
+  const isBorrowed = !isBroken(slice) && podsUsing(surroundings.fleet, slice).length > 0;
+  return isBorrowed ? {} : releaseStep(slice, cause, surroundings);
 }
 
 function endOfIdling(

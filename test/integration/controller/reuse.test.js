@@ -203,6 +203,27 @@ describe('an idle Slice', () => {
     expect([await scene.slice(name), scene.gke.collisions]).toEqual([undefined, []]);
   });
 
+  test('outlives its time for as long as a job that selected its topology runs on it', async () => {
+    const { cube, name } = await idleSlice();
+    const borrower = await scene.job({
+      shape: undefined,
+      nodeSelector: { 'cloud.google.com/gke-tpu-topology': '4x4x4' },
+    });
+    await borrower.run(cube.nodes).then(() => borrower.startPod(cube.nodes[0]));
+    await scene.quiesce();
+    const longAgo = stamp(Date.now() - 3_600_000);
+    const annotations = { [IDLE_SINCE]: longAgo, 'slicegate.dev/draining-since': longAgo };
+    const expired = await scene.cluster.mergePatch(
+      CUSTOM.Slice,
+      { name },
+      { metadata: { annotations } },
+    );
+    await scene.quiesce();
+    expect(await scene.slice(name)).toEqual(expired);
+    await borrower.endPods();
+    await scene.untilGone(name);
+  });
+
   test('is deleted when it fails', async () => {
     const { name } = await idleSlice();
     await scene.gke.failSlice(name);
