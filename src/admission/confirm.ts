@@ -1,6 +1,8 @@
+import { isNotServed } from '../kube/errors.js';
 import { idOf } from '../kube/types.js';
 import { HOSTNAME_LABEL } from '../slice/node-labels.js';
 import { labelValue, usedByLabels } from '../slice/ownership.js';
+import { stageOf } from '../workload/lifecycle.js';
 import { LIVE_KUEUE_PODS, podSelectorFor } from '../workload/pod.js';
 import type { Context } from './context.js';
 import type { Read } from './decide/plan.js';
@@ -39,11 +41,18 @@ export class Confirmation {
       return this.readEach(read, read.nodeNames, (names) => this.readPodsOn(names));
     if (!this.isFirst(read.kind)) return undefined;
     if (read.kind === 'workload') return workloads.refresh(idOf(this.key));
-    if (read.kind === 'owned-slices') return this.readOwnedSlices([]);
+    if (read.kind === 'owned-slices')
+      return this.readOwnedSlices([]).catch((error: unknown) => this.forgiveMissingApi(error));
     return pods.refreshMatching({
       namespace: idOf(this.key).namespace,
       labelSelector: podSelectorFor(workloads.get(this.key)),
     });
+  }
+
+  /** With no Slice API there is nothing to release. That is never a reason to evict a job, though. */
+  private forgiveMissingApi(error: unknown): void {
+    const workload = this.context.caches.workloads.get(this.key);
+    if (!isNotServed(error) || !workload || stageOf(workload) === 'reserved') throw error;
   }
 
   private readEach(

@@ -2,7 +2,7 @@ import type { Api } from '../kube/api.js';
 import { type Clock, systemClock } from '../kube/clock.js';
 import { adviceFor, messageOf } from '../kube/errors.js';
 import type { SyncState } from '../kube/reflector.js';
-import { qualifiedName, type Resource } from '../kube/types.js';
+import { keyOf, qualifiedName, type Resource } from '../kube/types.js';
 import type { Log } from '../runtime/log.js';
 import { SLICES } from '../slice/slice.js';
 import { type Caches, createCaches, eachCache } from './caches.js';
@@ -63,7 +63,7 @@ export class Controller {
     this.start();
     const term = (this.term = new Term(this.context, this.strikes));
     const { workloads, slices } = this.caches;
-    this.wakeChecks();
+    this.wakeOnSliceApi();
     void Promise.all([this.filled, this.ended, workloads.catchUp(), slices.catchUp()]).then(() => {
       if (this.term !== term) return;
       this.context.log.info(
@@ -101,10 +101,14 @@ export class Controller {
     } else {
       log.debug({ kind, state: state.status }, 'a cache changed state');
     }
-    if (resource === SLICES) this.wakeChecks();
+    if (resource === SLICES) this.wakeOnSliceApi();
   }
 
-  private wakeChecks(): void {
+  /** The keys that depend on whether Slices are served at all. */
+  private wakeOnSliceApi(): void {
     for (const { metadata } of this.caches.checks.list()) this.term?.wake('check', metadata.name);
+    if (this.caches.slices.state.status !== 'not-served') return;
+    for (const { metadata } of this.caches.workloads.list())
+      this.term?.wake('workload', keyOf(metadata));
   }
 }

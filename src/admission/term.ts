@@ -9,6 +9,7 @@ import {
 } from '../kube/errors.js';
 import { Background } from '../runtime/background.js';
 import { WorkQueue } from '../runtime/work-queue.js';
+import { hasEnded } from '../workload/lifecycle.js';
 import { reconcileCheck } from './active.js';
 import type { Writers } from './apply.js';
 import type { Context } from './context.js';
@@ -67,7 +68,8 @@ export class Term {
 
   /** The Active condition does not wait for the caches, since it reports on one that cannot fill. */
   readonly wake = (kind: KeyKind, name: string, priority?: number): void => {
-    if (this.isCaughtUp || kind === 'check') this.queue.add(queueKey(kind, name), priority);
+    if (this.isCaughtUp || kind === 'check' || (kind === 'workload' && this.isStranded(name)))
+      this.queue.add(queueKey(kind, name), priority);
   };
 
   /** Call once the caches hold every write of the writer before us. */
@@ -81,6 +83,13 @@ export class Term {
     await this.queue.stop();
     this.deferrals.stop();
     await Promise.all([this.background.stop(), this.writers.recorder.flush()]);
+  }
+
+  /** With no Slice API the caches never catch up, and our finalizer would hold an ended Workload. */
+  private isStranded(key: string): boolean {
+    const { workloads, slices } = this.context.caches;
+    const workload = slices.state.status === 'not-served' ? workloads.get(key) : undefined;
+    return workload !== undefined && hasEnded(workload);
   }
 
   private reconcile(key: string): Promise<number | undefined> {

@@ -5,7 +5,14 @@ import { startCluster } from '../../support/cluster.js';
 import { startController } from '../../support/controller.js';
 import { eventually } from '../../support/until.js';
 import { googleMarks } from '../../support/scene.js';
-import { CHECK, createCheck, podSet, submit } from '../../support/workloads.js';
+import {
+  CHECK,
+  CONTROLLER,
+  createCheck,
+  pendingEntry,
+  podSet,
+  submit,
+} from '../../support/workloads.js';
 
 let cluster, controller;
 
@@ -34,6 +41,33 @@ test('the check is inactive, with the cause, exactly while the Slice API is not 
   await eventually(async () => expect(await active()).toMatchObject(inactive));
   await cluster.installCrds(['Slice']);
   await eventually(async () => expect(await active()).toMatchObject({ status: 'True' }));
+});
+
+test('with no Slice API, an ended Workload is let go and a running one is not evicted', async () => {
+  const metadata = { finalizers: [CONTROLLER] };
+  const [early, late, running] = await Promise.all(
+    ['early', 'late', 'running'].map((name) =>
+      submit(cluster.api, { name, podSets: [cubePods], metadata, checks: [] }),
+    ),
+  );
+  await controller.kill();
+  await cluster.deleteCrd('Slice');
+  await running.reserve(['node']);
+  const ready = await running.editStatus(
+    ({ status }) => (status.admissionChecks = [{ ...pendingEntry(CHECK), state: 'Ready' }]),
+  );
+  await early
+    .edit((workload) => Object.assign(workload.metadata, metadata))
+    .then(() => early.remove());
+  await late
+    .reserve(['node'])
+    .then(() => late.edit((workload) => Object.assign(workload.metadata, metadata)));
+  controller = await startController(cluster);
+  await eventually(async () => expect(await early.get()).toBeUndefined());
+  await late.remove();
+  await eventually(async () => expect(await late.get()).toBeUndefined());
+  expect((await running.get()).status).toEqual(ready.status);
+  await cluster.installCrds(['Slice']);
 });
 
 test('each malformed object yields a message on its Workload, and disturbs no other', async () => {
