@@ -148,3 +148,13 @@ test('SIGTERM is obeyed while start-up waits for the server', async () => {
   expect(await controller.stop()).toEqual({ code: 0, signal: null });
   expect(controller.stderr).toBe('');
 });
+
+test('without --leader-elect, it does not start beside a leader', async () => {
+  const leader = await startController(cluster, ['--leader-elect']);
+  expect(await complaintOf(cluster.kubeconfig)).toMatch(
+    /another controller, \S+, is leading this cluster.*--leader-elect/,
+  );
+  await leader.stop();
+  const alone = await startController(cluster);
+  expect(await alone.stop()).toMatchObject({ code: 0 });
+});

@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Controller } from '../../admission/controller.js';
-import { isNotFound, SetupError } from '../../kube/errors.js';
+import { hasCode, isNotFound, SetupError } from '../../kube/errors.js';
 import { LeaderElection } from '../../runtime/leader-election.js';
+import { leaseHolder, LEASES } from '../../runtime/lease.js';
+import { patiently } from '../../runtime/patiently.js';
 import { LEASE_NAME } from './installation.js';
 import type { Parts } from './parts.js';
 
@@ -28,9 +30,9 @@ export class Leadership {
       metrics?.fleet?.setLeading(false);
       return controller.standBy();
     };
-    if (!options.leaderElect) return lead();
-
     const namespace = options.leaderElectionNamespace ?? this.parts.namespace;
+    if (!options.leaderElect) return this.refuseBesideLeader(namespace).then(lead);
+
     const election = (this.election = new LeaderElection({
       api: upkeepClient,
       log,
@@ -53,5 +55,21 @@ export class Leadership {
         `there is no namespace ${namespace} for the Lease. Create it, or pass another with --leader-election-namespace.`,
       );
     });
+  }
+
+  /** A second writer, with its own flags, would undo the leader's idle Slices, taints and waits. */
+  private async refuseBesideLeader(namespace: string): Promise<void> {
+    const lease = await patiently(() =>
+      this.parts.upkeepClient.get(LEASES, { namespace, name: LEASE_NAME }),
+    ).catch((error: unknown) => {
+      // Without --leader-elect, the right to read Leases is not required.
+      if (hasCode(error, 403)) return undefined;
+      throw error;
+    });
+    const holder = leaseHolder(lease, Date.now());
+    if (!holder || holder.stale) return;
+    throw new SetupError(
+      `another controller, ${holder.instance}, is leading this cluster. Stop it, or pass --leader-elect to stand by.`,
+    );
   }
 }
