@@ -1,4 +1,4 @@
-import { fieldName, type Path } from './fields.js';
+import { fieldName, type Path, valueAt } from './fields.js';
 import type { Reader } from './reader.js';
 
 /** A number in the job. Its value is undefined when the field is malformed. */
@@ -22,6 +22,8 @@ export interface Gang {
   size?: Count;
   completions?: Count;
   replicas?: Count;
+  /** Set when Kueue cannot tell which replica a pod is of: the field to blame, and the fix. */
+  unranked?: { path: Path; fix: string };
 }
 
 /**
@@ -55,10 +57,17 @@ function batchJob(job: Reader, spec: Path, name: string): Gang {
 }
 
 function replicatedJobs(job: Reader): Gang[] {
-  return job.items(['spec', 'replicatedJobs']).map((item) => ({
-    ...batchJob(job, [...item, 'template', 'spec'], job.name([...item, 'name'])),
-    replicas: count(job, [...item, 'replicas'], 1),
-  }));
+  return job.items(['spec', 'replicatedJobs']).map((item) => {
+    const mode = [...item, 'template', 'spec', 'completionMode'];
+    return {
+      ...batchJob(job, [...item, 'template', 'spec'], job.name([...item, 'name'])),
+      replicas: count(job, [...item, 'replicas'], 1),
+      unranked:
+        valueAt(job.object, mode) === 'NonIndexed'
+          ? { path: mode, fix: 'set it to Indexed' }
+          : undefined,
+    };
+  });
 }
 
 function leaderAndWorkers(job: Reader): Gang[] {
@@ -85,6 +94,7 @@ function rayGroups(job: Reader, cluster: Path): Gang[] {
       // Kueue counts 0 hosts as 1.
       size: hosts.value === 0 ? { ...hosts, value: 1 } : hosts,
       replicas: count(job, [...group, 'replicas'], 0),
+      unranked: { path: [...group, 'replicas'], fix: 'use a worker group for each Slice' },
     };
   });
   return job.has(head) ? [{ name: 'head', template: [...head, 'template'] }, ...workers] : workers;

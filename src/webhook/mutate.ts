@@ -91,7 +91,7 @@ function mutateGang(
   if (zero) return report([noPods(zero)]);
 
   const errors = gangErrors(gang, placement, members, first);
-  report(errors);
+  report(errors.length > 0 ? errors : straddleWarnings(gang));
   for (const member of onSlice) {
     const ours = placementAnnotations(placement, member.request, onSlice.length > 1);
     // What ours would replace is known only for a gang that can work.
@@ -108,6 +108,12 @@ function mutateGang(
     count: gang.replicas?.value ?? 1,
     podsPerSlice: onSlice.reduce((pods, { scales }) => pods + (scales ? workers : 1), 0),
   });
+}
+
+function straddleWarnings({ unranked, replicas, size }: Gang): Finding[] {
+  if (!unranked || (replicas?.value ?? 1) < 2 || (size?.value ?? 1) < 2) return [];
+  const message = `Kueue cannot tell these replicas' pods apart, so one replica may be spread over several Slices; ${unranked.fix}`;
+  return [warning(unranked.path, message)];
 }
 
 function noPods(count: Count): Finding {

@@ -67,13 +67,14 @@ test('sound jobs show their Slices, and other objects are passed over with a lin
     '<stdin>:3: Job/train: ok: 1 Slice of 2x2x1 for main (1 pod on 4 chips)',
     '<stdin>:5: LeaderWorkerSet/train: ok: 2 Slices of 4x4x4 for group (16 pods on 64 chips each)',
     '<stdin>:7: RayJob/train: ok: 3 Slices of 2x4x4 for workers (8 pods on 32 chips each)',
+    expect.stringMatching(/^<stdin>:7: RayJob\/train: warning: .* a worker group for each Slice$/),
     '<stdin>:9: ConfigMap/settings: passed over: not a kind of job that gets Slices',
     '<stdin>:11: Job/train: passed over: not a kind of job that gets Slices',
     '<stdin>:13: Job/train: passed over: it is for another accelerator than tpu7x',
     '<stdin>:15: Job/train: passed over: it selects a slice of its own',
     '<stdin>:17: Job/train: passed over: it uses no TPUs',
     '<stdin>:19: Job/child: passed over: its owner is queued in its place',
-    '4 ok, 0 with mistakes, 6 passed over',
+    '4 ok, 0 with mistakes, 6 passed over, 1 warning',
   ]);
 });
 

@@ -51,7 +51,7 @@ export function leaderWorkerSet(workerTemplate, size, leaderTemplate) {
   });
 }
 
-export function rayCluster(template, numOfHosts, replicas = 2) {
+export function rayCluster(template, numOfHosts, replicas = 1) {
   return queued('ray.io/v1', 'RayCluster', {
     headGroupSpec: { template: cpuPod() },
     workerGroupSpecs: [{ groupName: 'workers', replicas, numOfHosts, template }],

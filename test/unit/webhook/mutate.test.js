@@ -328,6 +328,18 @@ describe('what is refused', () => {
 });
 
 describe('what is warned of', () => {
+  test('replicas whose pods Kueue cannot rank', () => {
+    const unindexed = jobSet(['workers', tpuPod(), 16, 2]);
+    unindexed.spec.replicatedJobs[0].template.spec.completionMode = 'NonIndexed';
+    expect(run(unindexed).warnings).toEqual([
+      expect.stringMatching(/spread over several Slices; set it to Indexed/),
+    ]);
+    expect(run(rayCluster(tpuPod(), 16, 2)).warnings).toEqual([
+      expect.stringMatching(/use a worker group for each Slice/),
+    ]);
+    expect(run(rayCluster(tpuPod('2x2x1'), 1, 2)).warnings).toEqual([]);
+  });
+
   test.each([
     [
       'podset-slice-size]: replaced "8" with "16"',
