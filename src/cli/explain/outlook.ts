@@ -2,7 +2,10 @@ import type { Plan } from '../../admission/decide/plan.js';
 import { FAILURE_CONDITION } from '../../admission/decide/status.js';
 import { timeOf } from '../../conditions/conditions.js';
 import { listSome } from '../../conditions/text.js';
+import { ACCELERATOR } from '../../slice/shape.js';
 import { fillProblem, readDemands } from '../../workload/demands.js';
+import { TPU_RESOURCE } from '../../workload/pod-template.js';
+import { SHAPE_ANNOTATION } from '../../workload/request.js';
 import type { Workload } from '../../workload/workload.js';
 import { isLeaderless } from '../inspect/controller.js';
 import { sentence } from '../inspect/page.js';
@@ -135,8 +138,19 @@ function queued(facts: Facts): Outlook {
     at && (timeOf(at) ?? 0) > scene.now ? `Kueue requeues it ${ago(at, scene.now)}. ` : '';
   return {
     summary: 'Not running: waiting for Kueue to reserve quota',
-    next: `${backoff}When quota and nodes are free, Kueue reserves them and slicegate forms the Slices.`,
+    next: `${backoff}${onceReserved(facts)}`,
   };
+}
+
+function onceReserved({ workload, policy }: Facts): string {
+  const { demands, shapeless } = readDemands(workload, policy);
+  const reserves = 'When quota and nodes are free, Kueue reserves them';
+  if (shapeless.length > 0) {
+    const names = listSome(shapeless.map(({ name }) => name));
+    return `Pod set ${names} uses TPUs but names no shape, so it gets no Slice, and Kueue may never place it. If it is for ${ACCELERATOR}, add the annotation ${SHAPE_ANNOTATION} to its pod template and submit the job again.`;
+  }
+  if (demands.length > 0) return `${reserves} and slicegate forms the Slices.`;
+  return `${reserves} and starts the job. It gets no Slice, since no pod set has a ${TPU_RESOURCE} limit for ${ACCELERATOR} without selecting a slice or topology of its own.`;
 }
 
 /** A mistake in the job needs a new job. For any other cause, a new Workload is enough. */

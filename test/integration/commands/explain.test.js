@@ -313,6 +313,15 @@ describe('a job that has no quota', () => {
     );
   });
 
+  test.each([
+    ['sound', { shape: '2x2x1' }, 'Kueue reserves them and slicegate forms the Slices'],
+    ['shapeless', {}, 'Pod set main uses TPUs but names no shape'],
+    ['tpuless', { shape: '2x2x1', tpus: 0 }, 'It gets no Slice'],
+  ])('is promised Slices only if it asks for some: %s', async (name, set, next) => {
+    await submit(api, { name, podSets: [podSet(set)] });
+    expect((await explain(name)).flat).toContain(next);
+  });
+
   test('is told of a mistake before it has waited for quota', async () => {
     await submit(api, { name: 'short', podSets: [podSet({ shape: '4x4x4', count: 15 })] });
     expect((await explain('short')).flat).toContain(
