@@ -69,6 +69,8 @@ test("the demo observes each step; with --keep it then admits a user's job, and 
   );
   expect(demo.output).not.toContain('\u001b');
 
+  expect(await runCli(['doctor', '--kubeconfig', kubeconfig])).toMatchObject({ code: 0 });
+
   // Saved on Windows, with a shape as people type it.
   const input = readFileSync(join(ROOT, 'examples/job.yaml'), 'utf8')
     .replace('topology: 4x4x4', 'topology: 4X4X4')

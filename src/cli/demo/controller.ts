@@ -5,6 +5,7 @@ import { freePort, LOOPBACK } from '../../sandbox/ports.js';
 import { Daemon } from '../../sandbox/process.js';
 import { answersOk, waitUntilUp } from '../../sandbox/wait.js';
 import { registerWebhooks, webhookFlags } from '../../sandbox/webhooks.js';
+import { mergePatch } from '../../sandbox/writes.js';
 import { DEPLOYMENT_NAME, NAMESPACE } from '../run/installation.js';
 import { packageFile, PROGRAM } from './package-files.js';
 
@@ -27,18 +28,20 @@ export async function installController(
   await plane.kubectl(['apply', '--validate=false', '-k', packageFile('deploy')]);
   const deployment = (await plane.api.get(DEPLOYMENTS, INSTALLED))!;
   const { serviceAccountName, containers } = deployment.spec.template.spec;
-  // `explain` reads its policy from the Deployment.
-  const { args } = containers[0]!;
-  args.push(...EXTRA_FLAGS);
+  const webhookPort = await freePort();
+  // `explain` and `doctor` read the controller's flags from the Deployment.
+  const args = (containers[0]!.args = [
+    ...containers[0]!.args.filter((flag) => !flag.includes('-bind-address')),
+    ...webhookFlags(plane, webhookPort),
+    ...EXTRA_FLAGS,
+  ]);
   await plane.api.update(DEPLOYMENTS, deployment);
 
   const { namespace } = INSTALLED;
   const token = await plane.serviceAccountToken(namespace, serviceAccountName);
   const probeAddress = `${LOOPBACK}:${await freePort()}`;
-  const webhookPort = await freePort();
   const flags = [
-    ...args.filter((flag) => !flag.includes('-bind-address')),
-    ...webhookFlags(plane, webhookPort),
+    ...args,
     `--health-probe-bind-address=${probeAddress}`,
     `--leader-election-namespace=${namespace}`,
     `--kubeconfig=${plane.writeKubeconfig({ token, namespace })}`,
@@ -46,5 +49,12 @@ export async function installController(
   const controller = new Daemon(process.execPath, [PROGRAM, 'run', ...flags], { env: {} });
   onStarted(controller);
   await waitUntilUp('the controller', () => answersOk(`http://${probeAddress}/readyz`), controller);
+  await mergePatch(
+    plane.api,
+    DEPLOYMENTS,
+    INSTALLED,
+    { status: { replicas: 1, readyReplicas: 1 } },
+    'status',
+  );
   await registerWebhooks(plane, packageFile('deploy/webhooks.yaml'), webhookPort);
 }

@@ -31,7 +31,24 @@ export async function installCrd(api: KubeClient, crd: Crd): Promise<void> {
     if (!isConflict(error)) throw error;
   });
   const served = resource(`${group}/${versions[0]!.name}`, names.kind, names.plural);
-  await waitUntilUp(`the CRD ${crd.metadata.name}`, () => api.listPage(served, {}));
+  await waitUntilUp(
+    `the CRD ${crd.metadata.name}`,
+    async () => (await api.listPage(served, {})) && isDiscoverable(api, crd),
+  );
+}
+
+interface Discovery {
+  items: { metadata: { name: string }; versions: { resources?: { resource: string }[] }[] }[];
+}
+
+/** kubectl finds a kind by discovery, which learns of it some time after it is served. */
+async function isDiscoverable(api: KubeClient, { spec }: Crd): Promise<boolean> {
+  const accept = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
+  const { items } = await api.request<Discovery>({ method: 'GET', path: '/apis', accept });
+  const versions = items.find(({ metadata }) => metadata.name === spec.group)?.versions ?? [];
+  return versions.some(({ resources }) =>
+    resources?.some(({ resource }) => resource === spec.names.plural),
+  );
 }
 
 /** Deletes the kind with its objects, whose finalizers hold it up, and waits until it is gone. */
