@@ -7,6 +7,8 @@ import type { Workload } from './workload.js';
 
 const POD_SET_LABEL = 'kueue.x-k8s.io/podset';
 const WORKLOAD_ANNOTATION = 'kueue.x-k8s.io/workload';
+const GROUP_ANNOTATION = 'kueue.x-k8s.io/component-workload-index';
+const GROUP_LABEL = 'leaderworkerset.sigs.k8s.io/group-index';
 
 export interface Pod extends KubeObject {
   spec?: PodSpec;
@@ -36,9 +38,12 @@ const JOB_NAME_LABELS: Record<string, string> = {
 export function podSelectorFor(workload: Workload | undefined): string {
   const job = workload && jobOf(workload);
   const label = job && JOB_NAME_LABELS[`${job.apiVersion.split('/')[0]}/${job.kind}`];
-  return label && labelValue(job.name) === job.name
-    ? `${POD_SET_LABEL},${label}=${job.name}`
-    : POD_SET_LABEL;
+  if (!label || labelValue(job.name) !== job.name) return POD_SET_LABEL;
+  // A LeaderWorkerSet has a Workload for each group.
+  const group =
+    job.kind === 'LeaderWorkerSet' ? workload.metadata.annotations?.[GROUP_ANNOTATION] : undefined;
+  const ofGroup = group && /^\d{1,9}$/.test(group) ? `,${GROUP_LABEL}=${group}` : '';
+  return `${POD_SET_LABEL},${label}=${job.name}${ofGroup}`;
 }
 
 export function workloadNameOf(pod: Pod): string | undefined {

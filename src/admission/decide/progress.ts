@@ -129,7 +129,7 @@ function waitForHolders(
   const others = holders.length > 1 ? ` and ${holders.length - 1} more` : '';
   const patienceMs = policy.activationTimeoutMs + (stays ? 0 : policy.drainTimeoutMs);
   return {
-    awaited: `${wanted.name} waits for Slice ${first.metadata.name} (${describeHolder(first)})${others} to leave its nodes`,
+    awaited: `${first.metadata.name === wanted.name ? 'a new Slice' : wanted.name} waits for Slice ${first.metadata.name} (${describeHolder(first)})${others} to leave its nodes`,
     changes: steps.flatMap(({ change }) => change ?? []),
     deadline: deadlineAfter(reservedAt(subject.workload), patienceMs),
     wakeAt: earliest(steps.map(({ wakeAt }) => wakeAt)),
