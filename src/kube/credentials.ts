@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { type Agent, type OutgoingHttpHeaders, validateHeaderValue } from 'node:http';
-import type { RequestOptions } from 'node:https';
+import type { Agent as HttpsAgent, RequestOptions } from 'node:https';
 import { createSecureContext } from 'node:tls';
 import { KubeConfig } from '@kubernetes/client-node';
 import type { Clock } from './clock.js';
@@ -109,8 +109,9 @@ export class Credentials {
       .map((pem) => (pem as Buffer | undefined)?.toString())
       .join();
     if (this.pool?.certificates !== certificates) {
-      // Throws for a key that is not the certificate's.
-      if (cert) createSecureContext({ cert, key });
+      // Throws for a key that is not the certificate's. Node would build one for each connection.
+      const secureContext = createSecureContext({ ca, cert, key });
+      Object.assign((agent as HttpsAgent).options, { secureContext });
       this.closeIdleConnections();
       if (this.pool) Object.assign(this.pool.agent, { keepAlive: false });
       this.pool = { agent: Object.assign(agent as Agent, { keepAlive: true }), certificates };
