@@ -9,8 +9,7 @@ import type { KubeObject, Resource } from './types.js';
  * every list or map that `after` changes was kept whole.
  */
 export function guardedPatch<T extends KubeObject>(before: T, after: T): Operation[] {
-  // A key that holds `undefined` is not on the server, which refuses to remove what is not there.
-  const changes = jsonPatch.compare(asJson(before), asJson(after));
+  const changes = jsonPatch.compare(partsNotIn(after, before), partsNotIn(before, after));
   if (changes.length === 0) return [];
   // A `test` would also guard, but its failure is a 422 that looks like any invalid write.
   const value = before.metadata.resourceVersion;
@@ -40,6 +39,11 @@ export async function patchIfChanged<T extends KubeObject>(
   }
 }
 
-function asJson(object: object): object {
-  return JSON.parse(JSON.stringify(object)) as object;
+/**
+ * The top-level fields of `object` that `other` does not share, as JSON. A key that holds
+ * `undefined` is not on the server, which refuses to remove what is not there.
+ */
+function partsNotIn<T extends object>(other: T, object: T): object {
+  const parts = Object.entries(object).filter(([key, part]) => part !== other[key as keyof T]);
+  return JSON.parse(JSON.stringify(Object.fromEntries(parts))) as object;
 }
