@@ -24,7 +24,8 @@ import type { Strikes } from './strikes.js';
 import { wakeAll } from './wake.js';
 import { UnsettledError, WorkloadReconciler } from './workload-reconciler.js';
 
-const PASSES_AT_ONCE = 32;
+/** Enough to keep an API server busy; more only hold more Workloads in memory at once. */
+const PASSES_AT_ONCE = 16;
 
 /** One spell as the writer: the queue, the reconcilers, and all that they remember. */
 export class Term {
