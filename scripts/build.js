@@ -5,14 +5,15 @@ import { build } from 'esbuild';
 // Split, so that a command loads only the code that it runs.
 const outdir = process.env.SLICEGATE_DIST ?? 'dist';
 rmSync(outdir, { recursive: true, force: true });
-const entryPoints = { slicegate: 'src/cli/main.ts', manager: 'src/cli/run/manager.ts' };
+const programs = { slicegate: 'src/cli/main.ts', manager: 'src/cli/run/manager.ts' };
 await build({
-  entryPoints,
+  entryPoints: { ...programs, webhooks: 'src/cli/run/webhook-thread-main.ts' },
   outdir,
   bundle: true,
   splitting: true,
-  minify: true,
-  keepNames: true,
+  // Names stay, for stack traces. `keepNames` would cost a call each time that a closure is made.
+  minifySyntax: true,
+  minifyWhitespace: true,
   format: 'esm',
   platform: 'node',
   target: 'node20',
@@ -21,4 +22,4 @@ await build({
   },
   logLevel: 'warning',
 });
-for (const program of Object.keys(entryPoints)) chmodSync(`${outdir}/${program}.js`, 0o755);
+for (const program of Object.keys(programs)) chmodSync(`${outdir}/${program}.js`, 0o755);

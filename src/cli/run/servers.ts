@@ -4,10 +4,9 @@ import { serviceHost } from '../../runtime/certificates/resources.js';
 import { selfMadeCertificate } from '../../runtime/certificates/self-made.js';
 import type { CertificateSource, ServedCertificate } from '../../runtime/certificates/served.js';
 import { StoredCertificate } from '../../runtime/certificates/stored.js';
-import { type Address, listen } from '../../runtime/listener.js';
+import { type Address, listen, type Listener } from '../../runtime/listener.js';
 import { metricsHandler, reviewGate } from '../../runtime/metrics-endpoint.js';
 import { probeHandler } from '../../runtime/probes.js';
-import { createWebhookHandler } from '../../webhook/handler.js';
 import {
   CERTIFICATE_SECRET_NAME,
   METRICS_SERVICE_NAME,
@@ -15,6 +14,7 @@ import {
   WEBHOOK_SERVICE_NAME,
 } from './installation.js';
 import type { Parts } from './parts.js';
+import { listenInThread } from './webhook-thread.js';
 
 export async function serveProbes(parts: Parts, obstacles: () => string[]): Promise<void> {
   const { probeServer } = parts.options;
@@ -29,9 +29,8 @@ export async function serveWebhooks(parts: Parts): Promise<ServedCertificate | u
   const certificate = certificateFiles
     ? kept(parts, followFiles(certificateFiles, log))
     : await storedCertificate(parts);
-  const onReview = metrics?.onReview;
-  const handler = createWebhookHandler({ options: options.webhook, log, onReview });
-  await serve(parts, 'webhook', address, handler, certificate);
+  const settings = { options: options.webhook, log, onReview: metrics?.onReview };
+  adopt(parts, 'webhook', await listenInThread(address, certificate, settings), certificate);
   return certificateFiles ? undefined : certificate;
 }
 
@@ -69,13 +68,26 @@ function kept({ lifetime }: Parts, source: CertificateSource): ServedCertificate
 }
 
 async function serve(
-  { log, lifetime, metrics }: Parts,
-  server: 'health-probe' | 'webhook' | 'metrics',
+  parts: Parts,
+  server: 'health-probe' | 'metrics',
   address: Address,
   handler: RequestListener,
   certificate?: ServedCertificate,
 ): Promise<void> {
-  const listener = await listen(address, `--${server}-bind-address`, handler, certificate);
+  adopt(
+    parts,
+    server,
+    await listen(address, `--${server}-bind-address`, handler, certificate),
+    certificate,
+  );
+}
+
+function adopt(
+  { log, lifetime, metrics }: Parts,
+  server: string,
+  listener: Listener,
+  certificate?: ServedCertificate,
+): void {
   lifetime.onStop(() => listener.close());
   if (certificate) metrics?.certificates.set(server, certificate);
   log.info({ server, address: listener.address }, 'listening');
