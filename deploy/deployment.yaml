@@ -70,8 +70,9 @@ spec:
           lifecycle:
             preStop:
               sleep: { seconds: 5 }
+          # From the benchmark: see "Sizing" in docs/performance.md.
           resources:
-            requests: { cpu: 250m, memory: 256Mi }
+            requests: { cpu: 500m, memory: 256Mi }
             limits: { memory: 1Gi }
           securityContext:
             allowPrivilegeEscalation: false
