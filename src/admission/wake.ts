@@ -5,7 +5,7 @@ import { hostnameOf, partitionsOfNode } from '../slice/node-labels.js';
 import { IN_USE_CONDITION, isIdle } from '../slice/ownership.js';
 import { hasQuarantineMarks } from '../slice/quarantine-marks.js';
 import type { Slice, SliceSpec } from '../slice/slice.js';
-import { workloadNameOf } from '../workload/pod.js';
+import { isStopping, workloadNameOf } from '../workload/pod.js';
 import { nodesUnder } from './decide/occupancy.js';
 import { PRIORITY, type Wake } from './keys.js';
 import { type ClusterView, isOurCheck, ownerKeyOf } from './view.js';
@@ -48,8 +48,13 @@ export function wakeOnChanges(view: ClusterView, wake: Wake): void {
   });
 
   pods.onChange((before, after) => {
-    if (!before?.usesTpus || before.metadata.uid === after?.metadata.uid) return;
+    if (!before?.usesTpus) return;
     const node = view.nodeByName(before.spec?.nodeName ?? '');
+    if (after && after.metadata.uid === before.metadata.uid) {
+      if (node && isStopping(after) && !isStopping(before))
+        for (const slice of slicesOver(view, node)) if (isIdle(slice)) wakeKeepers(slice, wake);
+      return;
+    }
     if (node) wakeAround(view, node, wake);
     wakeWorkloadOf(before, wake);
   });
@@ -78,11 +83,15 @@ function wakeKeepers(slice: Slice, wake: Wake): void {
 
 function wakeAround(view: ClusterView, node: KubeObject, wake: Wake): void {
   wakeWorkloadsOn(view, [node], wake);
-  for (const slice of partitionsOfNode(node).flatMap((partition) => view.slicesOn(partition))) {
+  for (const slice of slicesOver(view, node)) {
     wakeKeepers(slice, wake);
     // A Workload that waits to claim an idle Slice need not be placed on this very node.
     if (isIdle(slice)) wakeNeighbours(view, slice.spec, wake);
   }
+}
+
+function slicesOver(view: ClusterView, node: KubeObject): Slice[] {
+  return partitionsOfNode(node).flatMap((partition) => view.slicesOn(partition));
 }
 
 function wakeWorkloadsOn(view: ClusterView, nodes: KubeObject[], wake: Wake): void {

@@ -50,12 +50,17 @@ export function workloadNameOf(pod: Pod): string | undefined {
   return pod.metadata.annotations?.[WORKLOAD_ANNOTATION];
 }
 
+/** Told to stop, though it may take long, or never end on a dead node. */
+export function isStopping(pod: Pod): boolean {
+  return pod.metadata.deletionTimestamp !== undefined;
+}
+
 export function trimPod(pod: Pod): Pod {
-  const { name, namespace, uid, resourceVersion } = pod.metadata;
+  const { name, namespace, uid, resourceVersion, deletionTimestamp } = pod.metadata;
   const workload = workloadNameOf(pod);
   const annotations = workload === undefined ? undefined : { [WORKLOAD_ANNOTATION]: workload };
   return {
-    metadata: { name, namespace, uid, resourceVersion, annotations },
+    metadata: { name, namespace, uid, resourceVersion, deletionTimestamp, annotations },
     spec: { nodeName: pod.spec?.nodeName },
     usesTpus: tpusPerPod(pod.spec) !== 0,
   };

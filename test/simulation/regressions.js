@@ -39,4 +39,14 @@ export const REGRESSIONS = {
       { do: 'preempt' },
     ],
   },
+  'a pod that is stuck stopping keeps an expired idle Slice for the drain timeout at most': {
+    happens: '"cause":"drain-timeout","key":"s-',
+    setup: { fleet: 'cubes', reuseSlices: true, podMs: 5 },
+    steps: [
+      { do: 'submit', job: 2, first: 2, drift: 1, graceMs: 200_000 },
+      { do: 'submit', first: 1 },
+      { do: 'finish', pick: 5, wait: 828 },
+      { do: 'replace a node', pick: 7, wait: 50_000 },
+    ],
+  },
 };

@@ -2,6 +2,7 @@ import { findCondition, timeOf } from '../../conditions/conditions.js';
 import { idleSince, IN_USE_CONDITION, isIdle, ownerOf } from '../../slice/ownership.js';
 import { createdAt, isBroken, isTerminating, phaseOf, readyCondition } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
+import { isStopping } from '../../workload/pod.js';
 import { podsUsing } from './occupancy.js';
 import { deadlineAfter, type DeleteCause } from './plan.js';
 import type { Policy } from './policy.js';
@@ -29,11 +30,11 @@ export function decidePool(slice: Slice, surroundings: Surroundings): Step {
 }
 
 /**
- * A job that selects a formed topology, and names no shape, can be placed on an idle Slice. Nothing
- * has told its pods to stop, so no drain timeout applies: the last pod's end wakes the pool.
+ * A job that selects a formed topology, and names no shape, can be placed on an idle Slice. The
+ * drain timeout applies only once all of its pods have been told to stop.
  */
 function retire(slice: Slice, cause: DeleteCause, surroundings: Surroundings): Step {
-  const isBorrowed = !isBroken(slice) && podsUsing(surroundings.fleet, slice).length > 0;
+  const isBorrowed = !isBroken(slice) && !podsUsing(surroundings.fleet, slice).every(isStopping);
   return isBorrowed ? {} : releaseStep(slice, cause, surroundings);
 }
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { CUSTOM } from '../../../src/sandbox/kinds.js';
+import { CUSTOM, PODS } from '../../../src/sandbox/kinds.js';
 import { hostsOf, useScene } from '../../support/scene.js';
 import { eventually, until } from '../../support/until.js';
 import { stamp } from '../../support/workloads.js';
@@ -203,13 +203,13 @@ describe('an idle Slice', () => {
     expect([await scene.slice(name), scene.gke.collisions]).toEqual([undefined, []]);
   });
 
-  test('outlives its time for as long as a job that selected its topology runs on it', async () => {
+  async function expiredUnderBorrower() {
     const { cube, name } = await idleSlice();
     const borrower = await scene.job({
       shape: undefined,
       nodeSelector: { 'cloud.google.com/gke-tpu-topology': '4x4x4' },
     });
-    await borrower.run(cube.nodes).then(() => borrower.startPod(cube.nodes[0]));
+    const pod = await borrower.run(cube.nodes).then(() => borrower.startPod(cube.nodes[0]));
     await scene.quiesce();
     const longAgo = stamp(Date.now() - 3_600_000);
     const annotations = { [IDLE_SINCE]: longAgo, 'slicegate.dev/draining-since': longAgo };
@@ -219,9 +219,21 @@ describe('an idle Slice', () => {
       { metadata: { annotations } },
     );
     await scene.quiesce();
+    return { name, expired, borrower, pod };
+  }
+
+  test('outlives its time for as long as a job that selected its topology runs on it', async () => {
+    const { name, expired, borrower } = await expiredUnderBorrower();
     expect(await scene.slice(name)).toEqual(expired);
     await borrower.endPods();
     await scene.untilGone(name);
+  });
+
+  test("goes after the drain timeout when that job's pod is stuck terminating", async () => {
+    const { name, borrower, pod } = await expiredUnderBorrower();
+    await borrower.api.remove(PODS, pod.metadata);
+    await scene.untilGone(name);
+    expect((await borrower.api.get(PODS, pod.metadata)).metadata.deletionTimestamp).toBeDefined();
   });
 
   test('is deleted when it fails', async () => {

@@ -56,6 +56,11 @@ export class Server {
   /** The object while finalizers keep it, and undefined once it is gone. */
   remove(kind, object, write) {
     if (!object.metadata.finalizers?.length) return this.commit(kind, object, undefined, write);
+    return this.markDeleted(kind, object, write);
+  }
+
+  /** What a delete does to an object that a finalizer or a grace period keeps. */
+  markDeleted(kind, object, write) {
     if (object.metadata.deletionTimestamp) return object;
     const metadata = { ...object.metadata, deletionTimestamp: stamp(this.clock.now()) };
     return this.commit(kind, object, { ...object, metadata }, write);

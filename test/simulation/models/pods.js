@@ -44,6 +44,7 @@ export class Pods {
         workload && pod.placement === pod.job.placements && hostsOf(workload).includes(pod.host);
       if (stays || pod.isStopping) continue;
       pod.isStopping = true;
+      server.markDeleted('pods', server.get('pods', pod.name));
       clock.after(pod.job.graceMs, () => this.end(pod, false));
     }
     for (const workload of admitted)
