@@ -74,17 +74,13 @@ async function serve(
   handler: RequestListener,
   certificate?: ServedCertificate,
 ): Promise<void> {
-  adopt(
-    parts,
-    server,
-    await listen(address, `--${server}-bind-address`, handler, certificate),
-    certificate,
-  );
+  const listener = await listen(address, `--${server}-bind-address`, handler, certificate);
+  adopt(parts, server, listener, certificate);
 }
 
 function adopt(
   { log, lifetime, metrics }: Parts,
-  server: string,
+  server: 'health-probe' | 'webhook' | 'metrics',
   listener: Listener,
   certificate?: ServedCertificate,
 ): void {
