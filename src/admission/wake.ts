@@ -3,9 +3,10 @@ import { findCondition } from '../conditions/conditions.js';
 import { keyOf, type KubeObject } from '../kube/types.js';
 import { hostnameOf, partitionsOfNode } from '../slice/node-labels.js';
 import { IN_USE_CONDITION, isIdle } from '../slice/ownership.js';
+import { isTerminating } from '../slice/phase.js';
 import { hasQuarantineMarks } from '../slice/quarantine-marks.js';
 import type { Slice, SliceSpec } from '../slice/slice.js';
-import { isStopping, workloadNameOf } from '../workload/pod.js';
+import { workloadNameOf } from '../workload/pod.js';
 import { nodesUnder } from './decide/occupancy.js';
 import { PRIORITY, type Wake } from './keys.js';
 import { type ClusterView, isOurCheck, ownerKeyOf } from './view.js';
@@ -50,13 +51,12 @@ export function wakeOnChanges(view: ClusterView, wake: Wake): void {
   pods.onChange((before, after) => {
     if (!before?.usesTpus) return;
     const node = view.nodeByName(before.spec?.nodeName ?? '');
-    if (after && after.metadata.uid === before.metadata.uid) {
-      if (node && isStopping(after) && !isStopping(before))
-        for (const slice of slicesOver(view, node)) if (isIdle(slice)) wakeKeepers(slice, wake);
-      return;
+    if (!after || after.metadata.uid !== before.metadata.uid) {
+      if (node) wakeAround(view, node, wake);
+      wakeWorkloadOf(before, wake);
+    } else if (node && isTerminating(after) && !isTerminating(before)) {
+      for (const slice of slicesOver(view, node).filter(isIdle)) wakeKeepers(slice, wake);
     }
-    if (node) wakeAround(view, node, wake);
-    wakeWorkloadOf(before, wake);
   });
 }
 

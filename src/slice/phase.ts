@@ -1,4 +1,5 @@
 import { type Condition, findCondition, timeOf } from '../conditions/conditions.js';
+import type { KubeObject } from '../kube/types.js';
 import { RETRY_ANNOTATION, type Slice } from './slice.js';
 
 export type Phase =
@@ -45,8 +46,8 @@ export function isReady(slice: Slice): boolean {
   return phase === 'active' || phase === 'degraded';
 }
 
-export function isTerminating(slice: Slice): boolean {
-  return slice.metadata.deletionTimestamp !== undefined;
+export function isTerminating({ metadata }: KubeObject): boolean {
+  return metadata.deletionTimestamp !== undefined;
 }
 
 /** No pod can be making use of it. */

@@ -50,11 +50,6 @@ export function workloadNameOf(pod: Pod): string | undefined {
   return pod.metadata.annotations?.[WORKLOAD_ANNOTATION];
 }
 
-/** Told to stop, though it may take long, or never end on a dead node. */
-export function isStopping(pod: Pod): boolean {
-  return pod.metadata.deletionTimestamp !== undefined;
-}
-
 export function trimPod(pod: Pod): Pod {
   const { name, namespace, uid, resourceVersion, deletionTimestamp } = pod.metadata;
   const workload = workloadNameOf(pod);

@@ -2,7 +2,6 @@ import { findCondition, timeOf } from '../../conditions/conditions.js';
 import { idleSince, IN_USE_CONDITION, isIdle, ownerOf } from '../../slice/ownership.js';
 import { createdAt, isBroken, isTerminating, phaseOf, readyCondition } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
-import { isStopping } from '../../workload/pod.js';
 import { podsUsing } from './occupancy.js';
 import { deadlineAfter, type DeleteCause } from './plan.js';
 import type { Policy } from './policy.js';
@@ -34,7 +33,7 @@ export function decidePool(slice: Slice, surroundings: Surroundings): Step {
  * drain timeout applies only once all of its pods have been told to stop.
  */
 function retire(slice: Slice, cause: DeleteCause, surroundings: Surroundings): Step {
-  const isBorrowed = !isBroken(slice) && !podsUsing(surroundings.fleet, slice).every(isStopping);
+  const isBorrowed = !isBroken(slice) && !podsUsing(surroundings.fleet, slice).every(isTerminating);
   return isBorrowed ? {} : releaseStep(slice, cause, surroundings);
 }
 
