@@ -5,9 +5,9 @@ import { build } from 'esbuild';
 // Split, so that a command loads only the code that it runs.
 const outdir = process.env.SLICEGATE_DIST ?? 'dist';
 rmSync(outdir, { recursive: true, force: true });
-const programs = { slicegate: 'src/cli/main.ts', manager: 'src/cli/run/manager.ts' };
+const programs = { slicegate: 'src/cli/main.ts', manager: 'src/cli/manager-main.ts' };
 await build({
-  entryPoints: { ...programs, webhooks: 'src/cli/run/webhook-thread-main.ts' },
+  entryPoints: { ...programs, webhooks: 'src/manager/webhook-thread-main.ts' },
   outdir,
   bundle: true,
   splitting: true,

@@ -1,10 +1,10 @@
 import type { Api } from '../kube/api.js';
 import type { Clock } from '../kube/clock.js';
 import type { Log } from '../runtime/log.js';
-import type { Caches } from './caches.js';
-import type { Policy } from './decide/policy.js';
-import type { ControllerObserver } from './observer.js';
-import type { ClusterView } from './view.js';
+import type { Caches } from './observe/caches.js';
+import type { Policy } from '../config/policy.js';
+import type { ControllerObserver } from './metrics/observer.js';
+import type { ClusterView } from './observe/view.js';
 
 /** What every reconciler of one controller shares. */
 export interface Context {

@@ -5,14 +5,14 @@ import type { SyncState } from '../kube/reflector.js';
 import { keyOf, qualifiedName, type Resource } from '../kube/types.js';
 import type { Log } from '../runtime/log.js';
 import { SLICES } from '../slice/slice.js';
-import { type Caches, createCaches, eachCache } from './caches.js';
+import { type Caches, createCaches, eachCache } from './observe/caches.js';
 import type { Context } from './context.js';
-import type { Policy } from './decide/policy.js';
-import type { ControllerObserver } from './observer.js';
-import { Strikes } from './strikes.js';
-import { Term } from './term.js';
-import { ClusterView } from './view.js';
-import { wakeOnChanges } from './wake.js';
+import type { Policy } from '../config/policy.js';
+import type { ControllerObserver } from './metrics/observer.js';
+import { Strikes } from './observe/consecutive-failures.js';
+import { Term } from './leader-session.js';
+import { ClusterView } from './observe/view.js';
+import { wakeOnChanges } from './observe/wake.js';
 
 export interface ControllerOptions {
   api: Api;

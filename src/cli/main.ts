@@ -2,8 +2,8 @@
 import { Command, CommanderError } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { adviceFor } from '../kube/errors.js';
-import { printable } from './terminal.js';
-import { UsageError } from './usage-error.js';
+import { printable } from '../text/terminal.js';
+import { UsageError } from '../config/usage-error.js';
 
 interface CommandModule {
   /** Adds the command's arguments, options and action. The action sets `process.exitCode`. */
@@ -12,27 +12,27 @@ interface CommandModule {
 
 /** Only the command that runs is loaded, which keeps the controller's memory small. */
 const COMMANDS: Record<string, { summary: string; load: () => Promise<CommandModule> }> = {
-  run: { summary: 'run the controller against a cluster', load: () => import('./commands/run.js') },
-  status: { summary: 'show what the fleet is doing', load: () => import('./commands/status.js') },
+  run: { summary: 'run the controller against a cluster', load: () => import('./run/command.js') },
+  status: { summary: 'show what the fleet is doing', load: () => import('./status/command.js') },
   explain: {
     summary: 'say why a job is not running, and what happens next',
-    load: () => import('./commands/explain.js'),
+    load: () => import('./explain/command.js'),
   },
   check: {
     summary: 'say whether manifests will work, with no cluster',
-    load: () => import('./commands/check.js'),
+    load: () => import('./check/command.js'),
   },
   doctor: {
     summary: 'check that the cluster is set up right',
-    load: () => import('./commands/doctor.js'),
+    load: () => import('./doctor/command.js'),
   },
   uninstall: {
     summary: 'take back what the controller wrote',
-    load: () => import('./commands/uninstall.js'),
+    load: () => import('./uninstall/command.js'),
   },
   demo: {
     summary: 'watch the controller work on a local control plane',
-    load: () => import('./commands/demo.js'),
+    load: () => import('./demo/command.js'),
   },
 };
 

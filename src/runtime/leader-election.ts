@@ -5,7 +5,7 @@ import { type Lease, LEASES, microTime } from './lease.js';
 import type { Log } from './log.js';
 import { Loop } from './loop.js';
 import { NamedObject } from './named-object.js';
-import { patiently } from './patiently.js';
+import { patiently } from './retry.js';
 
 export interface ElectionOptions {
   /** Not one that is shared with other work, whose rate limit could starve a renewal. */

@@ -2,7 +2,7 @@ import type { Api } from '../kube/api.js';
 import { Cache } from '../kube/cache.js';
 import { isConflict, isNotFound } from '../kube/errors.js';
 import { keyOf, type KubeObject, type ObjectId, type Resource } from '../kube/types.js';
-import { patiently } from './patiently.js';
+import { patiently } from './retry.js';
 
 /** One object, followed by name, which RBAC can grant without the others of its kind. */
 export class NamedObject<T extends KubeObject> {

@@ -5,8 +5,8 @@ import {
   HOSTNAME_LABEL,
   PARTITION_ID_LABEL,
   PARTITION_STATE_LABEL,
-} from './node-labels.js';
-import { QUARANTINE_KEY, QUARANTINED_UNTIL } from './quarantine-marks.js';
+} from '../node/labels.js';
+import { QUARANTINE_KEY, QUARANTINED_UNTIL } from '../node/quarantine-marks.js';
 import type { Slice } from './slice.js';
 
 const NODE_LABELS_IN_USE = [

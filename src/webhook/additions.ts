@@ -1,4 +1,4 @@
-import { ACCELERATOR_LABEL, PARTITION_STATE_LABEL, TOPOLOGY_LABEL } from '../slice/node-labels.js';
+import { ACCELERATOR_LABEL, PARTITION_STATE_LABEL, TOPOLOGY_LABEL } from '../node/labels.js';
 import { ACCELERATOR, normalizeShape, type Shape } from '../slice/shape.js';
 import {
   type NodeAffinity,

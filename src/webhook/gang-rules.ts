@@ -1,4 +1,4 @@
-import { PARTITION_ID_LABEL } from '../slice/node-labels.js';
+import { PARTITION_ID_LABEL } from '../node/labels.js';
 import { CUBE, CUBE_CHIPS, type Shape } from '../slice/shape.js';
 import { SHAPE_ANNOTATION } from '../workload/request.js';
 import { annotationPath, quoted } from './fields.js';

@@ -10,7 +10,7 @@ import { ELASTIC_JOB, LEADER_WORKER_SET_LABEL, MIN_PARALLELISM, QUEUE_LABEL } fr
 import { type Count, type Gang, type JobKind, stated } from './kinds.js';
 import { asksForSlices, membersOf } from './members.js';
 import type { WebhookOptions } from './options.js';
-import { placementAnnotations } from './placement.js';
+import { placementAnnotations } from './topology-annotations.js';
 import { Reader } from './reader.js';
 import { annotationFindings, templateFindings } from './template-rules.js';
 

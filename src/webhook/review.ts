@@ -4,7 +4,7 @@ import { type Finding, isError, sentence } from './findings.js';
 import type { JobKind } from './kinds.js';
 import { isOurs, mutate } from './mutate.js';
 import type { WebhookOptions } from './options.js';
-import { TOPOLOGY_LABEL } from '../slice/node-labels.js';
+import { TOPOLOGY_LABEL } from '../node/labels.js';
 
 export const REVIEW_TYPE = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview' };
 const MOST_FINDINGS = 20;

@@ -1,4 +1,4 @@
-import { PARTITION_ID_LABEL, shapeInPartitionLabel, TOPOLOGY_LABEL } from '../slice/node-labels.js';
+import { PARTITION_ID_LABEL, shapeInPartitionLabel, TOPOLOGY_LABEL } from '../node/labels.js';
 import { ACCELERATOR, CUBE } from '../slice/shape.js';
 import { requirementsOf, TPU_RESOURCE, tpuQuantityOf } from '../workload/pod-template.js';
 import type { Container } from '../workload/pod-template.js';
@@ -7,7 +7,7 @@ import { type RequestField, SHAPE_ANNOTATION } from '../workload/request.js';
 import { annotationPath, type Fields, type Path, quoted, valueAt } from './fields.js';
 import { error, type Finding, warning } from './findings.js';
 import { annotationOf, type Member } from './members.js';
-import { REFUSED_BESIDE } from './placement.js';
+import { REFUSED_BESIDE } from './topology-annotations.js';
 
 /** What is wrong with one pod template, whatever the number of its pods. */
 export function templateFindings(member: Member, job: Fields): Finding[] {

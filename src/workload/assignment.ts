@@ -1,4 +1,4 @@
-import { HOSTNAME_LABEL } from '../slice/node-labels.js';
+import { HOSTNAME_LABEL } from '../node/labels.js';
 import type { AssignmentChunk, PodSet, PodSetAssignment, Workload } from './workload.js';
 
 export interface Domain {

@@ -1,4 +1,4 @@
-import { listSome } from '../conditions/text.js';
+import { listSome } from '../text/wording.js';
 import type { Shape } from '../slice/shape.js';
 import { assignedPods, placementOf } from './assignment.js';
 import { readRequest, type RequestOptions } from './request.js';

@@ -4,7 +4,7 @@ import {
   shapeInPartitionLabel,
   SLICE_LABEL,
   TOPOLOGY_LABEL,
-} from '../slice/node-labels.js';
+} from '../node/labels.js';
 import { ACCELERATOR, normalizeShape, parseShape, type Shape } from '../slice/shape.js';
 import {
   allowsLabel,

@@ -1,10 +1,10 @@
 import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { NAMESPACE, SERVICE_ACCOUNT_NAME } from '../../src/cli/run/installation.js';
-import * as installation from '../../src/cli/run/installation.js';
-import { parseRunArguments } from '../../src/cli/run/options.js';
-import { permissionsFor } from '../../src/cli/run/permissions.js';
+import { NAMESPACE, SERVICE_ACCOUNT_NAME } from '../../src/config/installation.js';
+import * as installation from '../../src/config/installation.js';
+import { parseRunArguments } from '../../src/config/options.js';
+import { permissionsFor } from '../../src/manager/permissions.js';
 import { describePermission, missingPermissions } from '../../src/kube/access.js';
 import { connect } from '../../src/kube/client.js';
 import { NODES } from '../../src/kube/resources.js';

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { LEASE_NAME } from '../../src/cli/run/installation.js';
+import { LEASE_NAME } from '../../src/config/installation.js';
 import { listAll } from '../../src/kube/api.js';
 import { LEASES } from '../../src/runtime/lease.js';
 import { SLICES } from '../../src/slice/slice.js';

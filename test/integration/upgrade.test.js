@@ -1,9 +1,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import * as installed from '../../src/cli/run/installation.js';
-import { parseRunArguments } from '../../src/cli/run/options.js';
-import { permissionsFor } from '../../src/cli/run/permissions.js';
+import * as installed from '../../src/config/installation.js';
+import { parseRunArguments } from '../../src/config/options.js';
+import { permissionsFor } from '../../src/manager/permissions.js';
 import { missingPermissions } from '../../src/kube/access.js';
 import { listAll } from '../../src/kube/api.js';
 import { NODES } from '../../src/kube/resources.js';

@@ -1,4 +1,4 @@
-const ORDER = 'src/admission/decide/order.ts';
+const ORDER = 'src/admission/decide/write-order.ts';
 const PROGRESS = 'src/admission/decide/progress.ts';
 
 /**
@@ -51,7 +51,7 @@ export const MUTANTS = {
     breaks: 6,
     edits: [
       {
-        file: 'src/admission/decide/report.ts',
+        file: 'src/admission/decide/annotations.ts',
         find: '[...finalizers, CONTROLLER_NAME]',
         put: '[CONTROLLER_NAME]',
       },
@@ -63,13 +63,13 @@ export const MUTANTS = {
   },
   'the stop of the queue on standing by': {
     breaks: 8,
-    edits: [{ file: 'src/admission/term.ts', find: 'await this.queue.stop();', put: '' }],
+    edits: [{ file: 'src/admission/leader-session.ts', find: 'await this.queue.stop();', put: '' }],
   },
   "the wake-up of a Slice's neighbours": {
     breaks: 9,
     edits: [
       {
-        file: 'src/admission/wake.ts',
+        file: 'src/admission/observe/wake.ts',
         find: 'wakeWorkloadsOn(view, nodesUnder(view, spec), wake);',
         put: '',
       },
@@ -81,7 +81,7 @@ export const MUTANTS = {
   },
   "the wake-up at a pod's end": {
     breaks: 11,
-    edits: [{ file: 'src/admission/wake.ts', find: '!before?.usesTpus', put: 'true' }],
+    edits: [{ file: 'src/admission/observe/wake.ts', find: '!before?.usesTpus', put: 'true' }],
   },
   'the deadline from stored times': {
     breaks: 12,
@@ -97,7 +97,7 @@ export const MUTANTS = {
     breaks: 13,
     edits: [
       {
-        file: 'src/admission/active.ts',
+        file: 'src/admission/reconcilers/admission-check.ts',
         find: 'withActive(check, active, clock.now())',
         put: 'withActive(check, { ...active, message: arguments[0].instance }, clock.now())',
       },

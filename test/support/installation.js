@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
-import { NAMESPACE, SERVICE_ACCOUNT_NAME } from '../../src/cli/run/installation.js';
+import { NAMESPACE, SERVICE_ACCOUNT_NAME } from '../../src/config/installation.js';
 import { ROOT } from './paths.js';
 
 export const DEPLOY = join(ROOT, 'deploy');

@@ -1,6 +1,6 @@
 // For tests of the operator's commands: users with few rights, a terminal, a clock, and Slices.
 import { DEPLOYMENTS } from '../../src/cli/inspect/controller.js';
-import { DEPLOYMENT_NAME, LEASE_NAME, NAMESPACE } from '../../src/cli/run/installation.js';
+import { DEPLOYMENT_NAME, LEASE_NAME, NAMESPACE } from '../../src/config/installation.js';
 import { resource } from '../../src/kube/resources.js';
 import { LEASES, microTime } from '../../src/runtime/lease.js';
 import { CUSTOM } from '../../src/sandbox/kinds.js';

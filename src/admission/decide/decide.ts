@@ -1,4 +1,4 @@
-import { counted } from '../../conditions/text.js';
+import { counted } from '../../text/wording.js';
 import { isOwnedBy } from '../../slice/ownership.js';
 import { isBroken, isTerminating } from '../../slice/phase.js';
 import {
@@ -8,11 +8,11 @@ import {
   type Stage,
   stageOf,
 } from '../../workload/lifecycle.js';
-import { holdingOf } from './holding.js';
-import { planFor } from './order.js';
+import { holdingOf } from './slice-matches.js';
+import { planFor } from './write-order.js';
 import { firstMatch, type Plan, type Report, type Rules } from './plan.js';
-import type { Policy } from './policy.js';
-import { promoted, storedReport } from './report.js';
+import type { Policy } from '../../config/policy.js';
+import { promoted, storedReport } from './annotations.js';
 import { judgeRunning } from './running.js';
 import type { Snapshot, Subject } from './snapshot.js';
 import { judgeWaiting } from './waiting.js';

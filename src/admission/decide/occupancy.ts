@@ -1,5 +1,5 @@
 import type { KubeObject } from '../../kube/types.js';
-import { partitionIdOf, partitionsOfNode } from '../../slice/node-labels.js';
+import { partitionIdOf, partitionsOfNode } from '../../node/labels.js';
 import { ownerOf } from '../../slice/ownership.js';
 import { parseShape } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice, type SliceSpec } from '../../slice/slice.js';

@@ -1,4 +1,4 @@
-import { counted } from '../../conditions/text.js';
+import { counted } from '../../text/wording.js';
 import {
   hasMarks,
   isForeign,
@@ -14,7 +14,7 @@ import { partitionsOfSlice, RETRY_ANNOTATION, sameSpec, type Slice } from '../..
 import { reservedAt } from '../../workload/lifecycle.js';
 import { partitionsTouching, podsUsing } from './occupancy.js';
 import { deadlineAfter, earliest, type SliceChange } from './plan.js';
-import type { Policy } from './policy.js';
+import type { Policy } from '../../config/policy.js';
 import { isWorthKeeping, releaseStep } from './release.js';
 import type { Subject } from './snapshot.js';
 import { hostsHash, type WantedSlice } from './wanted.js';

@@ -3,7 +3,7 @@ import { createdAt, isBroken, isReady, isTerminating, phaseOf } from '../../slic
 import type { Slice } from '../../slice/slice.js';
 import { podsUsing } from './occupancy.js';
 import { deadlineAfter, type DeleteCause, type SliceChange } from './plan.js';
-import type { Policy } from './policy.js';
+import type { Policy } from '../../config/policy.js';
 import type { Fleet } from './snapshot.js';
 
 /** On a Workload: delete its Slices when it ends, though reuse is on. */

@@ -1,10 +1,10 @@
 import { timestamp } from '../../conditions/conditions.js';
-import { formatDuration, listSome } from '../../conditions/text.js';
+import { formatDuration, listSome } from '../../text/wording.js';
 import { drainingSince } from '../../slice/ownership.js';
 import { isBroken, isReady, isTerminating, phaseOf, readyCondition } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
 import { describeDemand } from '../../workload/demands.js';
-import { type Holding, holdingOf } from './holding.js';
+import { type Holding, holdingOf } from './slice-matches.js';
 import {
   earliest,
   type FailureReason,
@@ -13,9 +13,9 @@ import {
   type Rules,
   type Ruling,
 } from './plan.js';
-import type { Policy } from './policy.js';
-import { graceDeadline } from './pool.js';
-import { promoted, reportPlacement, storedReport } from './report.js';
+import type { Policy } from '../../config/policy.js';
+import { graceDeadline } from './idle-pool.js';
+import { promoted, reportPlacement, storedReport } from './annotations.js';
 import type { Subject } from './snapshot.js';
 import { describeSlices, evict, isTooDegraded, ready, readyMessage } from './verdicts.js';
 

@@ -6,7 +6,7 @@ import {
   setCondition,
   timestamp,
 } from '../../conditions/conditions.js';
-import { cutToBytes, MESSAGE_LIMIT_BYTES } from '../../conditions/text.js';
+import { cutToBytes, MESSAGE_LIMIT_BYTES } from '../../text/wording.js';
 import type { CheckEntry, Workload } from '../../workload/workload.js';
 import type { Verdict } from './plan.js';
 

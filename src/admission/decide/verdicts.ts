@@ -1,11 +1,11 @@
-import { counted, listSome } from '../../conditions/text.js';
-import { TOPOLOGY_LABEL } from '../../slice/node-labels.js';
+import { counted, listSome } from '../../text/wording.js';
+import { TOPOLOGY_LABEL } from '../../node/labels.js';
 import { describeState, phaseOf } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
 import type { Demand } from '../../workload/demands.js';
 import type { CheckEntry } from '../../workload/workload.js';
 import type { FailureReason, Verdict } from './plan.js';
-import type { Policy } from './policy.js';
+import type { Policy } from '../../config/policy.js';
 
 const LONGEST_RETRY_DELAY_MS = 5 * 60_000;
 

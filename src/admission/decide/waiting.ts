@@ -1,6 +1,6 @@
 import { timestamp } from '../../conditions/conditions.js';
-import { counted, formatDuration, listSome } from '../../conditions/text.js';
-import { partitionsOfNode } from '../../slice/node-labels.js';
+import { counted, formatDuration, listSome } from '../../text/wording.js';
+import { partitionsOfNode } from '../../node/labels.js';
 import { isBroken, isReady, phaseOf } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
 import { placementOf } from '../../workload/assignment.js';
@@ -18,9 +18,9 @@ import {
   type Rules,
   type Ruling,
 } from './plan.js';
-import type { Policy } from './policy.js';
+import type { Policy } from '../../config/policy.js';
 import { type Progress, progressOf } from './progress.js';
-import { reportPlacement } from './report.js';
+import { reportPlacement } from './annotations.js';
 import type { Subject } from './snapshot.js';
 import { describeSlices, isTooDegraded, placeAgain, ready, readyMessage } from './verdicts.js';
 import { type Flaw, type Placement, wantedSlices } from './wanted.js';

@@ -3,7 +3,7 @@ import {
   partitionIdOf,
   partitionsOfNode,
   partitionStateOf,
-} from '../../slice/node-labels.js';
+} from '../../node/labels.js';
 import { ACCELERATOR } from '../../slice/shape.js';
 import { hashOfSet, partitionsOfSlice, sliceName, type SliceSpec } from '../../slice/slice.js';
 import { type Demand, describeDemand, type Run, runsOf } from '../../workload/demands.js';

@@ -1,6 +1,6 @@
 import { Document, Scalar, visit } from 'yaml';
 import type { Fields } from '../../webhook/fields.js';
-import { printable } from '../terminal.js';
+import { printable } from '../../text/terminal.js';
 import type { Judgement } from './judge.js';
 
 /** Input that could not be judged. This is the shape of `-o json`. */

@@ -1,4 +1,4 @@
-import { ACCELERATOR_LABEL } from '../../slice/node-labels.js';
+import { ACCELERATOR_LABEL } from '../../node/labels.js';
 import { isFields, type Path, quoted } from '../../webhook/fields.js';
 import { error, type Finding } from '../../webhook/findings.js';
 import { QUEUE_LABEL } from '../../webhook/keys.js';

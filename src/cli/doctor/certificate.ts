@@ -1,5 +1,5 @@
 import { timestamp } from '../../conditions/conditions.js';
-import { listSome } from '../../conditions/text.js';
+import { listSome } from '../../text/wording.js';
 import {
   certificatesIn,
   expiryOf,
@@ -13,7 +13,7 @@ import {
   SECRETS,
   type WebhookConfiguration,
 } from '../../runtime/certificates/resources.js';
-import { CERTIFICATE_SECRET_NAME } from '../run/installation.js';
+import { CERTIFICATE_SECRET_NAME } from '../../config/installation.js';
 import type { Problem } from './finding.js';
 import type { Setup } from './setup.js';
 

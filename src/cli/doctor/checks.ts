@@ -1,7 +1,7 @@
-import { ACTIVE_CONDITION } from '../../admission/active.js';
-import { isOurCheck } from '../../admission/view.js';
+import { ACTIVE_CONDITION } from '../../admission/reconcilers/admission-check.js';
+import { isOurCheck } from '../../admission/observe/view.js';
 import { findCondition, isTrue } from '../../conditions/conditions.js';
-import { listSome } from '../../conditions/text.js';
+import { listSome } from '../../text/wording.js';
 import { ADMISSION_CHECKS, CONTROLLER_NAME } from '../../workload/workload.js';
 import { checksOf, type ClusterQueue } from '../inspect/queues.js';
 import { byName, lacks } from '../inspect/reader.js';

@@ -1,13 +1,13 @@
-import { ACTIVE_CONDITION } from '../../admission/active.js';
-import { isOurCheck } from '../../admission/view.js';
+import { ACTIVE_CONDITION } from '../../admission/reconcilers/admission-check.js';
+import { isOurCheck } from '../../admission/observe/view.js';
 import { isTrue } from '../../conditions/conditions.js';
-import { listSome } from '../../conditions/text.js';
+import { listSome } from '../../text/wording.js';
 import { describePermission, missingPermissions } from '../../kube/access.js';
 import { ACCESS_REVIEWS } from '../../runtime/reviews.js';
 import { isLeaderless } from '../inspect/controller.js';
 import { ago } from '../inspect/time.js';
-import { CONTAINER_NAME, DEPLOYMENT_NAME } from '../run/installation.js';
-import { permissionsFor } from '../run/permissions.js';
+import { CONTAINER_NAME, DEPLOYMENT_NAME } from '../../config/installation.js';
+import { permissionsFor } from '../../manager/permissions.js';
 import { APPLY_DEPLOY, type Problem } from './finding.js';
 import { namesOf, type Setup } from './setup.js';
 

@@ -1,5 +1,5 @@
 import type { KubeObject } from '../../kube/types.js';
-import { ACCELERATOR_LABEL, partitionsOfNode, TOPOLOGY_LABEL } from '../../slice/node-labels.js';
+import { ACCELERATOR_LABEL, partitionsOfNode, TOPOLOGY_LABEL } from '../../node/labels.js';
 import { ACCELERATOR } from '../../slice/shape.js';
 import { TPU_RESOURCE } from '../../workload/pod-template.js';
 import { parseQuantity } from '../../workload/quantity.js';

@@ -1,4 +1,4 @@
-import { counted, listSome } from '../../conditions/text.js';
+import { counted, listSome } from '../../text/wording.js';
 import { NODES } from '../../kube/resources.js';
 import type { KubeObject } from '../../kube/types.js';
 import {
@@ -8,7 +8,7 @@ import {
   PARTITION_ID_LABEL,
   PARTITION_STATE_LABEL,
   partitionsOfNode,
-} from '../../slice/node-labels.js';
+} from '../../node/labels.js';
 import { CUBE } from '../../slice/shape.js';
 import { hides } from '../inspect/reader.js';
 import type { Problem } from './finding.js';

@@ -1,4 +1,4 @@
-import { counted } from '../../conditions/text.js';
+import { counted } from '../../text/wording.js';
 import type { Page, Span } from '../inspect/page.js';
 import type { DoctorReport, Finding } from './examine.js';
 

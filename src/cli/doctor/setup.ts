@@ -1,5 +1,5 @@
-import { SOURCES } from '../../admission/caches.js';
-import { ClusterView } from '../../admission/view.js';
+import { SOURCES } from '../../admission/observe/caches.js';
+import { ClusterView } from '../../admission/observe/view.js';
 import { Store } from '../../kube/store.js';
 import type { KubeObject } from '../../kube/types.js';
 import { type Controller, readController } from '../inspect/controller.js';

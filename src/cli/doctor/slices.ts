@@ -1,9 +1,9 @@
 import { slicesOverlapping } from '../../admission/decide/occupancy.js';
-import { DEFAULT_POLICY, type Policy } from '../../admission/decide/policy.js';
+import { DEFAULT_POLICY, type Policy } from '../../config/policy.js';
 import { describeHolder } from '../../admission/decide/progress.js';
-import { ownerKeyOf } from '../../admission/view.js';
+import { ownerKeyOf } from '../../admission/observe/view.js';
 import { timeOf } from '../../conditions/conditions.js';
-import { listSome } from '../../conditions/text.js';
+import { listSome } from '../../text/wording.js';
 import { keyOf } from '../../kube/types.js';
 import { drainingSince, isForeign, isOwnedBy } from '../../slice/ownership.js';
 import {

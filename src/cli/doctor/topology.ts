@@ -1,6 +1,6 @@
-import { listSome } from '../../conditions/text.js';
+import { listSome } from '../../text/wording.js';
 import { keyOf } from '../../kube/types.js';
-import { BLOCK_LABEL, HOSTNAME_LABEL, PARTITION_ID_LABEL } from '../../slice/node-labels.js';
+import { BLOCK_LABEL, HOSTNAME_LABEL, PARTITION_ID_LABEL } from '../../node/labels.js';
 import { CUBE, PARTITION_SHAPES, SUB_SLICE_SHAPES } from '../../slice/shape.js';
 import { readDemands } from '../../workload/demands.js';
 import { stageOf } from '../../workload/lifecycle.js';

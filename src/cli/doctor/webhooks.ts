@@ -1,11 +1,11 @@
-import { listSome } from '../../conditions/text.js';
+import { listSome } from '../../text/wording.js';
 import { resource } from '../../kube/resources.js';
 import {
   WEBHOOK_CONFIGURATIONS,
   type WebhookConfiguration,
 } from '../../runtime/certificates/resources.js';
 import { JOB_KINDS } from '../../webhook/kinds.js';
-import { WEBHOOK_CONFIGURATION_NAME } from '../run/installation.js';
+import { WEBHOOK_CONFIGURATION_NAME } from '../../config/installation.js';
 import { isServed } from './apis.js';
 import { examineCertificate } from './certificate.js';
 import { APPLY_DEPLOY, type Problem } from './finding.js';

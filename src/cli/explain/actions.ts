@@ -1,5 +1,5 @@
 import type { Action, SliceChange } from '../../admission/decide/plan.js';
-import { counted } from '../../conditions/text.js';
+import { counted } from '../../text/wording.js';
 import { hasFinalizer } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
 

@@ -1,4 +1,4 @@
-import { reportPlacement, storedReport } from '../../admission/decide/report.js';
+import { reportPlacement, storedReport } from '../../admission/decide/annotations.js';
 import { FAILURE_CONDITION } from '../../admission/decide/status.js';
 import { assess } from '../../admission/decide/waiting.js';
 import { findCondition } from '../../conditions/conditions.js';
@@ -8,12 +8,17 @@ import { readDemands } from '../../workload/demands.js';
 import { hasReservation } from '../../workload/lifecycle.js';
 import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
 import { hides } from '../inspect/reader.js';
-import { ownerOfWorkload, slicesNeeded, type Standing, standingOf } from '../inspect/standing.js';
+import {
+  ownerOfWorkload,
+  slicesNeeded,
+  type Standing,
+  standingOf,
+} from '../inspect/workload-state.js';
 import { stampOf } from '../inspect/time.js';
 import { describeAction } from './actions.js';
 import type { Explanation, PodSets } from './explanation.js';
-import { judge, type Judgement, type Scene } from './judgement.js';
-import { outlookOf } from './outlook.js';
+import { judge, type Judgement, type Scene } from './plan.js';
+import { outlookOf } from './next-step.js';
 import { type Queues, quotaOf } from './quota.js';
 import { slicesOf } from './slices.js';
 

@@ -3,7 +3,7 @@ import type { CheckState } from '../../workload/workload.js';
 import type { Leader } from '../inspect/controller.js';
 import type { Gap } from '../inspect/reader.js';
 import type { SliceUse } from '../inspect/slice-use.js';
-import type { Job, Standing } from '../inspect/standing.js';
+import type { Job, Standing } from '../inspect/workload-state.js';
 
 /** The output of `explain -o json`: see docs/commands.md. */
 export interface ExplainReport {

@@ -1,7 +1,7 @@
 import type { KubeObject } from '../../kube/types.js';
 import { QUEUE_LABEL } from '../../webhook/keys.js';
 import type { Kubectl } from '../inspect/options.js';
-import { jobName } from '../inspect/standing.js';
+import { jobName } from '../inspect/workload-state.js';
 import type { ExplainReport } from './explanation.js';
 
 /** A job that Kueue has made no Workload for. */

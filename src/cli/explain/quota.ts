@@ -1,13 +1,13 @@
-import { ACTIVE_CONDITION } from '../../admission/active.js';
+import { ACTIVE_CONDITION } from '../../admission/reconcilers/admission-check.js';
 import { findCondition, isTrue } from '../../conditions/conditions.js';
 import { hasReservation, reservedAt } from '../../workload/lifecycle.js';
 import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
 import { checksOf, CLUSTER_QUEUES, type ClusterQueue, LOCAL_QUEUES } from '../inspect/queues.js';
 import { hides, type Reader } from '../inspect/reader.js';
-import { kueueMessageOf, standingOf } from '../inspect/standing.js';
+import { kueueMessageOf, standingOf } from '../inspect/workload-state.js';
 import { stampOf } from '../inspect/time.js';
 import type { Quota } from './explanation.js';
-import type { Scene } from './judgement.js';
+import type { Scene } from './plan.js';
 
 /** The way from a queued Workload to its quota. An object is null if it does not exist. */
 export interface Queues {

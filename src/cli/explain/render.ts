@@ -1,6 +1,6 @@
-import { counted, listSome } from '../../conditions/text.js';
+import { counted, listSome } from '../../text/wording.js';
 import { type Page, sentence, type Span, type Tone } from '../inspect/page.js';
-import { jobName, type Standing, TONES } from '../inspect/standing.js';
+import { jobName, type Standing, TONES } from '../inspect/workload-state.js';
 import { ago } from '../inspect/time.js';
 import type {
   Check,

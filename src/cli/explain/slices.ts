@@ -2,7 +2,7 @@ import { isRunning } from '../../admission/decide/decide.js';
 import { podsUsing } from '../../admission/decide/occupancy.js';
 import type { Progress } from '../../admission/decide/progress.js';
 import { assess } from '../../admission/decide/waiting.js';
-import { ownerKeyOf } from '../../admission/view.js';
+import { ownerKeyOf } from '../../admission/observe/view.js';
 import { NODES } from '../../kube/resources.js';
 import { describeState, phaseOf } from '../../slice/phase.js';
 import type { Slice, SliceSpec } from '../../slice/slice.js';
@@ -11,7 +11,7 @@ import { PODS } from '../../workload/pod.js';
 import { byName, hides } from '../inspect/reader.js';
 import { useOf } from '../inspect/slice-use.js';
 import type { Holder, SliceState } from './explanation.js';
-import type { Judgement, Scene } from './judgement.js';
+import type { Judgement, Scene } from './plan.js';
 
 /** The Slices that a waiting Workload wants, in rank order; for any other, those that it has. */
 export function slicesOf({ subject, policy }: Judgement, scene: Scene): SliceState[] {

@@ -1,5 +1,5 @@
-import { SOURCES } from '../../admission/caches.js';
-import { listSome } from '../../conditions/text.js';
+import { SOURCES } from '../../admission/observe/caches.js';
+import { listSome } from '../../text/wording.js';
 import { SetupError } from '../../kube/errors.js';
 import { resource } from '../../kube/resources.js';
 import type { KubeObject } from '../../kube/types.js';
@@ -7,8 +7,8 @@ import { JOB_KINDS } from '../../webhook/kinds.js';
 import { hasEnded, jobOf } from '../../workload/lifecycle.js';
 import { type Workload, WORKLOADS } from '../../workload/workload.js';
 import { byName, Reader } from '../inspect/reader.js';
-import { jobName } from '../inspect/standing.js';
-import { UsageError } from '../usage-error.js';
+import { jobName } from '../inspect/workload-state.js';
+import { UsageError } from '../../config/usage-error.js';
 
 export interface Target {
   /** In lower case, as typed but for its API group. A bare name has none. */

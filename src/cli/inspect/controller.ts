@@ -3,9 +3,9 @@ import { listAll } from '../../kube/api.js';
 import { resource } from '../../kube/resources.js';
 import { type KubeObject, qualifiedName } from '../../kube/types.js';
 import { type Lease, leaseHolder, LEASES } from '../../runtime/lease.js';
-import { CONTAINER_NAME, DEPLOYMENT_NAME, LEASE_NAME } from '../run/installation.js';
-import { parseRunArguments, type RunOptions } from '../run/options.js';
-import { UsageError } from '../usage-error.js';
+import { CONTAINER_NAME, DEPLOYMENT_NAME, LEASE_NAME } from '../../config/installation.js';
+import { parseRunArguments, type RunOptions } from '../../config/options.js';
+import { UsageError } from '../../config/usage-error.js';
 import { endsEverything, type Reader } from './reader.js';
 import { ago } from './time.js';
 

@@ -2,8 +2,8 @@ import { type Command, Option } from 'commander';
 import { connect, type KubeClient } from '../../kube/client.js';
 import type { ClusterChoice } from '../../kube/kubeconfig.js';
 import { CONTROLLER_NAME } from '../../workload/workload.js';
-import { NAMESPACE } from '../run/installation.js';
-import { choiceValue, namespaceValue } from '../run/values.js';
+import { NAMESPACE } from '../../config/installation.js';
+import { choiceValue, namespaceValue } from '../../config/values.js';
 
 export interface ClusterFlags extends ClusterChoice {
   controllerNamespace: string;

@@ -1,4 +1,4 @@
-import { printable, printableJson, wantsColour } from '../terminal.js';
+import { printable, printableJson, wantsColour } from '../../text/terminal.js';
 import type { Gap } from './reader.js';
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, blue: 34, magenta: 35, cyan: 36 };

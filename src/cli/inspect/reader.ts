@@ -1,4 +1,4 @@
-import type { Source } from '../../admission/caches.js';
+import type { Source } from '../../admission/observe/caches.js';
 import { listTrimmed, type Selection } from '../../kube/api.js';
 import type { KubeClient } from '../../kube/client.js';
 import { ApiError, hasCode, isNotServed, messageOf } from '../../kube/errors.js';

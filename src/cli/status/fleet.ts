@@ -1,14 +1,14 @@
-import type { Stores } from '../../admission/view.js';
-import { counted } from '../../conditions/text.js';
+import type { Stores } from '../../admission/observe/view.js';
+import { counted } from '../../text/wording.js';
 import type { KubeObject } from '../../kube/types.js';
 import {
   BLOCK_LABEL,
   partitionIdOf,
   partitionsOfNode,
   partitionStateOf,
-} from '../../slice/node-labels.js';
+} from '../../node/labels.js';
 import { describeState } from '../../slice/phase.js';
-import { hasQuarantineMarks, quarantinedUntil } from '../../slice/quarantine-marks.js';
+import { hasQuarantineMarks, quarantinedUntil } from '../../node/quarantine-marks.js';
 import { CUBE, CUBE_CHIPS, SUB_SLICE_SHAPES } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
 import { type SliceUse, useOf } from '../inspect/slice-use.js';

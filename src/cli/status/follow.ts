@@ -1,5 +1,5 @@
-import { type Source, SOURCES } from '../../admission/caches.js';
-import { ClusterView } from '../../admission/view.js';
+import { type Source, SOURCES } from '../../admission/observe/caches.js';
+import { ClusterView } from '../../admission/observe/view.js';
 import { Cache } from '../../kube/cache.js';
 import type { KubeClient } from '../../kube/client.js';
 import { hasCode, messageOf } from '../../kube/errors.js';

@@ -1,5 +1,5 @@
-import { counted } from '../../conditions/text.js';
-import { PARTITION_ID_LABEL } from '../../slice/node-labels.js';
+import { counted } from '../../text/wording.js';
+import { PARTITION_ID_LABEL } from '../../node/labels.js';
 import { CUBE } from '../../slice/shape.js';
 import type { Page, Span, Tone } from '../inspect/page.js';
 import type { ChipState, Cube, CubeState, Fleet } from './fleet.js';

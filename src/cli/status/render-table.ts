@@ -1,5 +1,5 @@
 import { type Page, type Span, textOf, wrap } from '../inspect/page.js';
-import { jobName, TONES } from '../inspect/standing.js';
+import { jobName, TONES } from '../inspect/workload-state.js';
 import { span } from '../inspect/time.js';
 import type { WorkloadRow } from './workloads.js';
 

@@ -1,5 +1,5 @@
-import { ACTIVE_CONDITION } from '../../admission/active.js';
-import { type ClusterView, isOurCheck } from '../../admission/view.js';
+import { ACTIVE_CONDITION } from '../../admission/reconcilers/admission-check.js';
+import { type ClusterView, isOurCheck } from '../../admission/observe/view.js';
 import { findCondition, timestamp } from '../../conditions/conditions.js';
 import { NODES } from '../../kube/resources.js';
 import { SLICES } from '../../slice/slice.js';

@@ -1,5 +1,5 @@
 import { FAILURE_CONDITION } from '../../admission/decide/status.js';
-import type { ClusterView } from '../../admission/view.js';
+import type { ClusterView } from '../../admission/observe/view.js';
 import { findCondition, timeOf } from '../../conditions/conditions.js';
 import { keyOf } from '../../kube/types.js';
 import { isOwnedBy } from '../../slice/ownership.js';
@@ -24,7 +24,7 @@ import {
   slicesNeeded,
   type Standing,
   standingOf,
-} from '../inspect/standing.js';
+} from '../inspect/workload-state.js';
 
 export interface WorkloadRow {
   namespace: string;

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
-import { withActive } from '../../admission/active.js';
-import { SOURCES } from '../../admission/caches.js';
+import { withActive } from '../../admission/reconcilers/admission-check.js';
+import { SOURCES } from '../../admission/observe/caches.js';
 import { podsUsing } from '../../admission/decide/occupancy.js';
-import { sameReport, storedReport, withMetadata } from '../../admission/decide/report.js';
-import { ClusterView, isOurCheck, ownerKeyOf } from '../../admission/view.js';
-import { counted } from '../../conditions/text.js';
+import { sameReport, storedReport, withMetadata } from '../../admission/decide/annotations.js';
+import { ClusterView, isOurCheck, ownerKeyOf } from '../../admission/observe/view.js';
+import { counted } from '../../text/wording.js';
 import type { KubeClient } from '../../kube/client.js';
 import { SetupError } from '../../kube/errors.js';
 import { patchIfChanged } from '../../kube/patch.js';
@@ -16,7 +16,7 @@ import {
   hasQuarantineMarks,
   hasQuarantineTaint,
   withoutQuarantine,
-} from '../../slice/quarantine-marks.js';
+} from '../../node/quarantine-marks.js';
 import { type Slice, SLICES } from '../../slice/slice.js';
 import { trimNode } from '../../slice/trim.js';
 import { hasFinalizer, stageOf } from '../../workload/lifecycle.js';

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { counted } from '../../conditions/text.js';
+import { counted } from '../../text/wording.js';
 import type { KubeClient } from '../../kube/client.js';
 import { readController } from '../inspect/controller.js';
 import type { Kubectl } from '../inspect/options.js';
 import { Reader } from '../inspect/reader.js';
-import { DEPLOYMENT_NAME } from '../run/installation.js';
+import { DEPLOYMENT_NAME } from '../../config/installation.js';
 
 /** Longer than a leader takes between two renewals, be it slicegate or Google's controller. */
 const RENEWAL_MS = 4000;

@@ -1,4 +1,4 @@
-import { counted } from '../../conditions/text.js';
+import { counted } from '../../text/wording.js';
 import type { Page } from '../inspect/page.js';
 import type { Outcome } from './carry-out.js';
 import type { ActionKind, Removal } from './plan.js';

@@ -3,7 +3,7 @@ import { keyOf, type ObjectId } from '../../kube/types.js';
 import type { Log } from '../log.js';
 import { Loop } from '../loop.js';
 import { NamedObject } from '../named-object.js';
-import { patiently } from '../patiently.js';
+import { patiently } from '../retry.js';
 import { certificatesIn, expiryOf, issuerOf, validityOf } from './inspect.js';
 import {
   hostsOf,

@@ -4,7 +4,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/gl
 import { SEVERITIES } from '../../../src/cli/doctor/finding.js';
 import { SERVICES } from '../../../src/cli/doctor/webhooks.js';
 import { DEPLOYMENTS } from '../../../src/cli/inspect/controller.js';
-import * as installed from '../../../src/cli/run/installation.js';
+import * as installed from '../../../src/config/installation.js';
 import { NODES, resource } from '../../../src/kube/resources.js';
 import { issue } from '../../../src/runtime/certificates/issue.js';
 import { SECRETS } from '../../../src/runtime/certificates/resources.js';

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { DEPLOYMENTS } from '../../../src/cli/inspect/controller.js';
-import { NAMESPACE } from '../../../src/cli/run/installation.js';
+import { NAMESPACE } from '../../../src/config/installation.js';
 import { LEASES } from '../../../src/runtime/lease.js';
 import { CUSTOM, JOBS } from '../../../src/sandbox/kinds.js';
 import { dryRunCreate } from '../../../src/sandbox/writes.js';

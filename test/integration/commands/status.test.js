@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { NAMESPACE } from '../../../src/cli/run/installation.js';
+import { NAMESPACE } from '../../../src/config/installation.js';
 import { NODES } from '../../../src/kube/resources.js';
 import { CUSTOM } from '../../../src/sandbox/kinds.js';
 import { Daemon, run } from '../../../src/sandbox/process.js';

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { NAMESPACE } from '../../../src/cli/run/installation.js';
+import { NAMESPACE } from '../../../src/config/installation.js';
 import { listAll } from '../../../src/kube/api.js';
 import { NODES } from '../../../src/kube/resources.js';
 import { CUSTOM } from '../../../src/sandbox/kinds.js';

@@ -1,4 +1,4 @@
-import { DEFAULT_POLICY } from '../../../src/admission/decide/policy.js';
+import { DEFAULT_POLICY } from '../../../src/config/policy.js';
 import { Ledger } from '../checker/ledger.js';
 import { SAFETY } from '../checker/safety.js';
 import { VirtualClock } from '../cluster/clock.js';

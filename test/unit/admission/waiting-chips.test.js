@@ -1,5 +1,5 @@
 import { beforeEach, expect, test } from '@jest/globals';
-import { WaitingChips } from '../../../src/admission/waiting-chips.js';
+import { WaitingChips } from '../../../src/admission/metrics/waiting-chips.js';
 import { Store } from '../../../src/kube/store.js';
 
 let now;

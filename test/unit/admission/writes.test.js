@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { reportPlacement } from '../../../src/admission/decide/report.js';
+import { reportPlacement } from '../../../src/admission/decide/annotations.js';
 import { withVerdict } from '../../../src/admission/decide/status.js';
 
 const NOW = Date.parse('2026-01-01T00:00:00Z');

@@ -6,7 +6,7 @@ import {
   setCondition,
   timeOf,
 } from '../../../src/conditions/conditions.js';
-import { cutToBytes, formatDuration, listSome } from '../../../src/conditions/text.js';
+import { cutToBytes, formatDuration, listSome } from '../../../src/text/wording.js';
 
 const NOON = Date.parse('2026-01-01T12:00:00.900Z');
 const other = {

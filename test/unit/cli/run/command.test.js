@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { Command } from 'commander';
-import { defineFlags } from '../../../../src/cli/run/flags.js';
+import { defineFlags } from '../../../../src/config/flags.js';
 import { runCli } from '../../../support/cli.js';
 import { ROOT } from '../../../support/paths.js';
 

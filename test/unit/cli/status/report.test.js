@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { ClusterView } from '../../../../src/admission/view.js';
+import { ClusterView } from '../../../../src/admission/observe/view.js';
 import { Page } from '../../../../src/cli/inspect/page.js';
 import { storeOf } from '../../../../src/cli/inspect/reader.js';
 import { renderStatus } from '../../../../src/cli/status/render.js';

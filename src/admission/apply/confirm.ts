@@ -1,0 +1,125 @@
+import { isNotServed } from '../../kube/errors.js';
+import { idOf } from '../../kube/types.js';
+import { HOSTNAME_LABEL } from '../../node/labels.js';
+import { labelValue, usedByLabels } from '../../slice/ownership.js';
+import { stageOf } from '../../workload/lifecycle.js';
+import { LIVE_KUEUE_PODS, podSelectorFor } from '../../workload/pod.js';
+import type { Context } from '../context.js';
+import type { Read } from '../decide/plan.js';
+
+/** Up to here, reading objects one by one is cheaper than making the server filter a list. */
+const MOST_SINGLE_READS = 16;
+const HOSTNAMES_PER_LIST = 100;
+
+/** The live reads of one pass over one Workload. Their results go into the caches. */
+export class Confirmation {
+  private readonly done = new Set<string>();
+  private version?: string;
+
+  constructor(
+    private readonly context: Context,
+    private readonly key: string,
+  ) {}
+
+  /** Starts those of `reads` that this pass has not made yet. Undefined if there are none. */
+  start(reads: Read[]): Promise<unknown> | undefined {
+    const version = this.context.caches.workloads.get(this.key)?.metadata.resourceVersion;
+    // A read vouches for nothing that a newer Workload asks: it may predate a new reservation.
+    if (version !== this.version) this.done.clear();
+    this.version = version;
+    const started = reads.flatMap((read) => this.startOne(read) ?? []);
+    return started.length > 0 ? Promise.all(started) : undefined;
+  }
+
+  private startOne(read: Read): Promise<unknown> | undefined {
+    const { workloads, pods } = this.context.caches;
+    if (read.kind === 'slices')
+      return this.readEach(read, read.names, (names) => this.readSlices(names));
+    if (read.kind === 'nodes')
+      return this.readEach(read, read.hostnames, (names) => this.readNodes(names));
+    if (read.kind === 'pods-on')
+      return this.readEach(read, read.nodeNames, (names) => this.readPodsOn(names));
+    if (!this.isFirst(read.kind)) return undefined;
+    if (read.kind === 'workload') return workloads.refresh(idOf(this.key));
+    if (read.kind === 'owned-slices')
+      return this.readOwnedSlices([]).catch((error: unknown) => this.forgiveMissingApi(error));
+    return pods.refreshMatching({
+      namespace: idOf(this.key).namespace,
+      labelSelector: podSelectorFor(workloads.get(this.key)),
+    });
+  }
+
+  /** With no Slice API there is nothing to release. That is never a reason to evict a job, though. */
+  private forgiveMissingApi(error: unknown): void {
+    const workload = this.context.caches.workloads.get(this.key);
+    if (!isNotServed(error) || !workload || stageOf(workload) === 'reserved') throw error;
+  }
+
+  private readEach(
+    { kind }: Read,
+    names: string[],
+    read: (unread: string[]) => Promise<unknown>,
+  ): Promise<unknown> | undefined {
+    const unread = names.filter((name) => this.isFirst(`${kind}/${name}`));
+    return unread.length > 0 ? read(unread) : undefined;
+  }
+
+  private isFirst(read: string): boolean {
+    return !this.done.has(read) && Boolean(this.done.add(read));
+  }
+
+  private readSlices(names: string[]): Promise<unknown> {
+    if (names.length > MOST_SINGLE_READS) return this.readOwnedSlices(names);
+    return Promise.all(names.map((name) => this.context.caches.slices.refresh({ name })));
+  }
+
+  /** Lists by label, then reads by name what that missed: Slices that are gone, or are Google's. */
+  private async readOwnedSlices(alsoNamed: string[]): Promise<void> {
+    const { caches, view } = this.context;
+    const { namespace = '', name } = idOf(this.key);
+    const labelSelector = Object.entries(usedByLabels({ namespace, name }))
+      .map((pair) => pair.join('='))
+      .join();
+    const listed = await caches.slices.refreshMatching({ labelSelector });
+    const missed = new Set([
+      ...alsoNamed,
+      ...view.slicesOf(this.key).map(({ metadata }) => metadata.name),
+    ]);
+    for (const { metadata } of listed) missed.delete(metadata.name);
+    await Promise.all([...missed].map((name) => caches.slices.refresh({ name })));
+  }
+
+  private readPodsOn(nodeNames: string[]): Promise<unknown> {
+    const { caches, view } = this.context;
+    return Promise.all(
+      nodeNames.map(async (nodeName) => {
+        const cached = view.podsOn(nodeName);
+        const fieldSelector = `${LIVE_KUEUE_PODS.fieldSelector},spec.nodeName=${nodeName}`;
+        const live = await caches.pods.refreshMatching({ fieldSelector });
+        for (const pod of cached)
+          if (!live.some(({ metadata }) => metadata.uid === pod.metadata.uid))
+            caches.pods.learnGone(pod);
+      }),
+    );
+  }
+
+  private async readNodes(hostnames: string[]): Promise<void> {
+    const { caches, view } = this.context;
+    const cachedNames = new Set(
+      hostnames.flatMap((hostname) => view.nodeByHostname(hostname)?.metadata.name ?? []),
+    );
+    const searchFor = async (wanted: string[]): Promise<void> => {
+      // No Node can carry an invalid label value, and one would change the selector's meaning.
+      const valid = wanted.filter((hostname) => labelValue(hostname) === hostname);
+      for (let at = 0; at < valid.length; at += HOSTNAMES_PER_LIST) {
+        const labelSelector = `${HOSTNAME_LABEL} in (${valid.slice(at, at + HOSTNAMES_PER_LIST).join()})`;
+        for (const { metadata } of await caches.nodes.refreshMatching({ labelSelector }))
+          cachedNames.delete(metadata.name);
+      }
+    };
+    const isMany = cachedNames.size > MOST_SINGLE_READS;
+    if (isMany) await searchFor(hostnames);
+    await Promise.all([...cachedNames].map((name) => caches.nodes.refresh({ name })));
+    if (!isMany) await searchFor(hostnames.filter((hostname) => !view.nodeByHostname(hostname)));
+  }
+}

@@ -1,0 +1,113 @@
+import { isOwnedBy } from '../../slice/ownership.js';
+import type { Slice } from '../../slice/slice.js';
+import { hasEnded, hasFinalizer } from '../../workload/lifecycle.js';
+import {
+  type Action,
+  earliest,
+  type Plan,
+  type Read,
+  type Report,
+  type Ruling,
+  type Verdict,
+} from './plan.js';
+import type { Policy } from '../../config/policy.js';
+import { ENFORCE_DELETION_LABEL, isWorthKeeping, releaseStep, type Step } from './release.js';
+import { sameReport, storedReport } from './annotations.js';
+import type { Snapshot } from './snapshot.js';
+import { withVerdict } from './status.js';
+
+interface WorkloadWrites {
+  /** Stored before any Slice is touched. */
+  first: Action[];
+  last: Action[];
+  later?: Action;
+  confirm: Read[];
+}
+
+/**
+ * Turns what a rule wants into writes, without those that would change nothing. The order is the
+ * crash safety: the finalizer before a create, the taint before a Retry, a Retry before a delete.
+ */
+export function planFor(ruling: Ruling, snapshot: Snapshot, policy: Policy): Plan {
+  const { rule, reason, verdict, deadline } = ruling;
+  const { workload } = snapshot;
+  const { first, last, later, confirm } = workloadWrites(ruling, snapshot, policy);
+
+  const strays = snapshot.slices.filter(
+    (slice) => !workload || !isOwnedBy(slice, workload.metadata),
+  );
+  const steps = [...(ruling.release ?? []), ...strays].map((slice) =>
+    release(slice, ruling, snapshot, policy),
+  );
+  const releases = steps.flatMap(({ change }) => change ?? []);
+  const changes = [...(ruling.changes ?? []), ...releases];
+  // A guarded write that goes first proves as much as a read would, and an end is final.
+  const isWorkloadCertain =
+    first.length > 0 || (workload !== undefined && hasEnded(workload) && strays.length === 0);
+  if (releases.length > 0 && !isWorkloadCertain) confirm.push({ kind: 'workload' });
+  if (steps.some(({ assumesNoPods }) => assumesNoPods)) confirm.push({ kind: 'pods' });
+
+  const actions: Action[] = [
+    ...first,
+    ...(changes.length > 0 ? [{ kind: 'slices' as const, changes }] : []),
+    ...last,
+  ];
+  const wakeAt = earliest([ruling.wakeAt, ...steps.map((step) => step.wakeAt)]);
+  return { rule, reason, verdict, confirm, actions, later, deadline, wakeAt };
+}
+
+function release(slice: Slice, ruling: Ruling, snapshot: Snapshot, policy: Policy): Step {
+  const surroundings = { ...snapshot, policy };
+  const optedOut =
+    snapshot.workload?.metadata.labels?.[ENFORCE_DELETION_LABEL]?.toLowerCase() === 'true';
+  if (ruling.failedToForm?.includes(slice)) return releaseStep(slice, 'failed', surroundings);
+  const keeps = policy.reuseSlices && !optedOut && isWorthKeeping(slice, surroundings);
+  return releaseStep(slice, keeps ? 'idle' : 'released', surroundings);
+}
+
+function workloadWrites(ruling: Ruling, snapshot: Snapshot, policy: Policy): WorkloadWrites {
+  const { workload, checks, now } = snapshot;
+  const writes: WorkloadWrites = { first: [], last: [], confirm: [] };
+  if (!workload) return writes;
+
+  const stored = storedReport(workload);
+  const report = policy.reportAnnotations ? (ruling.report ?? stored) : {};
+  const finalizer = ruling.finalizer ?? hasFinalizer(workload);
+  const metadata: Action = { kind: 'metadata', finalizer, report };
+  const { verdict } = ruling;
+  const movesState = verdict !== undefined && checks.some(({ state }) => state !== verdict.state);
+
+  if (finalizer && !hasFinalizer(workload)) writes.first.push(metadata);
+  else if (!finalizer && hasFinalizer(workload)) {
+    writes.confirm.push({ kind: 'owned-slices' });
+    writes.last.push(metadata);
+  } else if (!sameReport(report, stored)) {
+    if (cannotWait(report, stored, verdict, movesState)) writes.last.push(metadata);
+    else writes.later = metadata;
+  }
+
+  if (movesState) {
+    writes.confirm.push(...(ruling.evidence ?? []));
+    if (policy.quarantineAfter > 0 && ruling.failedToForm?.length)
+      writes.first.push({ kind: 'quarantine', slices: ruling.failedToForm });
+    writes.first.push({ kind: 'verdict', verdict });
+  } else if (verdict && withVerdict(workload, checks, verdict, now) !== workload) {
+    writes.later = { kind: 'verdict', verdict };
+  }
+  return writes;
+}
+
+/**
+ * What a later pass could not work out again is stored now: the end of a placement erases the
+ * signs that it ran, and a promotion copies the update revision.
+ */
+function cannotWait(
+  report: Report,
+  stored: Report,
+  verdict: Verdict | undefined,
+  movesState: boolean,
+): boolean {
+  return verdict?.state === 'Ready'
+    ? movesState
+    : report.currentRevision !== stored.currentRevision;
+}

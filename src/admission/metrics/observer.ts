@@ -1,0 +1,23 @@
+import type { QueueObserver } from '../../runtime/work-queue.js';
+import type { Workload } from '../../workload/workload.js';
+import type { SliceChange, Verdict } from '../decide/plan.js';
+
+export type Problem =
+  | 'conflict'
+  | 'api-error'
+  | 'internal-error'
+  | 'create-refused'
+  | 'event-dropped'
+  | 'quarantine-limit'
+  | 'quarantine-refused';
+
+/** What the controller has done, for metrics. Each hook is called after the write was stored. */
+export interface ControllerObserver {
+  queue?: QueueObserver;
+  /** The check changed state. `workload` is as it was before. */
+  onVerdict?(verdict: Verdict, workload: Workload): void;
+  onSliceChange?(change: SliceChange): void;
+  /** One Node was tainted, or had its quarantine taken off. */
+  onQuarantine?(change: 'tainted' | 'expired' | 'removed-by-hand' | 'option-off'): void;
+  onProblem?(problem: Problem): void;
+}

@@ -1,0 +1,67 @@
+import type { Api, Selection } from '../../kube/api.js';
+import { Cache } from '../../kube/cache.js';
+import type { Clock } from '../../kube/clock.js';
+import type { SyncState } from '../../kube/reflector.js';
+import { NODES } from '../../kube/resources.js';
+import type { KubeObject, Resource } from '../../kube/types.js';
+import { type Slice, SLICES } from '../../slice/slice.js';
+import { trimNode, trimSlice } from '../../slice/trim.js';
+import { LIVE_KUEUE_PODS, type Pod, PODS, trimPod } from '../../workload/pod.js';
+import { trimAdmissionCheck, trimWorkload } from '../../workload/trim.js';
+import {
+  ADMISSION_CHECKS,
+  type AdmissionCheck,
+  type Workload,
+  WORKLOADS,
+} from '../../workload/workload.js';
+
+export interface Source<T> {
+  resource: Resource<T>;
+  selection?: Selection;
+  trim: (object: T) => T;
+}
+
+interface Kinds {
+  workloads: Workload;
+  checks: AdmissionCheck;
+  slices: Slice;
+  nodes: KubeObject;
+  pods: Pod;
+}
+
+/** What the controller follows, and how much of it is kept. */
+export const SOURCES: { [Kind in keyof Kinds]: Source<Kinds[Kind]> } = {
+  workloads: { resource: WORKLOADS, trim: trimWorkload },
+  checks: { resource: ADMISSION_CHECKS, trim: trimAdmissionCheck },
+  slices: { resource: SLICES, trim: trimSlice },
+  nodes: { resource: NODES, selection: { metadataOnly: true }, trim: trimNode },
+  pods: { resource: PODS, selection: LIVE_KUEUE_PODS, trim: trimPod },
+};
+
+export type Caches = { [Kind in keyof Kinds]: Cache<Kinds[Kind]> };
+
+export function createCaches(
+  api: Api,
+  clock: Clock,
+  onState: (resource: Resource<unknown>, state: SyncState) => void,
+): Caches {
+  const cacheOf = <T extends KubeObject>({ resource, ...options }: Source<T>): Cache<T> =>
+    new Cache(api, resource, { ...options, clock, onState: (state) => onState(resource, state) });
+  return {
+    workloads: cacheOf(SOURCES.workloads),
+    checks: cacheOf(SOURCES.checks),
+    slices: cacheOf(SOURCES.slices),
+    nodes: cacheOf(SOURCES.nodes),
+    pods: cacheOf(SOURCES.pods),
+  };
+}
+
+export function eachCache({
+  workloads,
+  checks,
+  slices,
+  nodes,
+  pods,
+}: Caches): Pick<Cache<KubeObject>, 'start' | 'stop' | 'synced' | 'state' | 'resource'>[] {
+  return [workloads, checks, slices, nodes, pods];
+}

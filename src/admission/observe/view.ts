@@ -1,0 +1,123 @@
+import type { Index, Store } from '../../kube/store.js';
+import { idOf, keyOf, type KubeObject } from '../../kube/types.js';
+import { hostnameOf, partitionsOfNode } from '../../node/labels.js';
+import { ownerOf } from '../../slice/ownership.js';
+import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
+import { assignedHostnames } from '../../workload/assignment.js';
+import { stageOf } from '../../workload/lifecycle.js';
+import { type Pod, workloadNameOf } from '../../workload/pod.js';
+import { type AdmissionCheck, CONTROLLER_NAME, type Workload } from '../../workload/workload.js';
+import type { Fleet, Snapshot } from '../decide/snapshot.js';
+
+/** Trimmed objects: the controller's caches, or lists that a command has loaded. */
+export interface Stores {
+  workloads: Store<Workload>;
+  checks: Store<AdmissionCheck>;
+  slices: Store<Slice>;
+  nodes: Store<KubeObject>;
+  pods: Store<Pod>;
+}
+
+export function isOurCheck(check: AdmissionCheck | undefined): boolean {
+  return check?.spec.controllerName === CONTROLLER_NAME;
+}
+
+export function ownerKeyOf(slice: Slice): string | undefined {
+  const owner = ownerOf(slice);
+  return owner && keyOf(owner);
+}
+
+const present = (value: string | undefined): string[] => (value ? [value] : []);
+
+/** The indexes that let one Workload be observed without a look at any other. */
+export class ClusterView implements Fleet {
+  /** Partition to Slice name, for creates whose outcome is not in the store yet. */
+  readonly creating = new Map<string, string>();
+  private readonly nodesByHostname: Index<KubeObject>;
+  private readonly nodesByPartition: Index<KubeObject>;
+  private readonly slicesByOwner: Index<Slice>;
+  private readonly slicesByPartition: Index<Slice>;
+  private readonly podsByNode: Index<Pod>;
+  private readonly podsByWorkload: Index<Pod>;
+  private readonly workloadsByHostname: Index<Workload>;
+
+  constructor(readonly stores: Stores) {
+    const { nodes, slices, pods, workloads } = stores;
+    this.nodesByHostname = nodes.index((node) => present(hostnameOf(node)));
+    this.nodesByPartition = nodes.index(partitionsOfNode);
+    this.slicesByOwner = slices.index((slice) => present(ownerKeyOf(slice)));
+    this.slicesByPartition = slices.index((slice) => partitionsOfSlice(slice.spec));
+    this.podsByNode = pods.index((pod) => (pod.usesTpus ? present(pod.spec?.nodeName) : []));
+    this.podsByWorkload = pods.index((pod) => {
+      const name = pod.usesTpus ? workloadNameOf(pod) : undefined;
+      return present(name && keyOf({ namespace: pod.metadata.namespace, name }));
+    });
+    this.workloadsByHostname = workloads.index((workload) =>
+      stageOf(workload) === 'reserved' ? assignedHostnames(workload) : [],
+    );
+  }
+
+  /** `key` is a Workload's `namespace/name`. */
+  observe(key: string, now: number): Snapshot {
+    const workload = this.stores.workloads.get(key);
+    const checks =
+      workload?.status?.admissionChecks?.filter(({ name }) =>
+        isOurCheck(this.stores.checks.get(name)),
+      ) ?? [];
+    return {
+      now,
+      namespace: idOf(key).namespace ?? '',
+      workload,
+      checks,
+      slices: this.slicesOf(key),
+      fleet: this,
+    };
+  }
+
+  slicesOf(workloadKey: string): Slice[] {
+    return this.slicesByOwner.get(workloadKey);
+  }
+
+  /** Workloads that hold a reservation on the host. */
+  workloadsOn(hostname: string): Workload[] {
+    return this.workloadsByHostname.get(hostname);
+  }
+
+  /** While a Node is replaced, two may carry one hostname; the pick must not depend on their order. */
+  nodeByHostname(hostname: string): KubeObject | undefined {
+    const nodes = this.nodesByHostname.get(hostname);
+    if (nodes.length < 2) return nodes[0];
+    return (
+      nodes.find(({ metadata }) => metadata.name === hostname) ??
+      nodes.reduce((a, b) => (a.metadata.name < b.metadata.name ? a : b))
+    );
+  }
+
+  nodeByName(name: string): KubeObject | undefined {
+    return this.stores.nodes.get(name);
+  }
+
+  nodesIn(partition: string): KubeObject[] {
+    return this.nodesByPartition.get(partition);
+  }
+
+  sliceByName(name: string): Slice | undefined {
+    return this.stores.slices.get(name);
+  }
+
+  slicesOn(partition: string): Slice[] {
+    return this.slicesByPartition.get(partition);
+  }
+
+  creatingOn(partition: string): string | undefined {
+    return this.creating.get(partition);
+  }
+
+  podsOn(nodeName: string): Pod[] {
+    return this.podsByNode.get(nodeName);
+  }
+
+  podsOf(workloadKey: string): Pod[] {
+    return this.podsByWorkload.get(workloadKey);
+  }
+}

@@ -1,0 +1,57 @@
+import {
+  findCondition,
+  sameCondition,
+  setCondition,
+  type WantedCondition,
+} from '../../conditions/conditions.js';
+import { SLICES } from '../../slice/slice.js';
+import { type AdmissionCheck } from '../../workload/workload.js';
+import type { Context } from '../context.js';
+import { isOurCheck } from '../observe/view.js';
+
+export const ACTIVE_CONDITION = 'Active';
+
+const SERVING = {
+  status: 'True',
+  reason: 'Active',
+  message: 'slicegate forms Slices for this check',
+} as const;
+const NO_SLICE_API = {
+  status: 'False',
+  reason: 'SliceAPIUnavailable',
+  message: `The cluster does not serve Slices (${SLICES.apiVersion}); run gcloud container clusters update --enable-slice-controller`,
+} as const;
+
+/** The check with this `Active` condition at its generation. It is the same object if it has it. */
+export function withActive(
+  check: AdmissionCheck,
+  active: Pick<WantedCondition, 'status' | 'reason' | 'message'>,
+  now: number,
+): AdmissionCheck {
+  const wanted = {
+    type: ACTIVE_CONDITION,
+    ...active,
+    observedGeneration: check.metadata.generation,
+  };
+  if (sameCondition(findCondition(check.status?.conditions, ACTIVE_CONDITION), wanted))
+    return check;
+  return { ...check, status: { conditions: setCondition(check.status?.conditions, wanted, now) } };
+}
+
+/** False halts every queue that lists the check, so only a missing Slice API, and no outage, sets it. */
+export async function reconcileCheck(
+  { caches, clock, log }: Context,
+  name: string,
+): Promise<undefined> {
+  const check = caches.checks.get(name);
+  const { status } = caches.slices.state;
+  if (!check || !isOurCheck(check) || (status !== 'synced' && status !== 'not-served')) return;
+  const active = status === 'synced' ? SERVING : NO_SLICE_API;
+  const wanted = withActive(check, active, clock.now());
+  if (wanted === check) return;
+  await caches.checks.patch(check, wanted, 'status');
+  log.info(
+    { check: name, active: active.status, detail: active.message },
+    'set the AdmissionCheck condition',
+  );
+}

@@ -1,0 +1,117 @@
+import { Command, Option } from 'commander';
+import type { WebhookOptions } from '../../webhook/options.js';
+import { readInput, Unreadable } from './input.js';
+import { judge, type Judgement } from './judge.js';
+import { objectsIn } from './objects.js';
+import {
+  judgementLines,
+  manifestLines,
+  summaryLine,
+  type UnreadInput,
+  unreadLine,
+} from './report.js';
+import { defineFlags, type Flags } from '../../config/flags.js';
+import { printableJson } from '../../text/terminal.js';
+import { UsageError } from '../../config/usage-error.js';
+
+const PREFER_WARM = '--add-preferred-node-affinity';
+const WEBHOOK_FLAGS = ['--default-slice-health-node-affinity', PREFER_WARM, '--feature-gates'];
+
+type CheckFlags = Pick<
+  Flags,
+  'featureGates' | 'defaultSliceHealthNodeAffinity' | 'addPreferredNodeAffinity'
+> & {
+  print?: boolean;
+  output: 'text' | 'json';
+};
+
+interface Report {
+  objects: Judgement[];
+  unreadable: UnreadInput[];
+}
+
+export function define(command: Command): void {
+  command
+    .description(
+      "Say which Slices each job would get, or what is wrong with it, by the webhook's own code and with no cluster.",
+    )
+    .argument('<file...>', 'YAML or JSON manifests; - is standard input')
+    .option('--print', 'print the manifests as the webhook would leave them')
+    .addOption(
+      new Option('-o, --output <format>', 'how to report')
+        .choices(['text', 'json'])
+        .default('text'),
+    )
+    .addHelpText(
+      'after',
+      '\nExits with 1 if a job has a mistake, and with 2 if input is unreadable.',
+    )
+    .action(check);
+  for (const option of defineFlags(new Command()).options) {
+    if (WEBHOOK_FLAGS.includes(option.long ?? ''))
+      command.addOption(option.preset(undefined).helpGroup('As given to slicegate run:'));
+  }
+  // Else the bare flag would take the file after it for its value.
+  const parseOptions = command.parseOptions.bind(command);
+  command.parseOptions = (args) =>
+    parseOptions(args.map((arg) => (arg === PREFER_WARM ? `${arg}=true` : arg)));
+}
+
+async function check(files: string[], flags: CheckFlags): Promise<void> {
+  if (files.filter((file) => file === '-').length > 1)
+    throw new UsageError('standard input can be read once; give - only once');
+  const options: WebhookOptions = {
+    shapeFromSelector: flags.featureGates.TopologyFromNodeSelectorOrAffinity,
+    healthAffinity: flags.defaultSliceHealthNodeAffinity,
+    preferWarmSlices: flags.addPreferredNodeAffinity,
+  };
+  const report = await judgeFiles(files, options, flags.print ?? false);
+  const { objects, unreadable } = report;
+
+  write(process.stderr, unreadable.map(unreadLine));
+  if (flags.output === 'json') {
+    write(process.stdout, [printableJson(report)]);
+  } else if (objects.length > 0) {
+    write(
+      process.stdout,
+      objects.flatMap(({ manifest }) => (manifest ? manifestLines(manifest) : [])),
+    );
+    write(flags.print ? process.stderr : process.stdout, [
+      ...objects.flatMap(judgementLines),
+      summaryLine(objects, unreadable),
+    ]);
+  }
+  if (unreadable.length > 0) process.exitCode = 2;
+  else if (objects.some(({ result }) => result === 'mistakes')) process.exitCode = 1;
+}
+
+async function judgeFiles(
+  files: string[],
+  options: WebhookOptions,
+  keepManifests: boolean,
+): Promise<Report> {
+  const report: Report = { objects: [], unreadable: [] };
+  const names = files.map((file) => (file === '-' ? '<stdin>' : file));
+  for (const [index, file] of names.entries()) {
+    const text = await readInput(files[index]!).catch((error: unknown) => {
+      if (error instanceof Unreadable) return error;
+      throw error;
+    });
+    for (const found of text instanceof Unreadable ? [text] : objectsIn(text)) {
+      if (found instanceof Unreadable) {
+        report.unreadable.push({ file, line: found.line, message: found.message });
+        continue;
+      }
+      const judgement = judge(file, found, options);
+      report.objects.push(keepManifests ? judgement : { ...judgement, manifest: undefined });
+    }
+  }
+  // A generator that failed upstream in a pipe must not pass for a sound manifest.
+  if (report.objects.length + report.unreadable.length === 0)
+    report.unreadable = names.map((file) => ({ file, message: 'there is no object in it' }));
+  return report;
+}
+
+function write(stream: NodeJS.WriteStream, lines: string[]): void {
+  if (lines.length > 0) stream.write(`${lines.join('\n')}\n`);
+}

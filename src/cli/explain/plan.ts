@@ -1,0 +1,103 @@
+import { decide, subjectOf } from '../../admission/decide/decide.js';
+import type { Plan } from '../../admission/decide/plan.js';
+import { DEFAULT_POLICY, type Policy } from '../../config/policy.js';
+import type { CreateFailure, Fleet, Subject } from '../../admission/decide/snapshot.js';
+import type { ClusterView } from '../../admission/observe/view.js';
+import { timeOf, timestamp } from '../../conditions/conditions.js';
+import { NODES } from '../../kube/resources.js';
+import { keyOf, type Resource } from '../../kube/types.js';
+import { isIdle } from '../../slice/ownership.js';
+import { SLICES } from '../../slice/slice.js';
+import { stageOf } from '../../workload/lifecycle.js';
+import { PODS } from '../../workload/pod.js';
+import { ADMISSION_CHECKS, type CheckEntry, type Workload } from '../../workload/workload.js';
+import type { Controller } from '../inspect/controller.js';
+import type { Kubectl } from '../inspect/options.js';
+import { type Gap, hides, lacks } from '../inspect/reader.js';
+
+/** All that was read for the Workloads of one command. */
+export interface Scene {
+  view: ClusterView;
+  controller: Controller;
+  gaps: Gap[];
+  now: number;
+  kubectl: Kubectl;
+}
+
+export interface Judgement {
+  subject: Subject;
+  policy: Policy;
+  /** Undefined when it would rest on the kinds in `blindTo`. */
+  plan?: Plan;
+  blindTo: string[];
+  deadline?: number;
+}
+
+/** What the controller's `decide` makes of the Workload, as far as the user may see what it sees. */
+export function judge(workload: Workload, { view, controller, gaps, now }: Scene): Judgement {
+  const observed = view.observe(keyOf(workload.metadata), now);
+  const entries = hides(gaps, ADMISSION_CHECKS)
+    ? (workload.status?.admissionChecks ?? [])
+    : observed.checks;
+  const isReserved = stageOf(workload) === 'reserved';
+  const snapshot = { ...observed, createFailure: statedCreateFailure(entries, now) };
+  const stated = isReserved ? statedDeadline(entries) : undefined;
+  const policy = controller.options?.policy ?? {
+    ...DEFAULT_POLICY,
+    reuseSlices: view.stores.slices.list().some(isIdle),
+  };
+  // The controller's timeouts may be far longer than the defaults, and its message tells.
+  const trustsMessage = !controller.options && stated !== undefined && stated > now;
+
+  const consulted = new Set<Resource<unknown>>(isReserved ? [SLICES, ADMISSION_CHECKS] : [SLICES]);
+  const fleet = recording(view, consulted);
+  const plan = decide({ ...snapshot, fleet, now: trustsMessage ? 0 : now }, policy);
+  // With no Slice API the controller decides nothing, so there a kind that is not served counts too.
+  const blindTo = [...consulted].filter((kind) => lacks(gaps, kind)).map(({ kind }) => `${kind}s`);
+  const known = { subject: subjectOf(snapshot)!, policy, blindTo };
+  if (blindTo.length > 0) return { ...known, deadline: stated };
+  if (!trustsMessage || plan.deadline === undefined)
+    return { ...known, plan, deadline: plan.deadline };
+  const reason = plan.reason.replace(timestamp(plan.deadline), timestamp(stated));
+  return { ...known, plan: { ...plan, reason }, deadline: stated };
+}
+
+/** Tells which kinds a decision looked at, since an empty store reads as "there is none". */
+function recording(fleet: Fleet, consulted: Set<Resource<unknown>>): Fleet {
+  const via =
+    <Result>(kind: Resource<unknown>, lookUp: (key: string) => Result) =>
+    (key: string): Result => {
+      consulted.add(kind);
+      return lookUp(key);
+    };
+  return {
+    nodeByHostname: via(NODES, (key) => fleet.nodeByHostname(key)),
+    nodeByName: via(NODES, (key) => fleet.nodeByName(key)),
+    nodesIn: via(NODES, (key) => fleet.nodesIn(key)),
+    sliceByName: via(SLICES, (key) => fleet.sliceByName(key)),
+    slicesOn: via(SLICES, (key) => fleet.slicesOn(key)),
+    creatingOn: () => undefined,
+    podsOn: via(PODS, (key) => fleet.podsOn(key)),
+    podsOf: via(PODS, (key) => fleet.podsOf(key)),
+  };
+}
+
+function matchIn(entries: CheckEntry[], pattern: RegExp): RegExpExecArray | undefined {
+  return entries.map(({ message }) => pattern.exec(message)).find(Boolean) ?? undefined;
+}
+
+function statedDeadline(entries: CheckEntry[]): number | undefined {
+  return timeOf(matchIn(entries, /(?:Waiting until|health is known by) (\S+)(?: at most)?$/)?.[1]);
+}
+
+/** The controller keeps a failed create in memory, and only its message shows it to us. */
+function statedCreateFailure(entries: CheckEntry[], now: number): CreateFailure | undefined {
+  const [, how, message] =
+    matchIn(
+      entries,
+      /the create of \S+ (was refused|failed): (.*?)(?:; the create of |; s-\d|(?: and \d+ more)?(?:\. Waiting until |$))/s,
+    ) ?? [];
+  return message === undefined
+    ? undefined
+    : { message, refused: how === 'was refused', retryAt: now };
+}

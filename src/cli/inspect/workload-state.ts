@@ -1,0 +1,83 @@
+import { FAILURE_CONDITION } from '../../admission/decide/status.js';
+import { isOurCheck, type Stores } from '../../admission/observe/view.js';
+import { type Condition, findCondition } from '../../conditions/conditions.js';
+import { assignedChips, type Demand } from '../../workload/demands.js';
+import { isAdmitted, jobOf, stageOf } from '../../workload/lifecycle.js';
+import type { CheckEntry, Workload } from '../../workload/workload.js';
+import type { Tone } from './page.js';
+
+/** Where a Workload stands, going by its own status alone. */
+export type Standing =
+  | 'queued'
+  | 'pending'
+  | 'running'
+  | 'retrying'
+  | 'evicted'
+  | 'rejected'
+  | 'deactivated'
+  | 'finished'
+  | 'deleted';
+
+export const TONES: Partial<Record<string, Tone>> = {
+  Ready: 'green',
+  Pending: 'yellow',
+  Retry: 'red',
+  Rejected: 'red',
+};
+
+export interface Job {
+  kind: string;
+  name: string;
+}
+
+/** The condition, if it is True. */
+export function holding(workload: Workload, type: string): Condition | undefined {
+  const condition = findCondition(workload.status?.conditions, type);
+  return condition?.status === 'True' ? condition : undefined;
+}
+
+export function standingOf(workload: Workload): Standing {
+  const stage = stageOf(workload);
+  if (stage === 'deleted' || stage === 'finished') return stage;
+  const states = workload.status?.admissionChecks?.map(({ state }) => state) ?? [];
+  // Kueue resets a Rejected check to Pending, and only the eviction's reason remains.
+  const wasRejected = holding(workload, 'Evicted')?.reason === 'DeactivatedDueToAdmissionCheck';
+  if (wasRejected || states.includes('Rejected')) return 'rejected';
+  if (stage !== 'reserved') return stage;
+  if (states.includes('Retry')) return 'retrying';
+  return isAdmitted(workload) ? 'running' : 'pending';
+}
+
+/** Why a check rejected the Workload. Kueue drops the check's message, so ours is in a condition. */
+export function rejectionOf(workload: Workload): string {
+  return (
+    workload.status?.admissionChecks?.find(({ state }) => state === 'Rejected')?.message ||
+    holding(workload, FAILURE_CONDITION)?.message ||
+    holding(workload, 'Evicted')?.message ||
+    'An admission check rejected it'
+  );
+}
+
+/** Kueue's own word on a Workload that has no quota. */
+export function kueueMessageOf(workload: Workload): string | undefined {
+  const reserved = findCondition(workload.status?.conditions, 'QuotaReserved');
+  return (reserved?.status === 'False' && reserved.message) || undefined;
+}
+
+export function ourEntriesOf(workload: Workload, checks: Stores['checks']): CheckEntry[] {
+  return workload.status?.admissionChecks?.filter(({ name }) => isOurCheck(checks.get(name))) ?? [];
+}
+
+export function ownerOfWorkload(workload: Workload): Job | null {
+  const job = jobOf(workload);
+  return job ? { kind: job.kind, name: job.name } : null;
+}
+
+/** As `explain` and kubectl take it. */
+export function jobName({ kind, name }: Job): string {
+  return `${kind.toLowerCase()}/${name}`;
+}
+
+export function slicesNeeded(workload: Workload, demand: Demand): number {
+  return Math.ceil(assignedChips(workload, demand) / demand.shape.chips);
+}

@@ -1,0 +1,249 @@
+import { type Command, Option } from 'commander';
+import { DEFAULT_POLICY } from './policy.js';
+import type { Address } from '../runtime/listener.js';
+import type { LogLevel } from '../runtime/log.js';
+import {
+  addressValue,
+  booleanValue,
+  choiceValue,
+  countValue,
+  durationValue,
+  gatesValue,
+  LOG_LEVELS,
+  namespaceValue,
+  positiveDurationValue,
+  rateValue,
+  zapLevelValue,
+} from './values.js';
+
+const DEFAULT_GATES = {
+  UseRetryMechanismForSliceCreation: DEFAULT_POLICY.gkeSideRetry,
+  FailOnUntoleratedDegradedSlice: DEFAULT_POLICY.failOnUntoleratedDegraded,
+  TopologyFromNodeSelectorOrAffinity: DEFAULT_POLICY.shapeFromSelector,
+};
+const HEALTH_AFFINITIES = ['HEALTHY', 'HEALTHY_AND_DEGRADED'] as const;
+
+/** The values that commander gives the flags below. Durations are milliseconds. */
+export interface Flags {
+  kubeconfig?: string;
+  context?: string;
+  kubeApiQps: number;
+  kubeApiBurst: number;
+  activationTimeout: number;
+  retryDelayOnSliceFailure: number;
+  maxRetries: number;
+  unknownHealthGrace: number;
+  drainTimeout: number;
+  reportWorkloadAnnotations: boolean;
+  featureGates: typeof DEFAULT_GATES;
+  reuseSlices: boolean;
+  idleSliceTtl: number;
+  quarantineAfter: number;
+  quarantineDuration: number;
+  webhookBindAddress?: Address | 'off';
+  defaultSliceHealthNodeAffinity: (typeof HEALTH_AFFINITIES)[number];
+  addPreferredNodeAffinity: boolean;
+  webhookCertPath?: string;
+  webhookCertName: string;
+  webhookCertKey: string;
+  leaderElect: boolean;
+  leaderElectionNamespace?: string;
+  healthProbeBindAddress: Address | 'off';
+  metricsBindAddress: Address | 'off';
+  metricsSecure: boolean;
+  metricsCertPath?: string;
+  metricsCertName: string;
+  metricsCertKey: string;
+  logLevel?: LogLevel;
+  zapLogLevel?: LogLevel;
+}
+
+export const IGNORED_GROUP = "Accepted and ignored, so that Google's arguments work:";
+
+function flag<T>(usage: string, help: string, read?: (text: string) => T, unset?: string): Option {
+  const option = new Option(usage, help);
+  if (read) option.argParser(read);
+  return unset === undefined ? option : option.default(read ? read(unset) : unset, unset);
+}
+
+function toggle(name: string, help: string, unset?: boolean): Option {
+  return flag(`${name} [bool]`, help, booleanValue, unset?.toString()).preset('true');
+}
+
+function duration(name: string, help: string, unsetMs: number, read = durationValue): Option {
+  const unset = unsetMs % 60_000 === 0 ? `${unsetMs / 60_000}m` : `${unsetMs / 1000}s`;
+  return flag(`${name} <duration>`, help, read, unset);
+}
+
+function certificateFlags(server: 'webhook' | 'metrics'): Option[] {
+  return [
+    flag(
+      `--${server}-cert-path <dir>`,
+      'serve the certificate in this folder, reloading it when it changes; without it, one is made and renewed',
+    ),
+    flag(`--${server}-cert-name <file>`, 'the certificate in that folder', undefined, 'tls.crt'),
+    flag(`--${server}-cert-key <file>`, 'the key in that folder', undefined, 'tls.key'),
+  ];
+}
+
+function clusterFlags(): Option[] {
+  return [
+    flag('--kubeconfig <file>', "else KUBECONFIG, the pod's ServiceAccount, or ~/.kube/config"),
+    flag('--context <name>', "else the kubeconfig's current context"),
+    flag('--kube-api-qps <rate>', 'API requests a second; 0 is no limit', rateValue, '0'),
+    flag(
+      '--kube-api-burst <count>',
+      "requests that may go at once under that limit; 0 is one second's worth",
+      countValue,
+      '0',
+    ),
+    toggle('--leader-elect', 'write only while holding the Lease; needed with replicas', false),
+    flag(
+      '--leader-election-namespace <name>',
+      "where the Lease is; else the controller's own namespace",
+      namespaceValue,
+    ),
+  ];
+}
+
+function verdictFlags(): Option[] {
+  const gates = Object.entries(DEFAULT_GATES).map(([gate, on]) => `${gate}=${on}`);
+  return [
+    duration(
+      '--activation-timeout',
+      'how long Slices may take to form before Retry',
+      DEFAULT_POLICY.activationTimeoutMs,
+      positiveDurationValue,
+    ),
+    duration(
+      '--retry-delay-on-slice-failure',
+      'the wait at a second failure in a row, doubling up to 5m',
+      DEFAULT_POLICY.retryDelayMs,
+    ),
+    flag(
+      '--max-retries <count>',
+      'failures in a row after which Retry becomes Rejected; 0 is no limit',
+      countValue,
+      String(DEFAULT_POLICY.maxRetries),
+    ),
+    duration(
+      '--unknown-health-grace',
+      "how long a job keeps running while its Slice's health is unknown",
+      DEFAULT_POLICY.unknownHealthGraceMs,
+    ),
+    duration(
+      '--drain-timeout',
+      'how long a released Slice waits for its pods to end',
+      DEFAULT_POLICY.drainTimeoutMs,
+    ),
+    toggle(
+      '--report-workload-annotations',
+      'record Slice names and revisions on each Workload',
+      DEFAULT_POLICY.reportAnnotations,
+    ),
+    new Option('--feature-gates <list>', 'Gate=true or Gate=false, separated by commas')
+      .argParser(gatesValue<typeof DEFAULT_GATES>)
+      .default(DEFAULT_GATES, gates.join(', ')),
+  ];
+}
+
+function fleetFlags(): Option[] {
+  return [
+    toggle(
+      '--reuse-slices',
+      'keep a released Slice for the next job that wants it',
+      DEFAULT_POLICY.reuseSlices,
+    ),
+    duration('--idle-slice-ttl', 'how long an idle Slice is kept', DEFAULT_POLICY.idleSliceTtlMs),
+    flag(
+      '--quarantine-after <count>',
+      "failed Slices in a row after which a partition's nodes are tainted; 0 is off",
+      countValue,
+      String(DEFAULT_POLICY.quarantineAfter),
+    ),
+    duration(
+      '--quarantine-duration',
+      'how long that taint stays',
+      DEFAULT_POLICY.quarantineDurationMs,
+      positiveDurationValue,
+    ),
+  ];
+}
+
+function webhookFlags(): Option[] {
+  return [
+    flag(
+      '--webhook-bind-address <address>',
+      'where webhooks are served (default: :9443 in a pod, else 0)',
+      addressValue,
+    ),
+    flag(
+      '--default-slice-health-node-affinity <states>',
+      `the partitions that pods may land on: ${HEALTH_AFFINITIES.join(' or ')}`,
+      choiceValue(HEALTH_AFFINITIES),
+      'HEALTHY_AND_DEGRADED',
+    ),
+    toggle('--add-preferred-node-affinity', 'steer jobs to formed Slices of their shape', false),
+    ...certificateFlags('webhook'),
+  ];
+}
+
+function monitoringFlags(): Option[] {
+  return [
+    flag(
+      '--health-probe-bind-address <address>',
+      'where /healthz and /readyz are served',
+      addressValue,
+      ':8081',
+    ),
+    flag('--metrics-bind-address <address>', 'where /metrics is served', addressValue, '0'),
+    toggle('--metrics-secure', 'serve metrics by HTTPS, to callers who may get /metrics', true),
+    ...certificateFlags('metrics'),
+    flag(
+      '--log-level <level>',
+      `${LOG_LEVELS.join(', ')} (default: info)`,
+      choiceValue(LOG_LEVELS),
+    ),
+    flag(
+      '--zap-log-level <level>',
+      "Google's name for --log-level, which wins over it; a number above 0 is debug",
+      zapLevelValue,
+    ),
+  ];
+}
+
+function ignoredFlags(): Option[] {
+  return [
+    toggle('--enable-http2', 'the servers speak HTTP/1.1'),
+    toggle('--zap-devel', 'the log is always JSON'),
+    flag('--zap-encoder <name>', 'the log is always JSON'),
+    flag('--zap-stacktrace-level <level>', 'only a bug is logged with a stack'),
+    flag('--zap-time-encoding <name>', 'times are always RFC 3339'),
+  ];
+}
+
+export function defineFlags(command: Command): Command {
+  const groups = {
+    'Cluster:': clusterFlags(),
+    'Verdicts:': verdictFlags(),
+    'Reuse and quarantine:': fleetFlags(),
+    'Webhooks:': webhookFlags(),
+    'Probes, metrics and log:': monitoringFlags(),
+    [IGNORED_GROUP]: ignoredFlags(),
+  };
+  for (const [heading, options] of Object.entries(groups)) {
+    for (const option of options) command.addOption(option.helpGroup(heading));
+  }
+  // Go reads `-flag` as `--flag`, so a Deployment of Google's controller may be written either way.
+  const parseOptions = command.parseOptions.bind(command);
+  command.parseOptions = (args) =>
+    parseOptions(args.map((arg) => arg.replace(/^-(?=[a-z]{2})/, '--')));
+  return command.configureHelp({
+    // Commander would add `(preset: "true")` to every boolean.
+    optionDescription: ({ description, defaultValueDescription: unset }) =>
+      unset ? `${description} (default: ${unset})` : description,
+    // Beside names this long, a column of descriptions would not fit a terminal.
+    formatItem: (term, _width, description, help) =>
+      `  ${term}\n${help.boxWrap(description, (help.helpWidth ?? 80) - 6).replace(/^/gm, '      ')}`,
+  });
+}
