@@ -1,18 +1,31 @@
 import js from '@eslint/js';
 import tseslint from 'typescript-eslint';
 
+const OBJECTS = ['workload', 'node', 'slice', 'conditions', 'text'];
 const mayImport = {
+  text: [],
   conditions: [],
   kube: [],
-  slice: ['conditions'],
-  workload: ['slice', 'conditions'],
-  runtime: ['kube'],
-  admission: ['workload', 'slice', 'conditions', 'kube', 'runtime'],
-  'admission/decide': ['workload', 'slice', 'conditions'],
-  webhook: ['workload', 'slice', 'runtime'],
+  config: ['text'],
+  slice: ['conditions', 'text'],
+  node: ['slice', 'conditions', 'text'],
+  workload: ['node', 'slice', 'conditions', 'text'],
+  runtime: ['kube', 'text'],
+  admission: [...OBJECTS, 'config', 'kube', 'runtime'],
+  'admission/decide': OBJECTS,
+  webhook: [...OBJECTS, 'runtime'],
+  manager: [...OBJECTS, 'admission', 'webhook', 'config', 'kube', 'runtime'],
   sandbox: ['kube'],
+  'sandbox/demo': [...OBJECTS, 'sandbox', 'config', 'kube'],
 };
 const folders = ['cli', ...Object.keys(mayImport).filter((folder) => !folder.includes('/'))];
+/** The stages of a reconcile, each with the later ones that it may not import. */
+const laterStages = {
+  'admission/decide': ['observe', 'apply', 'reconcilers', 'metrics'],
+  'admission/observe': ['apply', 'reconcilers', 'metrics'],
+  'admission/apply': ['reconcilers', 'metrics'],
+};
+mayImport['admission/observe'] = mayImport['admission/apply'] = mayImport.admission;
 
 // Types carry no behaviour, so any folder may name another's.
 const importDirection = Object.entries(mayImport).map(([folder, allowed]) => ({
@@ -21,12 +34,12 @@ const importDirection = Object.entries(mayImport).map(([folder, allowed]) => ({
     '@typescript-eslint/no-restricted-imports': [
       'error',
       {
-        patterns: folders
+        patterns: [...folders, ...(laterStages[folder] ?? [])]
           .filter((other) => other !== folder && !allowed.includes(other))
           .map((other) => ({
             regex: `^(\\.\\./)+${other}/`,
             allowTypeImports: true,
-            message: `src/${folder} may not depend on src/${other}: see docs/architecture.md.`,
+            message: `src/${folder} may not depend on ${other}/: see docs/architecture.md.`,
           })),
       },
     ],

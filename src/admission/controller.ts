@@ -9,8 +9,8 @@ import { type Caches, createCaches, eachCache } from './observe/caches.js';
 import type { Context } from './context.js';
 import type { Policy } from '../config/policy.js';
 import type { ControllerObserver } from './metrics/observer.js';
-import { Strikes } from './observe/consecutive-failures.js';
-import { Term } from './leader-session.js';
+import { ConsecutiveFailures } from './observe/consecutive-failures.js';
+import { LeaderSession } from './leader-session.js';
 import { ClusterView } from './observe/view.js';
 import { wakeOnChanges } from './observe/wake.js';
 
@@ -29,9 +29,9 @@ export class Controller {
   readonly caches: Caches;
   readonly view: ClusterView;
   private readonly context: Context;
-  private readonly strikes = new Strikes();
+  private readonly consecutiveFailures = new ConsecutiveFailures();
   private filled?: Promise<unknown>;
-  private term?: Term;
+  private session?: LeaderSession;
   private ended: Promise<void> = Promise.resolve();
 
   constructor({ clock = systemClock, observer = {}, ...options }: ControllerOptions) {
@@ -40,8 +40,8 @@ export class Controller {
     );
     this.view = new ClusterView(this.caches);
     this.context = { ...options, clock, observer, caches: this.caches, view: this.view };
-    this.caches.slices.onChange((before, after) => this.strikes.observe(before, after));
-    wakeOnChanges(this.view, (kind, name, priority) => this.term?.wake(kind, name, priority));
+    this.caches.slices.onChange((before, after) => this.consecutiveFailures.observe(before, after));
+    wakeOnChanges(this.view, (kind, name, priority) => this.session?.wake(kind, name, priority));
   }
 
   /** Every cache is filled and its watch is open. */
@@ -50,7 +50,7 @@ export class Controller {
   }
 
   get queueDepth(): number {
-    return this.term?.queueDepth ?? 0;
+    return this.session?.queueDepth ?? 0;
   }
 
   start(): void {
@@ -59,26 +59,26 @@ export class Controller {
 
   /** Reconciles, from when the caches have caught up with what the last leader wrote. */
   lead(): void {
-    if (this.term) return;
+    if (this.session) return;
     this.start();
-    const term = (this.term = new Term(this.context, this.strikes));
+    const session = (this.session = new LeaderSession(this.context, this.consecutiveFailures));
     const { workloads, slices } = this.caches;
     this.wakeOnSliceApi();
     void Promise.all([this.filled, this.ended, workloads.catchUp(), slices.catchUp()]).then(() => {
-      if (this.term !== term) return;
+      if (this.session !== session) return;
       this.context.log.info(
         { workloads: workloads.size, slices: slices.size, nodes: this.caches.nodes.size },
         'reconciling',
       );
-      term.begin();
+      session.begin();
     });
   }
 
-  /** Stops reconciling, and resolves when no pass is in flight. */
+  /** Stops reconciling, and resolves when no reconcile is in flight. */
   standBy(): Promise<void> {
-    const { term, ended } = this;
-    this.term = undefined;
-    if (term) this.ended = term.end().then(() => ended);
+    const { session, ended } = this;
+    this.session = undefined;
+    if (session) this.ended = session.end().then(() => ended);
     return this.ended;
   }
 
@@ -106,9 +106,10 @@ export class Controller {
 
   /** The keys that depend on whether Slices are served at all. */
   private wakeOnSliceApi(): void {
-    for (const { metadata } of this.caches.checks.list()) this.term?.wake('check', metadata.name);
+    for (const { metadata } of this.caches.checks.list())
+      this.session?.wake('check', metadata.name);
     if (this.caches.slices.state.status !== 'not-served') return;
     for (const { metadata } of this.caches.workloads.list())
-      this.term?.wake('workload', keyOf(metadata));
+      this.session?.wake('workload', keyOf(metadata));
   }
 }

@@ -13,54 +13,59 @@ import { hasEnded } from '../workload/lifecycle.js';
 import { reconcileCheck } from './reconcilers/admission-check.js';
 import type { Writers } from './apply/apply.js';
 import type { Context } from './context.js';
-import { decidePool } from './decide/idle-pool.js';
-import { Deferrals } from './apply/delayed-writes.js';
-import { Doubts } from './apply/unconfirmed-writes.js';
+import { decideIdleSlice } from './decide/idle-pool.js';
+import { DelayedWrites } from './apply/delayed-writes.js';
+import { UnconfirmedWrites } from './apply/unconfirmed-writes.js';
 import { type KeyKind, parseQueueKey, queueKey } from './observe/keys.js';
 import { Quarantine } from './reconcilers/quarantine.js';
-import { Recorder } from './apply/event-recorder.js';
+import { EventRecorder } from './apply/event-recorder.js';
 import { SliceWriter } from './apply/slice-writer.js';
-import type { Strikes } from './observe/consecutive-failures.js';
+import type { ConsecutiveFailures } from './observe/consecutive-failures.js';
 import { wakeAll } from './observe/wake.js';
 import { UnsettledError, WorkloadReconciler } from './reconcilers/workload.js';
 
 /** Enough to keep an API server busy; more only hold more Workloads in memory at once. */
-const PASSES_AT_ONCE = 16;
+const RECONCILES_AT_ONCE = 16;
 
 /** One spell as the writer: the queue, the reconcilers, and all that they remember. */
-export class Term {
+export class LeaderSession {
   private readonly queue: WorkQueue;
   private readonly background: Background;
-  private readonly deferrals: Deferrals;
+  private readonly delayedWrites: DelayedWrites;
   private readonly writers: Writers;
   private readonly workloads: WorkloadReconciler;
   private isCaughtUp = false;
 
   constructor(
     private readonly context: Context,
-    strikes: Strikes,
+    consecutiveFailures: ConsecutiveFailures,
   ) {
     const { clock, observer } = context;
     this.queue = new WorkQueue({
       work: (key) => this.reconcile(key),
       onError: (key, error, failures) => this.report(key, error, failures),
-      concurrency: PASSES_AT_ONCE,
+      concurrency: RECONCILES_AT_ONCE,
       clock,
       observer: observer.queue,
     });
     this.background = new Background(clock);
-    this.deferrals = new Deferrals(clock, this.background, (key, priority) =>
+    this.delayedWrites = new DelayedWrites(clock, this.background, (key, priority) =>
       this.queue.run(queueKey('workload', key), priority),
     );
-    const doubts = new Doubts();
-    const recorder = new Recorder(context, this.background);
+    const unconfirmed = new UnconfirmedWrites();
+    const recorder = new EventRecorder(context, this.background);
     this.writers = {
-      doubts,
+      unconfirmed,
       recorder,
-      slices: new SliceWriter(context, doubts, this.wake),
-      quarantine: new Quarantine(context, strikes, recorder),
+      slices: new SliceWriter(context, unconfirmed, this.wake),
+      quarantine: new Quarantine(context, consecutiveFailures, recorder),
     };
-    this.workloads = new WorkloadReconciler(context, this.writers, this.deferrals, this.background);
+    this.workloads = new WorkloadReconciler(
+      context,
+      this.writers,
+      this.delayedWrites,
+      this.background,
+    );
   }
 
   get queueDepth(): number {
@@ -82,7 +87,7 @@ export class Term {
 
   async end(): Promise<void> {
     await this.queue.stop();
-    this.deferrals.stop();
+    this.delayedWrites.stop();
     await Promise.all([this.background.stop(), this.writers.recorder.flush()]);
   }
 
@@ -109,10 +114,10 @@ export class Term {
 
   private async reconcilePool(name: string): Promise<number | undefined> {
     const { view, clock, policy } = this.context;
-    await this.writers.doubts.settle(name);
+    await this.writers.unconfirmed.settle(name);
     const slice = view.sliceByName(name);
     const { change, wakeAt } = slice
-      ? decidePool(slice, { now: clock.now(), fleet: view, policy })
+      ? decideIdleSlice(slice, { now: clock.now(), cluster: view, policy })
       : {};
     if (change) await this.writers.slices.write(name, [change]);
     return wakeAt;
@@ -134,7 +139,7 @@ export class Term {
       log.warn(fields, 'a request failed; trying again');
     } else {
       observer.onProblem?.('internal-error');
-      log.error({ ...fields, err: error }, 'a pass failed; trying again');
+      log.error({ ...fields, err: error }, 'a reconcile failed; trying again');
     }
   }
 }

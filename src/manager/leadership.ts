@@ -3,11 +3,11 @@ import type { Controller } from '../admission/controller.js';
 import { hasCode, isNotFound, SetupError } from '../kube/errors.js';
 import { LeaderElection } from '../runtime/leader-election.js';
 import { leaseHolder, LEASES } from '../runtime/lease.js';
-import { patiently } from '../runtime/retry.js';
+import { withRetry } from '../runtime/retry.js';
 import { LEASE_NAME } from '../config/installation.js';
 import type { Parts } from './parts.js';
 
-const LONGEST_WAIT_FOR_PASSES_MS = 4000;
+const LONGEST_WAIT_FOR_RECONCILES_MS = 4000;
 
 /** Has the controller reconcile while this replica is the one that may write. */
 export class Leadership {
@@ -45,7 +45,7 @@ export class Leadership {
       // While a write of ours may still land, the standby has to wait the Lease out.
       const release = await Promise.race([
         standBy().then(() => true),
-        sleep(LONGEST_WAIT_FOR_PASSES_MS, false, { ref: false }),
+        sleep(LONGEST_WAIT_FOR_RECONCILES_MS, false, { ref: false }),
       ]);
       await election.stop({ release });
     });
@@ -59,7 +59,7 @@ export class Leadership {
 
   /** A second writer, with its own flags, would undo the leader's idle Slices, taints and waits. */
   private async refuseBesideLeader(namespace: string): Promise<void> {
-    const lease = await patiently(() =>
+    const lease = await withRetry(() =>
       this.parts.upkeepClient.get(LEASES, { namespace, name: LEASE_NAME }),
     ).catch((error: unknown) => {
       // Without --leader-elect, the right to read Leases is not required.

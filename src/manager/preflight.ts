@@ -6,7 +6,7 @@ import { runsInCluster } from '../kube/kubeconfig.js';
 import { resource } from '../kube/resources.js';
 import { qualifiedName } from '../kube/types.js';
 import type { Log } from '../runtime/log.js';
-import { patiently } from '../runtime/retry.js';
+import { withRetry } from '../runtime/retry.js';
 import { ADMISSION_CHECKS, WORKLOADS } from '../workload/workload.js';
 import { NAMESPACE } from '../config/installation.js';
 import type { RunOptions } from '../config/options.js';
@@ -24,7 +24,7 @@ export async function ownNamespace(client: KubeClient, options: RunOptions): Pro
     return client.namespace;
   const look = { resource: NAMESPACES, verb: 'get', name: NAMESPACE };
   if ((await lacking(client, [look])).length > 0) return NAMESPACE;
-  const installed = await patiently(() => client.get(NAMESPACES, { name: NAMESPACE }));
+  const installed = await withRetry(() => client.get(NAMESPACES, { name: NAMESPACE }));
   return installed ? NAMESPACE : client.namespace;
 }
 
@@ -47,7 +47,7 @@ export async function preflight(
   }
   for (const kind of [WORKLOADS, ADMISSION_CHECKS]) {
     const path = `${pathOf(kind, {})}?limit=1`;
-    await patiently(() => client.request({ method: 'GET', path, resource: kind.plural })).catch(
+    await withRetry(() => client.request({ method: 'GET', path, resource: kind.plural })).catch(
       (error: unknown) => {
         if (!isNotServed(error)) throw error;
         throw new SetupError(
@@ -65,6 +65,6 @@ export async function preflight(
 async function lacking(client: KubeClient, wanted: Permission[]): Promise<Permission[]> {
   const missing: Permission[] = [];
   for (const permission of wanted)
-    missing.push(...(await patiently(() => missingPermissions(client, [permission]))));
+    missing.push(...(await withRetry(() => missingPermissions(client, [permission]))));
   return missing;
 }

@@ -1,5 +1,5 @@
 import type { KubeObject } from '../kube/types.js';
-import { PARTITION_SHAPES, type PartitionShape } from '../slice/shape.js';
+import { PARTITION_SHAPES, partitionKey, type PartitionShape } from '../slice/shape.js';
 
 export const HOSTNAME_LABEL = 'kubernetes.io/hostname';
 export const ACCELERATOR_LABEL = 'cloud.google.com/gke-tpu-accelerator';
@@ -35,11 +35,6 @@ export function partitionIdOf(node: KubeObject, shape: PartitionShape): string |
 
 export function partitionStateOf(node: KubeObject, shape: PartitionShape): string | undefined {
   return node.metadata.labels?.[PARTITION_STATE_LABEL[shape]];
-}
-
-/** Names one partition. Nothing promises that ids differ between shapes. */
-export function partitionKey(shape: PartitionShape, id: string): string {
-  return `${shape}/${id}`;
 }
 
 /** Every partition that the node is in: at most one of each shape. */

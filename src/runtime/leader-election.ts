@@ -5,7 +5,7 @@ import { type Lease, LEASES, microTime } from './lease.js';
 import type { Log } from './log.js';
 import { Loop } from './loop.js';
 import { NamedObject } from './named-object.js';
-import { patiently } from './retry.js';
+import { withRetry } from './retry.js';
 
 export interface ElectionOptions {
   /** Not one that is shared with other work, whose rate limit could starve a renewal. */
@@ -58,7 +58,7 @@ export class LeaderElection {
   /** Rejects if the first read or write of the Lease fails. Later failures are retried. */
   async start(): Promise<void> {
     await this.lease.start();
-    await patiently(() => this.step());
+    await withRetry(() => this.step());
     this.loop.start();
   }
 
@@ -71,7 +71,7 @@ export class LeaderElection {
         const held = this.lease.current;
         // A second is the least that the API accepts.
         const spec = { ...held.spec, holderIdentity: '', leaseDurationSeconds: 1 };
-        if (await patiently(() => this.lease.write(held, { spec })))
+        if (await withRetry(() => this.lease.write(held, { spec })))
           this.options.log.info('released the Lease');
       }
     } finally {

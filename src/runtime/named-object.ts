@@ -2,7 +2,7 @@ import type { Api } from '../kube/api.js';
 import { Cache } from '../kube/cache.js';
 import { isConflict, isNotFound } from '../kube/errors.js';
 import { keyOf, type KubeObject, type ObjectId, type Resource } from '../kube/types.js';
-import { patiently } from './retry.js';
+import { withRetry } from './retry.js';
 
 /** One object, followed by name, which RBAC can grant without the others of its kind. */
 export class NamedObject<T extends KubeObject> {
@@ -25,7 +25,7 @@ export class NamedObject<T extends KubeObject> {
 
   /** Reads it once, which rejects if that fails, and follows it from then on. */
   async start(): Promise<void> {
-    await patiently(() => this.refresh());
+    await withRetry(() => this.refresh());
     void this.cache.start();
   }
 

@@ -4,7 +4,7 @@ import { ApiError, ConnectionError } from '../kube/errors.js';
 const PATIENCE_MS = 3000;
 
 /** For start-up: rides out a hiccup of the API server, but soon reports one that is really down. */
-export async function patiently<T>(request: () => Promise<T>): Promise<T> {
+export async function withRetry<T>(request: () => Promise<T>): Promise<T> {
   let giveUpAt: number | undefined;
   for (let failures = 1; ; failures++) {
     try {

@@ -3,13 +3,13 @@ import { backoff, type Clock } from '../kube/clock.js';
 
 export interface QueueObserver {
   onAdd?(): void;
-  /** A pass begins for a key that waited this long. */
+  /** A reconcile begins for a key that waited this long. */
   onStart?(waitedSeconds: number): void;
   onFinish?(seconds: number, outcome: 'done' | 'retry'): void;
 }
 
 export interface WorkQueueOptions {
-  /** One pass. It resolves to when the key must run again, if ever; a rejection backs the key off. */
+  /** One reconcile. It resolves to when the key must run again, if ever; a rejection backs the key off. */
   work(key: string): Promise<number | undefined>;
   onError(key: string, error: unknown, failures: number): void;
   concurrency: number;
@@ -28,7 +28,7 @@ const LONGEST_BACKOFF_MS = 10_000;
 
 /**
  * A queue of keys. A key waits at most once, however often it is added, and never runs twice at
- * the same time: one that is added during its pass runs again afterwards.
+ * the same time: one that is added during its reconcile runs again afterwards.
  */
 export class WorkQueue {
   private readonly workers: PQueue;
@@ -42,7 +42,7 @@ export class WorkQueue {
     this.workers = new PQueue({ concurrency: options.concurrency });
   }
 
-  /** Keys that wait for a pass. */
+  /** Keys that wait for a reconcile. */
   get depth(): number {
     return this.requested.size;
   }
@@ -62,14 +62,14 @@ export class WorkQueue {
     }
   }
 
-  /** Adds the key, and resolves when that pass is over, however it went. */
+  /** Adds the key, and resolves when that reconcile is over, however it went. */
   run(key: string, priority = 0): Promise<void> {
     this.add(key, priority);
     const request = this.requested.get(key);
     return request ? new Promise((resolve) => request.waiters.push(resolve)) : Promise.resolve();
   }
 
-  /** Drops waiting keys and timers, and resolves when the passes in flight are over. */
+  /** Drops waiting keys and timers, and resolves when the reconciles in flight are over. */
   async stop(): Promise<void> {
     this.stopped = true;
     for (const cancel of this.timers.values()) cancel();
@@ -84,13 +84,13 @@ export class WorkQueue {
       async () => {
         // Whoever added the key may be halfway through changing a cache.
         await Promise.resolve();
-        if (this.requested.get(key) === request) await this.pass(key, request);
+        if (this.requested.get(key) === request) await this.reconcile(key, request);
       },
       { priority: request.priority },
     );
   }
 
-  private async pass(key: string, request: Request): Promise<void> {
+  private async reconcile(key: string, request: Request): Promise<void> {
     const { clock, observer } = this.options;
     const startedAt = clock.now();
     this.requested.delete(key);

@@ -73,3 +73,8 @@ function sorted(name: string): string {
     .sort((a, b) => Number(a) - Number(b))
     .join('x');
 }
+
+/** Names one partition. Nothing promises that ids differ between shapes. */
+export function partitionKey(shape: PartitionShape, id: string): string {
+  return `${shape}/${id}`;
+}

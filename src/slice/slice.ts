@@ -1,8 +1,7 @@
 import { hash } from 'node:crypto';
 import type { Condition } from '../conditions/conditions.js';
 import type { KubeObject, Resource } from '../kube/types.js';
-import { partitionKey } from '../node/labels.js';
-import { parseShape, PARTITION_SHAPES } from './shape.js';
+import { parseShape, PARTITION_SHAPES, partitionKey } from './shape.js';
 
 export interface SliceSpec {
   type: string;

@@ -19,13 +19,13 @@ const WARM_SLICE_WEIGHT = 100;
 export function addSliceRequest(
   template: PodTemplate,
   shape: Shape,
-  placement: Record<string, string>,
+  topologyAnnotations: Record<string, string>,
   options: WebhookOptions,
 ): void {
   const annotations = ((template.metadata ??= {}).annotations ??= {});
-  Object.assign(annotations, { [SHAPE_ANNOTATION]: shape.name }, placement);
+  Object.assign(annotations, { [SHAPE_ANNOTATION]: shape.name }, topologyAnnotations);
   // Kueue's webhook ran first and saw no group. A group shifts the workers' ranks by itself.
-  if (GROUP_NAME in placement) delete annotations[POD_INDEX_OFFSET];
+  if (GROUP_NAME in topologyAnnotations) delete annotations[POD_INDEX_OFFSET];
 
   const spec = (template.spec ??= {});
   respell(spec, ACCELERATOR_LABEL, ACCELERATOR, (value) => value.trim().toLowerCase());

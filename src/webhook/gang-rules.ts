@@ -4,19 +4,19 @@ import { SHAPE_ANNOTATION } from '../workload/request.js';
 import { annotationPath, quoted } from './fields.js';
 import { error, type Finding } from './findings.js';
 import { GROUP_NAME, REQUIRED_TOPOLOGY } from './keys.js';
-import { type Gang, type Placement, stated } from './kinds.js';
+import { type Gang, type TopologyMode, stated } from './kinds.js';
 import { annotationOf, asksForSlices, type Member, type SliceMember } from './members.js';
 import { requestPath } from './template-rules.js';
 
 /** Why a gang's pods cannot make exactly one Slice of the shape that `first` names. */
 export function gangErrors(
   gang: Gang,
-  placement: Placement,
+  topologyMode: TopologyMode,
   members: Member[],
   first: SliceMember,
 ): Finding[] {
   const { shape } = first.request;
-  if (placement === 'one-partition' && shape.partitions > 1) {
+  if (topologyMode === 'one-partition' && shape.partitions > 1) {
     const message = `${shape.name} is ${shape.partitions} cubes, and Kueue can keep a LeaderWorkerSet's group on one cube at most; use ${CUBE} (${CUBE_CHIPS} chips) or less, or a JobSet`;
     return [error(requestPath(first, 'annotation'), message)];
   }

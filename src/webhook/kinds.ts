@@ -32,14 +32,14 @@ export interface Gang {
  * - `one-partition`: all on one, since Kueue allows no runs in a leader's pod-set group.
  * - `placed`: Kueue goes by the owner's templates, and these pods need only the Slice's selector.
  */
-export type Placement = 'runs' | 'one-partition' | 'placed';
+export type TopologyMode = 'runs' | 'one-partition' | 'placed';
 
 export interface JobKind {
   kind: string;
   apiVersion: string;
   /** The same as in Google's controller, so either can serve the other's registration. */
   route: string;
-  placement: Placement;
+  topologyMode: TopologyMode;
   gangs(job: Reader): Gang[];
 }
 
@@ -105,42 +105,42 @@ export const JOB_KINDS: readonly JobKind[] = [
     kind: 'Job',
     apiVersion: 'batch/v1',
     route: '/mutate-batch-v1-job',
-    placement: 'runs',
+    topologyMode: 'runs',
     gangs: (job) => [batchJob(job, ['spec'], 'main')],
   },
   {
     kind: 'JobSet',
     apiVersion: 'jobset.x-k8s.io/v1alpha2',
     route: '/mutate-jobset-x-k8s-io-v1alpha2-jobset',
-    placement: 'runs',
+    topologyMode: 'runs',
     gangs: replicatedJobs,
   },
   {
     kind: 'LeaderWorkerSet',
     apiVersion: 'leaderworkerset.x-k8s.io/v1',
     route: '/mutate-leaderworkerset-x-k8s-io-v1-leaderworkerset',
-    placement: 'one-partition',
+    topologyMode: 'one-partition',
     gangs: leaderAndWorkers,
   },
   {
     kind: 'RayCluster',
     apiVersion: 'ray.io/v1',
     route: '/mutate-ray-io-v1-raycluster',
-    placement: 'runs',
+    topologyMode: 'runs',
     gangs: (job) => rayGroups(job, ['spec']),
   },
   {
     kind: 'RayJob',
     apiVersion: 'ray.io/v1',
     route: '/mutate-ray-io-v1-rayjob',
-    placement: 'runs',
+    topologyMode: 'runs',
     gangs: (job) => rayGroups(job, ['spec', 'rayClusterSpec']),
   },
   {
     kind: 'StatefulSet',
     apiVersion: 'apps/v1',
     route: '/mutate-apps-v1-statefulset',
-    placement: 'placed',
+    topologyMode: 'placed',
     gangs: () => [{ name: 'main', template: ['spec', 'template'] }],
   },
 ];

@@ -10,7 +10,7 @@ import { ELASTIC_JOB, LEADER_WORKER_SET_LABEL, MIN_PARALLELISM, QUEUE_LABEL } fr
 import { type Count, type Gang, type JobKind, stated } from './kinds.js';
 import { asksForSlices, membersOf } from './members.js';
 import type { WebhookOptions } from './options.js';
-import { placementAnnotations } from './topology-annotations.js';
+import { topologyAnnotations } from './topology-annotations.js';
 import { Reader } from './reader.js';
 import { annotationFindings, templateFindings } from './template-rules.js';
 
@@ -32,8 +32,8 @@ export interface Mutation {
 }
 
 /** Whether the webhook acts on an object. LeaderWorkerSet need not pass the queue label on. */
-export function isOurs({ placement }: JobKind, object: Fields): boolean {
-  const label = placement === 'placed' ? LEADER_WORKER_SET_LABEL : QUEUE_LABEL;
+export function isOurs({ topologyMode }: JobKind, object: Fields): boolean {
+  const label = topologyMode === 'placed' ? LEADER_WORKER_SET_LABEL : QUEUE_LABEL;
   return (valueAt(object, ['metadata', 'labels', label]) ?? '') !== '';
 }
 
@@ -46,7 +46,7 @@ export function mutate(kind: JobKind, object: Fields, options: WebhookOptions): 
   // Through JSON, so that templates which a YAML alias shares are edited apart.
   const copy = jsonPatch.deepClone(object) as Fields;
   const mutation: Mutation = { object: copy, findings: [], slices: [], requests: [] };
-  if (kind.placement === 'placed') {
+  if (kind.topologyMode === 'placed') {
     // The owner was judged when it was created. A refusal here would be seen by no one.
     const members = kind.gangs(job).flatMap((gang) => membersOf(gang, job, options));
     for (const { path, request } of members.filter(asksForSlices))
@@ -70,7 +70,7 @@ export function mutate(kind: JobKind, object: Fields, options: WebhookOptions): 
 function mutateGang(
   mutation: Mutation,
   gang: Gang,
-  { placement }: JobKind,
+  { topologyMode }: JobKind,
   job: Reader,
   options: WebhookOptions,
 ): void {
@@ -86,14 +86,14 @@ function mutateGang(
   if (!first) return;
 
   // Kueue refuses a run that is longer than its pod set. A LeaderWorkerSet may be scaled up later.
-  const counts = placement === 'runs' ? [gang.size, gang.completions, gang.replicas] : [];
+  const counts = topologyMode === 'runs' ? [gang.size, gang.completions, gang.replicas] : [];
   const zero = counts.find((count) => count?.value === 0);
   if (zero) return report([noPods(zero)]);
 
-  const errors = gangErrors(gang, placement, members, first);
+  const errors = gangErrors(gang, topologyMode, members, first);
   report(errors.length > 0 ? errors : straddleWarnings(gang));
   for (const member of onSlice) {
-    const ours = placementAnnotations(placement, member.request, onSlice.length > 1);
+    const ours = topologyAnnotations(topologyMode, member.request, onSlice.length > 1);
     // What ours would replace is known only for a gang that can work.
     report(
       annotationFindings(member, ours).filter((finding) => isError(finding) || errors.length === 0),

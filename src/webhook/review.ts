@@ -60,11 +60,13 @@ export function review(
  * LeaderWorkerSet applies its leaders' StatefulSet again and again, and an apply replaces the whole
  * node selector. So an update keeps our selector. It never gains one, which would restart the pods.
  */
-function actsOn({ placement }: JobKind, { operation, oldObject }: ReviewRequest): boolean {
+function actsOn({ topologyMode }: JobKind, { operation, oldObject }: ReviewRequest): boolean {
   if (operation === 'CREATE') return true;
   const selector = ['spec', 'template', 'spec', 'nodeSelector', TOPOLOGY_LABEL];
   return (
-    operation === 'UPDATE' && placement === 'placed' && valueAt(oldObject, selector) !== undefined
+    operation === 'UPDATE' &&
+    topologyMode === 'placed' &&
+    valueAt(oldObject, selector) !== undefined
   );
 }
 

@@ -9,19 +9,19 @@ import {
   SKIP_GKE_CHECK,
   UNCONSTRAINED_TOPOLOGY,
 } from './keys.js';
-import type { Placement } from './kinds.js';
+import type { TopologyMode } from './kinds.js';
 import type { SliceMember } from './members.js';
 
 const LEADER_GROUP = 'lws-super-slice-group';
 
 /** The annotations that make Kueue place a template's pods on whole partitions. */
-export function placementAnnotations(
-  placement: Placement,
+export function topologyAnnotations(
+  topologyMode: TopologyMode,
   { shape, tpusPerPod }: SliceMember['request'],
   sharesSlice: boolean,
 ): Record<string, string> {
   const partition = PARTITION_ID_LABEL[shape.partitionShape];
-  if (placement === 'runs') {
+  if (topologyMode === 'runs') {
     return {
       [REQUIRED_TOPOLOGY]: BLOCK_LABEL,
       [RUN_TOPOLOGY]: partition,

@@ -6,7 +6,7 @@ export interface Domain {
   pods: number;
 }
 
-export type Placement =
+export type Assignment =
   { domains: Domain[]; problem?: undefined } | { domains?: undefined; problem: string };
 
 /** Ten times the nodes of the largest cluster that GKE offers. */
@@ -22,7 +22,7 @@ export function assignedPods(workload: Workload, podSet: PodSet): number {
 }
 
 /** The hosts of a pod set in Kueue's order, which is rank order and must never be re-sorted. */
-export function placementOf(workload: Workload, podSet: PodSet): Placement {
+export function domainsOf(workload: Workload, podSet: PodSet): Assignment {
   const assignment = assignmentOf(workload, podSet.name);
   if (assignment?.delayedTopologyRequest === 'Pending') {
     return {
@@ -58,7 +58,7 @@ export function placementOf(workload: Workload, podSet: PodSet): Placement {
 
 export function assignedHostnames(workload: Workload): string[] {
   return workload.spec.podSets.flatMap(
-    (podSet) => placementOf(workload, podSet).domains?.map(({ hostname }) => hostname) ?? [],
+    (podSet) => domainsOf(workload, podSet).domains?.map(({ hostname }) => hostname) ?? [],
   );
 }
 

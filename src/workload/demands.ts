@@ -1,6 +1,6 @@
 import { listSome } from '../text/wording.js';
 import type { Shape } from '../slice/shape.js';
-import { assignedPods, placementOf } from './assignment.js';
+import { assignedPods, domainsOf } from './assignment.js';
 import { readRequest, type RequestOptions } from './request.js';
 import type { PodSet, Workload } from './workload.js';
 
@@ -101,7 +101,7 @@ export function runsOf(
   const runs: Run[] = [];
   let room = 0;
   for (const { podSet, tpusPerPod } of demand.members) {
-    const { domains, problem } = placementOf(workload, podSet);
+    const { domains, problem } = domainsOf(workload, podSet);
     if (!domains) return { problem: `Pod set ${podSet.name} has no usable assignment: ${problem}` };
     for (const { hostname, pods } of domains) {
       if (pods * tpusPerPod > MOST_CHIPS_ON_A_HOST) {

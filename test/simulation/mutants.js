@@ -28,7 +28,7 @@ export const MUTANTS = {
     edits: [
       {
         file: 'src/admission/decide/release.ts',
-        find: 'podsUsing(fleet, slice).length === 0',
+        find: 'podsUsing(cluster, slice).length === 0',
         put: 'true',
       },
     ],
@@ -59,7 +59,7 @@ export const MUTANTS = {
   },
   'the live reads before a verdict': {
     breaks: 7,
-    edits: [{ file: ORDER, find: 'ruling.evidence ?? []', put: '[]' }],
+    edits: [{ file: ORDER, find: 'decision.evidence ?? []', put: '[]' }],
   },
   'the stop of the queue on standing by': {
     breaks: 8,
@@ -89,7 +89,7 @@ export const MUTANTS = {
       {
         file: PROGRESS,
         find: 'deadlineAfter(since, policy.activationTimeoutMs)',
-        put: 'deadlineAfter(subject.now, policy.activationTimeoutMs)',
+        put: 'deadlineAfter(snapshot.now, policy.activationTimeoutMs)',
       },
     ],
   },

@@ -7,16 +7,16 @@ import type { Action, SliceChange, Verdict } from '../decide/plan.js';
 import { withMetadata } from '../decide/annotations.js';
 import type { Snapshot } from '../decide/snapshot.js';
 import { withVerdict } from '../decide/status.js';
-import type { Doubts } from './unconfirmed-writes.js';
+import type { UnconfirmedWrites } from './unconfirmed-writes.js';
 import type { Quarantine } from '../reconcilers/quarantine.js';
-import type { Recorder } from './event-recorder.js';
+import type { EventRecorder } from './event-recorder.js';
 import { nameOf, type SliceWriter } from './slice-writer.js';
 
 export interface Writers {
-  doubts: Doubts;
+  unconfirmed: UnconfirmedWrites;
   slices: SliceWriter;
   quarantine: Quarantine;
-  recorder: Recorder;
+  recorder: EventRecorder;
 }
 
 const SLICE_EVENTS: { reason: string; verb: string; covers: (change: SliceChange) => boolean }[] = [
@@ -75,7 +75,7 @@ export class Applier {
     try {
       return await workloads.patch(before, after, subresource);
     } catch (error) {
-      this.writers.doubts.add(key, () => workloads.refresh(idOf(key)));
+      this.writers.unconfirmed.add(key, () => workloads.refresh(idOf(key)));
       throw error;
     }
   }

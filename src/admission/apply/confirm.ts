@@ -11,7 +11,7 @@ import type { Read } from '../decide/plan.js';
 const MOST_SINGLE_READS = 16;
 const HOSTNAMES_PER_LIST = 100;
 
-/** The live reads of one pass over one Workload. Their results go into the caches. */
+/** The live reads of one reconcile over one Workload. Their results go into the caches. */
 export class Confirmation {
   private readonly done = new Set<string>();
   private version?: string;
@@ -21,7 +21,7 @@ export class Confirmation {
     private readonly key: string,
   ) {}
 
-  /** Starts those of `reads` that this pass has not made yet. Undefined if there are none. */
+  /** Starts those of `reads` that this reconcile has not made yet. Undefined if there are none. */
   start(reads: Read[]): Promise<unknown> | undefined {
     const version = this.context.caches.workloads.get(this.key)?.metadata.resourceVersion;
     // A read vouches for nothing that a newer Workload asks: it may predate a new reservation.

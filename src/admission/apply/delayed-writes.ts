@@ -11,21 +11,21 @@ const LONGEST_BACKOFF_MS = 10_000;
 type Lane = 'message' | 'background';
 
 /**
- * Times the writes that change no outcome. What is deferred is a pass and never a write, so the
+ * Times the writes that change no outcome. What is deferred is a reconcile and never a write, so the
  * write that goes out is decided afresh, and one that is outdated by then is never sent.
  */
-export class Deferrals {
+export class DelayedWrites {
   private readonly waiting = new Map<string, { lane: Lane; isDue: boolean; cancel?: () => void }>();
-  /** The queue cannot back these off: between two attempts lies a pass that succeeds. */
+  /** The queue cannot back these off: between two attempts lies a reconcile that succeeds. */
   private readonly failures = new Map<string, number>();
 
   constructor(
     private readonly clock: Clock,
     private readonly background: Background,
-    private readonly runPass: (key: string, priority: number) => Promise<void>,
+    private readonly reconcile: (key: string, priority: number) => Promise<void>,
   ) {}
 
-  /** True if `action` may be sent now. Otherwise a pass for `key` follows when it may. */
+  /** True if `action` may be sent now. Otherwise a reconcile for `key` follows when it may. */
   admit(key: string, action: Action | undefined): boolean {
     const lane = action && laneOf(action);
     const entry = this.waiting.get(key);
@@ -37,7 +37,7 @@ export class Deferrals {
     return lane !== undefined && entry?.lane === lane;
   }
 
-  /** Runs the writes of a pass that was admitted. While they fail, the key is deferred ever longer. */
+  /** Runs the writes of a reconcile that was admitted. While they fail, the key is deferred ever longer. */
   async track(key: string, writes: Promise<void>): Promise<void> {
     this.failures.set(key, (this.failures.get(key) ?? 0) + 1);
     await writes;
@@ -55,7 +55,7 @@ export class Deferrals {
     const fallDue = async (priority: number): Promise<void> => {
       if (this.waiting.get(key) !== entry) return;
       entry.isDue = true;
-      await this.runPass(key, priority);
+      await this.reconcile(key, priority);
     };
     const failures = this.failures.get(key);
     const backoffMs = failures ? backoff(failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS) : 0;

@@ -14,8 +14,8 @@ import type { Context } from '../context.js';
 
 const LARGEST_BACKLOG = 10_000;
 
-/** Emits Events without holding up a pass. One that cannot be stored is logged and dropped. */
-export class Recorder {
+/** Emits Events without holding up a reconcile. One that cannot be stored is logged and dropped. */
+export class EventRecorder {
   private readonly sending = new Set<Promise<void>>();
 
   constructor(

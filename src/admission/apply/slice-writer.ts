@@ -12,7 +12,7 @@ import { partitionsOfSlice, type Slice, SLICES } from '../../slice/slice.js';
 import type { Context } from '../context.js';
 import type { NewSlice, SliceChange } from '../decide/plan.js';
 import type { CreateFailure } from '../decide/snapshot.js';
-import { allOrFirstError, type Doubts } from './unconfirmed-writes.js';
+import { allOrFirstError, type UnconfirmedWrites } from './unconfirmed-writes.js';
 import type { Wake } from '../observe/keys.js';
 import { wakeNeighbours } from '../observe/wake.js';
 
@@ -25,13 +25,16 @@ export function nameOf(change: SliceChange): string {
   return (change.kind === 'create' ? change.manifest : change.slice).metadata.name;
 }
 
-/** Makes the changes to Slices that a plan asks for. `key` is the key whose pass is running. */
+/** Makes the changes to Slices that a plan asks for. `key` is the key whose reconcile is running. */
 export class SliceWriter {
-  private readonly createFailures = new Map<string, CreateFailure & { inARow: number }>();
+  private readonly createFailures = new Map<
+    string,
+    CreateFailure & { consecutiveFailures: number }
+  >();
 
   constructor(
     private readonly context: Context,
-    private readonly doubts: Doubts,
+    private readonly unconfirmed: UnconfirmedWrites,
     private readonly wake: Wake,
   ) {}
 
@@ -66,7 +69,7 @@ export class SliceWriter {
     onStored?: (change: SliceChange) => void,
   ): Promise<void> {
     const { observer, log } = this.context;
-    const failuresBefore = this.createFailures.get(key)?.inARow ?? 0;
+    const failuresBefore = this.createFailures.get(key)?.consecutiveFailures ?? 0;
     if (manifestsIn(changes).length > 0) this.createFailures.delete(key);
     const send = async (change: SliceChange): Promise<void> => {
       try {
@@ -118,11 +121,16 @@ export class SliceWriter {
     }
   }
 
-  private handleFailure(key: string, change: SliceChange, error: unknown, inARow: number): void {
+  private handleFailure(
+    key: string,
+    change: SliceChange,
+    error: unknown,
+    consecutiveFailures: number,
+  ): void {
     const { caches, clock, observer } = this.context;
     const refresh = (): Promise<void> => caches.slices.refresh({ name: nameOf(change) });
     if (change.kind !== 'create') {
-      this.doubts.add(key, refresh);
+      this.unconfirmed.add(key, refresh);
       throw error;
     }
     // GKE's validating webhook fails closed, which the server reports as its own error.
@@ -130,12 +138,19 @@ export class SliceWriter {
       isRefusal(error) || (hasCode(error, 500) && error.message.includes('failed calling webhook'));
     if (refused) this.unreserve(key, change.manifest);
     // The Slice may exist, so its partitions stay taken until a read tells.
-    else this.doubts.add(key, () => refresh().then(() => this.unreserve(key, change.manifest)));
+    else
+      this.unconfirmed.add(key, () => refresh().then(() => this.unreserve(key, change.manifest)));
     if (isConflict(error) || error instanceof FencedError) throw error;
 
     const retryAt =
-      clock.now() + backoff(inARow, FIRST_CREATE_BACKOFF_MS, LONGEST_CREATE_BACKOFF_MS);
-    this.createFailures.set(key, { message: messageOf(error), refused, retryAt, inARow });
+      clock.now() +
+      backoff(consecutiveFailures, FIRST_CREATE_BACKOFF_MS, LONGEST_CREATE_BACKOFF_MS);
+    this.createFailures.set(key, {
+      message: messageOf(error),
+      refused,
+      retryAt,
+      consecutiveFailures,
+    });
     if (refused) observer.onProblem?.('create-refused');
     throw error;
   }

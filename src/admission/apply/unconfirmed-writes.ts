@@ -2,14 +2,14 @@
  * What a failed write left unknown, by queue key. A write can be stored though its reply was lost,
  * and a conflict means that the cache is behind; either way, the key reads before it decides again.
  */
-export class Doubts {
+export class UnconfirmedWrites {
   private readonly reads = new Map<string, Set<() => Promise<void>>>();
 
   add(key: string, read: () => Promise<void>): void {
     this.reads.set(key, (this.reads.get(key) ?? new Set<() => Promise<void>>()).add(read));
   }
 
-  /** Rejects, and keeps the doubts that remain, if a read fails. */
+  /** Rejects, and keeps the unconfirmed that remain, if a read fails. */
   async settle(key: string): Promise<void> {
     const reads = this.reads.get(key);
     if (!reads) return;

@@ -23,7 +23,7 @@ export function sameReport(a: Report, b: Report): boolean {
 }
 
 /** Follows a placement, and keeps the last one that ran on record. */
-export function reportPlacement(
+export function reportAssignment(
   workload: Workload,
   slices: { name: string; spec: SliceSpec }[],
 ): Report {

@@ -14,19 +14,19 @@ import { firstMatch, type Plan, type Report, type Rules } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import { promoted, storedReport } from './annotations.js';
 import { judgeRunning } from './running.js';
-import type { Snapshot, Subject } from './snapshot.js';
+import type { Snapshot, WorkloadSnapshot } from './snapshot.js';
 import { judgeWaiting } from './waiting.js';
 
 /** What to do about one Workload. Pure: the controller, `explain` and the simulation all call it. */
 export function decide(snapshot: Snapshot, policy: Policy): Plan {
-  const subject = subjectOf(snapshot);
-  const ruling = subject
-    ? firstMatch(RULES, { subject, policy })
+  const existing = workloadSnapshotOf(snapshot);
+  const decision = existing
+    ? firstMatch(RULES, { snapshot: existing, policy })
     : { rule: 'gone', reason: 'The Workload no longer exists' };
-  return planFor(ruling, snapshot, policy);
+  return planFor(decision, snapshot, policy);
 }
 
-export function subjectOf(snapshot: Snapshot): Subject | undefined {
+export function workloadSnapshotOf(snapshot: Snapshot): WorkloadSnapshot | undefined {
   const { workload, slices } = snapshot;
   return (
     workload && {
@@ -38,7 +38,7 @@ export function subjectOf(snapshot: Snapshot): Subject | undefined {
 }
 
 /** Ready counts, because Kueue may have started the pods before `Admitted` reaches our cache. */
-export function isRunning({ workload, checks }: Subject): boolean {
+export function isRunning({ workload, checks }: WorkloadSnapshot): boolean {
   return isAdmitted(workload) || checks.some(({ state }) => state === 'Ready');
 }
 
@@ -50,10 +50,10 @@ const WITHOUT_NODES: Record<Exclude<Stage, 'reserved'>, string> = {
   queued: 'Waiting for Kueue to reserve quota',
 };
 
-const RULES: Rules<{ subject: Subject; policy: Policy }> = {
+const RULES: Rules<{ snapshot: WorkloadSnapshot; policy: Policy }> = {
   // Kueue can take quota away with no reset, and would admit the next placement on this Ready.
-  'ready-without-quota': ({ subject }) => {
-    const { workload, checks } = subject;
+  'ready-without-quota': ({ snapshot }) => {
+    const { workload, checks } = snapshot;
     const mayReturn =
       stageOf(workload) === 'queued' ||
       (stageOf(workload) === 'deactivated' && !hasReservation(workload));
@@ -70,46 +70,47 @@ const RULES: Rules<{ subject: Subject; policy: Policy }> = {
     };
   },
 
-  released: ({ subject }) => {
-    const stage = stageOf(subject.workload);
+  released: ({ snapshot }) => {
+    const stage = stageOf(snapshot.workload);
     if (stage === 'reserved') return undefined;
-    const held = subject.own.filter((slice) => !isTerminating(slice));
-    const outcome = { rule: stage, reason: WITHOUT_NODES[stage], report: lastReport(subject) };
-    if (held.length === 0) return { ...outcome, finalizer: false };
+    const held = snapshot.own.filter((slice) => !isTerminating(slice));
+    const decision = { rule: stage, reason: WITHOUT_NODES[stage], report: lastReport(snapshot) };
+    if (held.length === 0) return { ...decision, finalizer: false };
     return {
-      ...outcome,
-      reason: `${outcome.reason}; releasing ${counted(held.length, 'Slice')}`,
+      ...decision,
+      reason: `${decision.reason}; releasing ${counted(held.length, 'Slice')}`,
       release: held,
     };
   },
 
-  'not-our-check': ({ subject }) => {
-    if (subject.checks.length > 0) return undefined;
-    if (subject.own.length === 0) return { reason: "The Workload carries no check of slicegate's" };
+  'not-our-check': ({ snapshot }) => {
+    if (snapshot.checks.length > 0) return undefined;
+    if (snapshot.own.length === 0)
+      return { reason: "The Workload carries no check of slicegate's" };
     return {
       reason: 'Our check was removed from its queue, so it keeps its Slices until it ends',
-      release: holdingOf(subject).surplus,
+      release: holdingOf(snapshot).surplus,
     };
   },
 
-  'awaiting-eviction': ({ subject }) => {
-    const given = subject.checks.find(({ state }) => state === 'Retry' || state === 'Rejected');
+  'awaiting-eviction': ({ snapshot }) => {
+    const given = snapshot.checks.find(({ state }) => state === 'Retry' || state === 'Rejected');
     return (
       given && {
         reason: `Waiting for Kueue to act on ${given.state}: ${given.message}`,
-        release: subject.own.filter(isBroken),
+        release: snapshot.own.filter(isBroken),
       }
     );
   },
 
-  judged: ({ subject, policy }) =>
-    isRunning(subject) ? judgeRunning(subject, policy) : judgeWaiting(subject, policy),
+  judged: ({ snapshot, policy }) =>
+    isRunning(snapshot) ? judgeRunning(snapshot, policy) : judgeWaiting(snapshot, policy),
 };
 
 /** A placement that ran stays on record as the current revision; one that is over is no target. */
-function lastReport(subject: Subject): Report {
-  const { workload } = subject;
+function lastReport(snapshot: WorkloadSnapshot): Report {
+  const { workload } = snapshot;
   const stored = storedReport(workload);
   if (!hasReservation(workload)) return { currentRevision: stored.currentRevision };
-  return isRunning(subject) && hasFinalizer(workload) ? promoted(stored) : stored;
+  return isRunning(snapshot) && hasFinalizer(workload) ? promoted(stored) : stored;
 }

@@ -5,11 +5,11 @@ import type { Slice } from '../../slice/slice.js';
 import { podsUsing } from './occupancy.js';
 import { deadlineAfter, type DeleteCause } from './plan.js';
 import type { Policy } from '../../config/policy.js';
-import { formationDeadline, releaseStep, type Step, type Surroundings } from './release.js';
+import { formationDeadline, releaseStep, type Step, type ClusterSnapshot } from './release.js';
 
 /** The next step for a Slice as a member of the idle pool, whatever any Workload wants of it. */
-export function decidePool(slice: Slice, surroundings: Surroundings): Step {
-  const { now, policy } = surroundings;
+export function decideIdleSlice(slice: Slice, snapshot: ClusterSnapshot): Step {
+  const { now, policy } = snapshot;
   if (isTerminating(slice)) return {};
   const mirrored = findCondition(slice.status?.conditions, IN_USE_CONDITION)?.status;
   if (!isIdle(slice)) {
@@ -17,11 +17,11 @@ export function decidePool(slice: Slice, surroundings: Surroundings): Step {
       ? { change: { kind: 'mirror-use', slice, inUse: true } }
       : {};
   }
-  if (!policy.reuseSlices) return retire(slice, 'reuse-off', surroundings);
+  if (!policy.reuseSlices) return retire(slice, 'reuse-off', snapshot);
 
   const since = idleSince(slice);
   const { at, cause } = endOfIdling(slice, since ?? now, policy);
-  if (now >= at) return retire(slice, cause, surroundings);
+  if (now >= at) return retire(slice, cause, snapshot);
   if (since === undefined) return { change: { kind: 'idle', slice } };
   return mirrored === 'False'
     ? { wakeAt: at }
@@ -32,9 +32,9 @@ export function decidePool(slice: Slice, surroundings: Surroundings): Step {
  * A job that selects a formed topology, and names no shape, can be placed on an idle Slice. The
  * drain timeout applies only once all of its pods have been told to stop.
  */
-function retire(slice: Slice, cause: DeleteCause, surroundings: Surroundings): Step {
-  const isBorrowed = !isBroken(slice) && !podsUsing(surroundings.fleet, slice).every(isTerminating);
-  return isBorrowed ? {} : releaseStep(slice, cause, surroundings);
+function retire(slice: Slice, cause: DeleteCause, snapshot: ClusterSnapshot): Step {
+  const isBorrowed = !isBroken(slice) && !podsUsing(snapshot.cluster, slice).every(isTerminating);
+  return isBorrowed ? {} : releaseStep(slice, cause, snapshot);
 }
 
 function endOfIdling(

@@ -4,38 +4,38 @@ import { ownerOf } from '../../slice/ownership.js';
 import { parseShape } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice, type SliceSpec } from '../../slice/slice.js';
 import type { Pod } from '../../workload/pod.js';
-import type { Fleet } from './snapshot.js';
+import type { ClusterIndex } from './snapshot.js';
 
-export function nodesUnder(fleet: Fleet, spec: SliceSpec): KubeObject[] {
-  return partitionsOfSlice(spec).flatMap((partition) => fleet.nodesIn(partition));
+export function nodesUnder(cluster: ClusterIndex, spec: SliceSpec): KubeObject[] {
+  return partitionsOfSlice(spec).flatMap((partition) => cluster.nodesIn(partition));
 }
 
 /** Partitions of any shape that share a node with the spec's, and its own even if no Node is known. */
-export function partitionsTouching(fleet: Fleet, spec: SliceSpec): Set<string> {
+export function partitionsTouching(cluster: ClusterIndex, spec: SliceSpec): Set<string> {
   return new Set([
     ...partitionsOfSlice(spec),
-    ...nodesUnder(fleet, spec).flatMap(partitionsOfNode),
+    ...nodesUnder(cluster, spec).flatMap(partitionsOfNode),
   ]);
 }
 
-export function slicesOverlapping(fleet: Fleet, spec: SliceSpec): Slice[] {
+export function slicesOverlapping(cluster: ClusterIndex, spec: SliceSpec): Slice[] {
   return [
     ...new Set(
-      [...partitionsTouching(fleet, spec)].flatMap((partition) => fleet.slicesOn(partition)),
+      [...partitionsTouching(cluster, spec)].flatMap((partition) => cluster.slicesOn(partition)),
     ),
   ];
 }
 
 /** The pods that may be using a Slice: those on its nodes, and its owner's on nodes we cannot place. */
-export function podsUsing(fleet: Fleet, slice: Slice): Pod[] {
-  const onItsNodes = nodesUnder(fleet, slice.spec).flatMap(({ metadata }) =>
-    fleet.podsOn(metadata.name),
+export function podsUsing(cluster: ClusterIndex, slice: Slice): Pod[] {
+  const onItsNodes = nodesUnder(cluster, slice.spec).flatMap(({ metadata }) =>
+    cluster.podsOn(metadata.name),
   );
   const owner = ownerOf(slice);
   const { shape } = parseShape(slice.spec.topology);
   if (onItsNodes.length > 0 || !owner || !shape) return onItsNodes;
-  return fleet.podsOf(`${owner.namespace}/${owner.name}`).filter((pod) => {
-    const node = fleet.nodeByName(pod.spec?.nodeName ?? '');
+  return cluster.podsOf(`${owner.namespace}/${owner.name}`).filter((pod) => {
+    const node = cluster.nodeByName(pod.spec?.nodeName ?? '');
     const id = node && partitionIdOf(node, shape.partitionShape);
     return id === undefined;
   });

@@ -63,7 +63,7 @@ export interface Plan {
   confirm: Read[];
   /** In order. After a failure, the rest is dropped and the key is decided afresh. */
   actions: Action[];
-  /** A write that changes no outcome, and so may wait and be dropped once it is outdated. */
+  /** A write that changes no decision, and so may wait and be dropped once it is outdated. */
   later?: Action;
   /** When the present wait is given up. */
   deadline?: number;
@@ -72,7 +72,7 @@ export interface Plan {
 }
 
 /** What one rule wants. `decide` leaves out what is already so, and puts the rest in a safe order. */
-export interface Outcome {
+export interface Decision {
   reason: string;
   verdict?: Verdict;
   /** Reads that must precede a change of the check's state. */
@@ -88,16 +88,16 @@ export interface Outcome {
   wakeAt?: number;
 }
 
-export type Ruling = Outcome & { rule: string };
+export type RuleDecision = Decision & { rule: string };
 
 /** A rule is named after the situation that it finds, and returns undefined in any other. */
-export type Rules<Facts> = Record<string, (facts: Facts) => Outcome | Ruling | undefined>;
+export type Rules<Facts> = Record<string, (facts: Facts) => Decision | RuleDecision | undefined>;
 
 /** The first rule that matches, in written order. */
-export function firstMatch<Facts>(rules: Rules<Facts>, facts: Facts): Ruling {
+export function firstMatch<Facts>(rules: Rules<Facts>, facts: Facts): RuleDecision {
   for (const [rule, test] of Object.entries(rules)) {
-    const outcome = test(facts);
-    if (outcome) return { rule, ...outcome };
+    const decision = test(facts);
+    if (decision) return { rule, ...decision };
   }
   throw new Error(`none of the rules ${Object.keys(rules).join(', ')} matched`);
 }

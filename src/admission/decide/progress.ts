@@ -16,7 +16,7 @@ import { partitionsTouching, podsUsing } from './occupancy.js';
 import { deadlineAfter, earliest, type SliceChange } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import { isWorthKeeping, releaseStep } from './release.js';
-import type { Subject } from './snapshot.js';
+import type { WorkloadSnapshot } from './snapshot.js';
 import { hostsHash, type WantedSlice } from './wanted.js';
 
 /** How far one wanted Slice has come, and what moves it on. */
@@ -37,33 +37,37 @@ export interface Progress {
 
 type Wait = Pick<Progress, 'awaited' | 'busyNodes' | 'changes' | 'deadline' | 'wakeAt'>;
 
-export function progressOf(wanted: WantedSlice, subject: Subject, policy: Policy): Progress {
-  const { fleet, workload } = subject;
-  const twins = fleet
+export function progressOf(
+  wanted: WantedSlice,
+  snapshot: WorkloadSnapshot,
+  policy: Policy,
+): Progress {
+  const { cluster, workload } = snapshot;
+  const twins = cluster
     .slicesOn(partitionsOfSlice(wanted.spec)[0]!)
     .filter((slice) => !isTerminating(slice) && sameSpec(slice.spec, wanted.spec));
   const own = twins.filter((slice) => isOwnedBy(slice, workload.metadata));
   const slice = own.find(isReady) ?? own[0];
-  if (slice) return { wanted, slice, holders: [], ...waitForOwn(slice, wanted, subject, policy) };
+  if (slice) return { wanted, slice, holders: [], ...waitForOwn(slice, wanted, snapshot, policy) };
 
   const warm = policy.reuseSlices
-    ? twins.find((twin) => isIdle(twin) && isWorthKeeping(twin, { ...subject, policy }))
+    ? twins.find((twin) => isIdle(twin) && isWorthKeeping(twin, { ...snapshot, policy }))
     : undefined;
-  if (warm) return { wanted, holders: [warm], ...claim(warm, wanted, subject, policy) };
+  if (warm) return { wanted, holders: [warm], ...claim(warm, wanted, snapshot, policy) };
 
-  const partitions = [...partitionsTouching(fleet, wanted.spec)];
+  const partitions = [...partitionsTouching(cluster, wanted.spec)];
   const holders = [
     ...new Set(
       [
-        ...partitions.flatMap((partition) => fleet.slicesOn(partition)),
-        fleet.sliceByName(wanted.name) ?? [],
+        ...partitions.flatMap((partition) => cluster.slicesOn(partition)),
+        cluster.sliceByName(wanted.name) ?? [],
       ].flat(),
     ),
   ];
   if (holders.length > 0)
-    return { wanted, holders, ...waitForHolders(holders, wanted, subject, policy) };
+    return { wanted, holders, ...waitForHolders(holders, wanted, snapshot, policy) };
 
-  const creating = partitions.map((partition) => fleet.creatingOn(partition)).find(Boolean);
+  const creating = partitions.map((partition) => cluster.creatingOn(partition)).find(Boolean);
   if (creating)
     return {
       wanted,
@@ -71,10 +75,10 @@ export function progressOf(wanted: WantedSlice, subject: Subject, policy: Policy
       awaited: `${wanted.name} waits for the create of Slice ${creating} on its nodes`,
       changes: [],
     };
-  return { wanted, holders, ...create(wanted, subject, policy) };
+  return { wanted, holders, ...create(wanted, snapshot, policy) };
 }
 
-function marksFor(wanted: WantedSlice, { workload, namespace }: Subject): Marks {
+function marksFor(wanted: WantedSlice, { workload, namespace }: WorkloadSnapshot): Marks {
   const { name, uid } = workload.metadata;
   return ownerMarks(
     { namespace, name, uid },
@@ -83,11 +87,16 @@ function marksFor(wanted: WantedSlice, { workload, namespace }: Subject): Marks 
   );
 }
 
-function waitForOwn(slice: Slice, wanted: WantedSlice, subject: Subject, policy: Policy): Wait {
-  if (!hasMarks(slice, marksFor(wanted, subject))) return claim(slice, wanted, subject, policy);
+function waitForOwn(
+  slice: Slice,
+  wanted: WantedSlice,
+  snapshot: WorkloadSnapshot,
+  policy: Policy,
+): Wait {
+  if (!hasMarks(slice, marksFor(wanted, snapshot))) return claim(slice, wanted, snapshot, policy);
   if (isReady(slice)) return { changes: [] };
   // A Slice that was kept from an earlier reservation gets the whole timeout again.
-  const since = Math.max(createdAt(slice), reservedAt(subject.workload));
+  const since = Math.max(createdAt(slice), reservedAt(snapshot.workload));
   return {
     awaited: `${slice.metadata.name} is ${describeState(slice)}`,
     changes: [],
@@ -95,21 +104,26 @@ function waitForOwn(slice: Slice, wanted: WantedSlice, subject: Subject, policy:
   };
 }
 
-function claim(slice: Slice, wanted: WantedSlice, subject: Subject, policy: Policy): Wait {
+function claim(
+  slice: Slice,
+  wanted: WantedSlice,
+  snapshot: WorkloadSnapshot,
+  policy: Policy,
+): Wait {
   const { name, annotations } = slice.metadata;
-  const changesHands = annotations?.[OWNER_UID] !== subject.workload.metadata.uid;
-  const pods = changesHands ? podsUsing(subject.fleet, slice) : [];
+  const changesHands = annotations?.[OWNER_UID] !== snapshot.workload.metadata.uid;
+  const pods = changesHands ? podsUsing(snapshot.cluster, slice) : [];
   if (pods.length === 0)
     return {
       awaited: `${name} is being claimed`,
-      changes: [{ kind: 'claim', slice, marks: marksFor(wanted, subject) }],
+      changes: [{ kind: 'claim', slice, marks: marksFor(wanted, snapshot) }],
     };
   return {
     awaited: `${name} waits for ${counted(pods.length, 'pod')} of an earlier job to end`,
     busyNodes: pods.flatMap(({ spec }) => spec?.nodeName ?? []),
     changes: [],
     deadline: deadlineAfter(
-      reservedAt(subject.workload),
+      reservedAt(snapshot.workload),
       policy.activationTimeoutMs + policy.drainTimeoutMs,
     ),
   };
@@ -118,12 +132,12 @@ function claim(slice: Slice, wanted: WantedSlice, subject: Subject, policy: Poli
 function waitForHolders(
   holders: Slice[],
   wanted: WantedSlice,
-  subject: Subject,
+  snapshot: WorkloadSnapshot,
   policy: Policy,
 ): Wait {
   const steps = holders
     .filter(isIdle)
-    .map((idle) => releaseStep(idle, 'in-the-way', { ...subject, policy }));
+    .map((idle) => releaseStep(idle, 'in-the-way', { ...snapshot, policy }));
   const stays = holders.find((holder) => isForeign(holder) && !isTerminating(holder));
   const first = stays ?? holders.reduce((a, b) => (a.metadata.name <= b.metadata.name ? a : b));
   const others = holders.length > 1 ? ` and ${holders.length - 1} more` : '';
@@ -131,7 +145,7 @@ function waitForHolders(
   return {
     awaited: `${first.metadata.name === wanted.name ? 'a new Slice' : wanted.name} waits for Slice ${first.metadata.name} (${describeHolder(first)})${others} to leave its nodes`,
     changes: steps.flatMap(({ change }) => change ?? []),
-    deadline: deadlineAfter(reservedAt(subject.workload), patienceMs),
+    deadline: deadlineAfter(reservedAt(snapshot.workload), patienceMs),
     wakeAt: earliest(steps.map(({ wakeAt }) => wakeAt)),
   };
 }
@@ -149,22 +163,22 @@ export function describeHolder(holder: Slice): string {
     : held;
 }
 
-function create(wanted: WantedSlice, subject: Subject, policy: Policy): Wait {
+function create(wanted: WantedSlice, snapshot: WorkloadSnapshot, policy: Policy): Wait {
   const { name, spec } = wanted;
-  const { labels, annotations } = marksFor(wanted, subject);
+  const { labels, annotations } = marksFor(wanted, snapshot);
   if (policy.gkeSideRetry) annotations[RETRY_ANNOTATION] = 'true';
   const changes: SliceChange[] = [
     { kind: 'create', manifest: { metadata: { name, labels, annotations }, spec } },
   ];
-  const failure = subject.createFailure;
+  const failure = snapshot.createFailure;
   if (!failure) return { awaited: `${name} is being created`, changes };
 
-  const isDue = subject.now >= failure.retryAt;
+  const isDue = snapshot.now >= failure.retryAt;
   return {
     awaited: `the create of ${name} ${failure.refused ? 'was refused' : 'failed'}: ${failure.message}`,
     changes: isDue ? changes : [],
     deadline: failure.refused
-      ? deadlineAfter(reservedAt(subject.workload), policy.activationTimeoutMs)
+      ? deadlineAfter(reservedAt(snapshot.workload), policy.activationTimeoutMs)
       : undefined,
     wakeAt: isDue ? undefined : failure.retryAt,
   };

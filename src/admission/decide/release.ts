@@ -4,14 +4,14 @@ import type { Slice } from '../../slice/slice.js';
 import { podsUsing } from './occupancy.js';
 import { deadlineAfter, type DeleteCause, type SliceChange } from './plan.js';
 import type { Policy } from '../../config/policy.js';
-import type { Fleet } from './snapshot.js';
+import type { ClusterIndex } from './snapshot.js';
 
 /** On a Workload: delete its Slices when it ends, though reuse is on. */
 export const ENFORCE_DELETION_LABEL = 'kueue.gke.io/tpu-enforce-slice-deletion';
 
-export interface Surroundings {
+export interface ClusterSnapshot {
   now: number;
-  fleet: Fleet;
+  cluster: ClusterIndex;
   policy: Policy;
 }
 
@@ -28,7 +28,7 @@ export function formationDeadline(slice: Slice, policy: Policy): number {
 }
 
 /** Ready, or on its way there: to form it again would only cost time. */
-export function isWorthKeeping(slice: Slice, { now, policy }: Surroundings): boolean {
+export function isWorthKeeping(slice: Slice, { now, policy }: ClusterSnapshot): boolean {
   return isReady(slice) || (phaseOf(slice) === 'forming' && now < formationDeadline(slice, policy));
 }
 
@@ -36,11 +36,11 @@ export function isWorthKeeping(slice: Slice, { now, policy }: Surroundings): boo
 export function releaseStep(
   slice: Slice,
   end: 'idle' | DeleteCause,
-  { now, fleet, policy }: Surroundings,
+  { now, cluster, policy }: ClusterSnapshot,
 ): Step {
   if (isTerminating(slice)) return {};
   if (isBroken(slice)) return { change: { kind: 'delete', slice, cause: 'failed' } };
-  if (podsUsing(fleet, slice).length === 0) {
+  if (podsUsing(cluster, slice).length === 0) {
     return {
       change: end === 'idle' ? { kind: 'idle', slice } : { kind: 'delete', slice, cause: end },
       assumesNoPods: true,

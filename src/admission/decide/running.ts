@@ -9,25 +9,25 @@ import {
   earliest,
   type FailureReason,
   firstMatch,
-  type Outcome,
+  type Decision,
   type Rules,
-  type Ruling,
+  type RuleDecision,
 } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import { graceDeadline } from './idle-pool.js';
-import { promoted, reportPlacement, storedReport } from './annotations.js';
-import type { Subject } from './snapshot.js';
+import { promoted, reportAssignment, storedReport } from './annotations.js';
+import type { WorkloadSnapshot } from './snapshot.js';
 import { describeSlices, evict, isTooDegraded, ready, readyMessage } from './verdicts.js';
 
-type Facts = Holding & { subject: Subject; policy: Policy; slices: Slice[] };
+type Facts = Holding & { snapshot: WorkloadSnapshot; policy: Policy; slices: Slice[] };
 
 /** The verdict on a Workload whose pods may be training. Its only way out is Retry. */
-export function judgeRunning(subject: Subject, policy: Policy): Ruling {
-  const holding = holdingOf(subject);
+export function judgeRunning(snapshot: WorkloadSnapshot, policy: Policy): RuleDecision {
+  const holding = holdingOf(snapshot);
   const slices = [...holding.inUse.keys()].sort((a, b) =>
     a.metadata.name < b.metadata.name ? -1 : 1,
   );
-  return firstMatch(RULES, { ...holding, subject, policy, slices });
+  return firstMatch(RULES, { ...holding, snapshot, policy, slices });
 }
 
 const RULES: Rules<Facts> = {
@@ -66,7 +66,7 @@ const RULES: Rules<Facts> = {
   },
 
   'health-unknown': (facts) => {
-    const { subject, policy } = facts;
+    const { snapshot, policy } = facts;
     // A reason that is new to us is no cause for alarm while GKE calls the Slice ready.
     const unknown = facts.slices.filter(
       (slice) =>
@@ -75,7 +75,7 @@ const RULES: Rules<Facts> = {
     );
     const deadline = earliest(unknown.map((slice) => graceDeadline(slice, policy)));
     if (deadline === undefined) return undefined;
-    if (subject.now < deadline) {
+    if (snapshot.now < deadline) {
       const message = `${describeSlices(unknown)}; the job is restarted unless its health is known by ${timestamp(deadline)}`;
       return { ...keepRunning(facts, message), deadline, wakeAt: deadline };
     }
@@ -95,19 +95,19 @@ function hasStopped(slice: Slice): boolean {
   );
 }
 
-function stop({ subject }: Facts, failure: FailureReason, message: string): Outcome {
+function stop({ snapshot }: Facts, failure: FailureReason, message: string): Decision {
   return {
     reason: message,
     verdict: evict(failure, message),
     // A job can fail before the promotion, which waits for a quiet moment, was written.
-    report: promoted(storedReport(subject.workload)),
-    release: subject.own.filter(isBroken),
+    report: promoted(storedReport(snapshot.workload)),
+    release: snapshot.own.filter(isBroken),
   };
 }
 
-function keepRunning({ subject, slices, demands, surplus }: Facts, message: string): Outcome {
-  const report = reportPlacement(
-    subject.workload,
+function keepRunning({ snapshot, slices, demands, surplus }: Facts, message: string): Decision {
+  const report = reportAssignment(
+    snapshot.workload,
     slices.map(({ metadata, spec }) => ({ name: metadata.name, spec })),
   );
   return {

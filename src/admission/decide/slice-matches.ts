@@ -1,4 +1,5 @@
-import { partitionIdOf, partitionKey } from '../../node/labels.js';
+import { partitionIdOf } from '../../node/labels.js';
+import { partitionKey } from '../../slice/shape.js';
 import { OWNER_HOSTS } from '../../slice/ownership.js';
 import { createdAt, isTerminating } from '../../slice/phase.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
@@ -10,7 +11,7 @@ import {
   runsOf,
 } from '../../workload/demands.js';
 import { hasFinalizer } from '../../workload/lifecycle.js';
-import type { Subject } from './snapshot.js';
+import type { WorkloadSnapshot } from './snapshot.js';
 import { hostsHash } from './wanted.js';
 
 /** The Slices that a running Workload stands on. */
@@ -34,11 +35,11 @@ export interface Holding {
  * Slices or a changed assignment, by Node labels; and where no Node is known, by count. So a Node
  * that is missing never costs a job its Slice.
  */
-export function holdingOf(subject: Subject): Holding {
-  const { workload, own } = subject;
+export function holdingOf(snapshot: WorkloadSnapshot): Holding {
+  const { workload, own } = snapshot;
   // The gate that was on when the job started may be off now.
   const read = readDemands(workload, { shapeFromSelector: true });
-  const demands = read.demands.filter((demand) => wasGivenSlices(demand, subject));
+  const demands = read.demands.filter((demand) => wasGivenSlices(demand, snapshot));
   const holding: Holding = {
     demands,
     inUse: new Map(),
@@ -51,7 +52,7 @@ export function holdingOf(subject: Subject): Holding {
     return { ...holding, inUse: new Map(own.map((slice) => [slice, undefined])) };
   }
 
-  const unmatched = demands.flatMap((demand) => matchRuns(demand, subject, holding));
+  const unmatched = demands.flatMap((demand) => matchRuns(demand, snapshot, holding));
   // Whatever is left is a guess, so it favours the Slice that a live placement would have.
   const spare = own
     .filter((slice) => !holding.inUse.has(slice))
@@ -69,7 +70,10 @@ export function holdingOf(subject: Subject): Holding {
 }
 
 /** False for a pod set that started without us, as when our check was added later. */
-function wasGivenSlices({ members, shape }: Demand, { workload, checks, own }: Subject): boolean {
+function wasGivenSlices(
+  { members, shape }: Demand,
+  { workload, checks, own }: WorkloadSnapshot,
+): boolean {
   if (own.some((slice) => slice.spec.topology === shape.name && !isTerminating(slice))) return true;
   const promised = checks.flatMap(({ state, podSetUpdates }) =>
     state === 'Ready' ? (podSetUpdates ?? []) : [],
@@ -82,12 +86,12 @@ function wasGivenSlices({ members, shape }: Demand, { workload, checks, own }: S
 /** Adds what it can match to `holding`, and returns the runs that found no Slice. */
 function matchRuns(
   demand: Demand,
-  subject: Subject,
+  snapshot: WorkloadSnapshot,
   holding: Holding,
 ): { demand: Demand; isLocated: boolean }[] {
   const { shape } = demand;
   // In the two maps, a live Slice overwrites a terminating one.
-  const candidates = subject.own
+  const candidates = snapshot.own
     .filter((slice) => slice.spec.topology === shape.name)
     .sort((a, b) => Number(isTerminating(b)) - Number(isTerminating(a)));
   const byHosts = new Map(
@@ -99,7 +103,7 @@ function matchRuns(
     ),
   );
 
-  return runsOrPlaceholders(demand, subject).flatMap((run) => {
+  return runsOrPlaceholders(demand, snapshot).flatMap((run) => {
     const recorded = byHosts.get(hostsHash(run));
     if (recorded) {
       holding.inUse.set(recorded, demand);
@@ -108,7 +112,7 @@ function matchRuns(
     let isLocated = false;
     const hostsBySlice = new Map<Slice, string[]>();
     for (const { hostname } of run) {
-      const node = subject.fleet.nodeByHostname(hostname);
+      const node = snapshot.cluster.nodeByHostname(hostname);
       const id = node && partitionIdOf(node, shape.partitionShape);
       if (!id) continue;
       isLocated = true;
@@ -137,7 +141,7 @@ function straysAmong(hostsBySlice: Map<Slice, string[]>): string[] {
 }
 
 /** With no usable assignment, only the number of Slices is known. */
-function runsOrPlaceholders(demand: Demand, { workload, own }: Subject): Run[] {
+function runsOrPlaceholders(demand: Demand, { workload, own }: WorkloadSnapshot): Run[] {
   const count = Math.max(1, Math.floor(assignedChips(workload, demand) / demand.shape.chips));
   return (
     runsOf(workload, demand).runs ??

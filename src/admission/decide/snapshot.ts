@@ -4,7 +4,7 @@ import type { Pod } from '../../workload/pod.js';
 import type { CheckEntry, Workload } from '../../workload/workload.js';
 
 /** Look-ups whose cost does not grow with the fleet. They do not change during one decision. */
-export interface Fleet {
+export interface ClusterIndex {
   nodeByHostname(hostname: string): KubeObject | undefined;
   nodeByName(name: string): KubeObject | undefined;
   nodesIn(partition: string): KubeObject[];
@@ -34,12 +34,12 @@ export interface Snapshot {
   checks: CheckEntry[];
   /** Slices whose owner has this name: this Workload, or an earlier one. */
   slices: Slice[];
-  fleet: Fleet;
+  cluster: ClusterIndex;
   createFailure?: CreateFailure;
 }
 
 /** The snapshot of a Workload that exists. */
-export interface Subject extends Snapshot {
+export interface WorkloadSnapshot extends Snapshot {
   workload: Workload;
   /** Those of `slices` that are this very Workload's. */
   own: Slice[];

@@ -3,7 +3,7 @@ import { counted, formatDuration, listSome } from '../../text/wording.js';
 import { partitionsOfNode } from '../../node/labels.js';
 import { isBroken, isReady, phaseOf } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
-import { placementOf } from '../../workload/assignment.js';
+import { domainsOf } from '../../workload/assignment.js';
 import { type Demands, fillProblem, readDemands } from '../../workload/demands.js';
 import { reservedAt } from '../../workload/lifecycle.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
@@ -13,54 +13,54 @@ import {
   earliest,
   type FailureReason,
   firstMatch,
-  type Outcome,
+  type Decision,
   type Read,
   type Rules,
-  type Ruling,
+  type RuleDecision,
 } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import { type Progress, progressOf } from './progress.js';
-import { reportPlacement } from './annotations.js';
-import type { Subject } from './snapshot.js';
+import { reportAssignment } from './annotations.js';
+import type { WorkloadSnapshot } from './snapshot.js';
 import { describeSlices, isTooDegraded, placeAgain, ready, readyMessage } from './verdicts.js';
-import { type Flaw, type Placement, wantedSlices } from './wanted.js';
+import { type NodeFinding, type WantedSlices, wantedSlices } from './wanted.js';
 
-export interface Assessment extends Demands, Placement {
+export interface Assessment extends Demands, WantedSlices {
   /** Empty unless every pod set is placed on whole partitions. */
   progress: Progress[];
 }
 
-type Facts = Assessment & { subject: Subject; policy: Policy };
+type Facts = Assessment & { snapshot: WorkloadSnapshot; policy: Policy };
 
 /** What a reserved Workload wants, against what exists. */
-export function assess(subject: Subject, policy: Policy): Assessment {
-  const { workload, fleet } = subject;
+export function assess(snapshot: WorkloadSnapshot, policy: Policy): Assessment {
+  const { workload, cluster } = snapshot;
   const read = readDemands(workload, policy);
   const mistakes = [
     ...read.mistakes,
     ...read.demands.flatMap((demand) => fillProblem(workload, demand) ?? []),
   ];
-  const placement = wantedSlices(workload, mistakes.length > 0 ? [] : read.demands, fleet);
+  const placement = wantedSlices(workload, mistakes.length > 0 ? [] : read.demands, cluster);
   if (workload.malformed)
     placement.unplaced.push(`The Workload is malformed: ${workload.malformed}`);
   const isComplete = placement.miscut.length === 0 && placement.unplaced.length === 0;
   const progress = isComplete
-    ? placement.wanted.map((wanted) => progressOf(wanted, subject, policy))
+    ? placement.wanted.map((wanted) => progressOf(wanted, snapshot, policy))
     : [];
   return { ...read, ...placement, mistakes, progress };
 }
 
 /** The verdict on a Workload that has its quota and does not run yet. */
-export function judgeWaiting(subject: Subject, policy: Policy): Ruling {
-  const facts = { ...assess(subject, policy), subject, policy };
+export function judgeWaiting(snapshot: WorkloadSnapshot, policy: Policy): RuleDecision {
+  const facts = { ...assess(snapshot, policy), snapshot, policy };
   return firstMatch(RULES, facts);
 }
 
 const RULES: Rules<Facts> = {
-  'no-shape': ({ shapeless, subject }) => {
+  'no-shape': ({ shapeless, snapshot }) => {
     for (const podSet of shapeless) {
-      const onPartition = hostsOf(podSet, subject).find((hostname) => {
-        const node = subject.fleet.nodeByHostname(hostname);
+      const onPartition = hostsOf(podSet, snapshot).find((hostname) => {
+        const node = snapshot.cluster.nodeByHostname(hostname);
         return node && partitionsOfNode(node).length > 0;
       });
       if (!onPartition) continue;
@@ -98,9 +98,9 @@ const RULES: Rules<Facts> = {
     };
   },
 
-  'node-unusable': (facts) => retryForFlaws(facts, 'RuntimeFailure', facts.broken),
+  'node-unusable': (facts) => retryForFindings(facts, 'RuntimeFailure', facts.broken),
 
-  'not-whole-partitions': (facts) => retryForFlaws(facts, 'ConfigurationFailure', facts.miscut),
+  'not-whole-partitions': (facts) => retryForFindings(facts, 'ConfigurationFailure', facts.miscut),
 
   'slices-ready': (facts) => {
     const { progress, demands } = facts;
@@ -119,11 +119,11 @@ const RULES: Rules<Facts> = {
   },
 
   'timed-out': (facts) => {
-    const { subject, policy, unplaced } = facts;
+    const { snapshot, policy, unplaced } = facts;
     const overdue = facts.progress.filter(
-      ({ deadline }) => deadline !== undefined && subject.now >= deadline,
+      ({ deadline }) => deadline !== undefined && snapshot.now >= deadline,
     );
-    const isUnplacedOverdue = unplaced.length > 0 && subject.now >= placementDeadline(facts);
+    const isUnplacedOverdue = unplaced.length > 0 && snapshot.now >= placementDeadline(facts);
     if (overdue.length === 0 && !isUnplacedOverdue) return undefined;
     const awaited = listSome([...unplaced, ...overdue.map(({ awaited }) => awaited!)], 3, '; ');
     const message = `Timed out (--activation-timeout=${formatDuration(policy.activationTimeoutMs)}): ${awaited}`;
@@ -134,7 +134,7 @@ const RULES: Rules<Facts> = {
       ...retry(facts, 'FormationTimeout', message, unformed),
       evidence: [
         { kind: 'slices', names },
-        { kind: 'pods-on', nodeNames: nodeNames.slice(0, MOST_FLAWS_CONFIRMED) },
+        { kind: 'pods-on', nodeNames: nodeNames.slice(0, MOST_FINDINGS_CONFIRMED) },
       ],
     };
   },
@@ -148,7 +148,7 @@ const RULES: Rules<Facts> = {
     const { progress } = facts;
     const waits = progress.flatMap(({ awaited }) => awaited ?? []);
     const message = `${progress.length - waits.length} of ${counted(progress.length, 'Slice')} ready: ${listSome(waits, 3, '; ')}`;
-    const outcome = pending(message, earliest(progress.map(({ deadline }) => deadline)));
+    const decision = pending(message, earliest(progress.map(({ deadline }) => deadline)));
     // An idle Slice can be in the way of several wanted ones.
     const changes = new Map(
       progress
@@ -156,11 +156,11 @@ const RULES: Rules<Facts> = {
         .map((change) => [change.kind === 'create' ? change.manifest : change.slice, change]),
     );
     return {
-      ...outcome,
+      ...decision,
       ...follow(facts),
       finalizer: true,
       changes: [...changes.values()],
-      wakeAt: earliest([outcome.deadline, ...progress.map(({ wakeAt }) => wakeAt)]),
+      wakeAt: earliest([decision.deadline, ...progress.map(({ wakeAt }) => wakeAt)]),
     };
   },
 };
@@ -169,24 +169,24 @@ function namesOf(slices: Slice[]): string[] {
   return slices.map(({ metadata }) => metadata.name);
 }
 
-function hostsOf(podSet: PodSet, { workload }: Subject): string[] {
-  return placementOf(workload, podSet).domains?.map(({ hostname }) => hostname) ?? [];
+function hostsOf(podSet: PodSet, { workload }: WorkloadSnapshot): string[] {
+  return domainsOf(workload, podSet).domains?.map(({ hostname }) => hostname) ?? [];
 }
 
 /** A shapeless pod set may start only off partitions, which a Node missing from the cache leaves open. */
-function unseenHosts({ shapeless, subject }: Facts): Read[] {
+function unseenHosts({ shapeless, snapshot }: Facts): Read[] {
   const hostnames = shapeless
-    .flatMap((podSet) => hostsOf(podSet, subject))
-    .filter((hostname) => !subject.fleet.nodeByHostname(hostname));
+    .flatMap((podSet) => hostsOf(podSet, snapshot))
+    .filter((hostname) => !snapshot.cluster.nodeByHostname(hostname));
   return hostnames.length > 0 ? [{ kind: 'nodes', hostnames }] : [];
 }
 
-function placementDeadline({ subject, policy }: Facts): number {
-  return deadlineAfter(reservedAt(subject.workload), policy.activationTimeoutMs);
+function placementDeadline({ snapshot, policy }: Facts): number {
+  return deadlineAfter(reservedAt(snapshot.workload), policy.activationTimeoutMs);
 }
 
 /** Brings the annotations, and the Slices that the Workload holds, in line with a complete placement. */
-function follow({ progress, subject }: Facts): Pick<Outcome, 'report' | 'release'> {
+function follow({ progress, snapshot }: Facts): Pick<Decision, 'report' | 'release'> {
   const kept = new Set(progress.map(({ slice }) => slice));
   const slices = progress.map(({ wanted, slice, holders, changes }) => ({
     name:
@@ -195,18 +195,18 @@ function follow({ progress, subject }: Facts): Pick<Outcome, 'report' | 'release
     spec: wanted.spec,
   }));
   return {
-    report: reportPlacement(subject.workload, slices),
-    release: subject.own.filter((slice) => !kept.has(slice)),
+    report: reportAssignment(snapshot.workload, slices),
+    release: snapshot.own.filter((slice) => !kept.has(slice)),
   };
 }
 
-function pending(awaited: string, deadline: number | undefined): Outcome {
+function pending(awaited: string, deadline: number | undefined): Decision {
   const message =
     deadline === undefined ? awaited : `${awaited}. Waiting until ${timestamp(deadline)} at most`;
   return { reason: awaited, verdict: { state: 'Pending', message }, deadline, wakeAt: deadline };
 }
 
-function reject(message: string): Outcome {
+function reject(message: string): Decision {
   return {
     reason: message,
     verdict: { state: 'Rejected', failure: 'ConfigurationFailure', message },
@@ -214,30 +214,36 @@ function reject(message: string): Outcome {
 }
 
 function retry(
-  { subject, policy }: Facts,
+  { snapshot, policy }: Facts,
   failure: FailureReason,
   message: string,
   unformed: Slice[] = [],
-): Outcome {
+): Decision {
   const failedToForm = unformed.filter((slice) => !isReady(slice));
   return {
     reason: message,
-    verdict: placeAgain(failure, message, subject.checks, policy),
+    verdict: placeAgain(failure, message, snapshot.checks, policy),
     failedToForm,
-    release: subject.own.filter((slice) => isBroken(slice) || failedToForm.includes(slice)),
+    release: snapshot.own.filter((slice) => isBroken(slice) || failedToForm.includes(slice)),
   };
 }
 
-function retryForFlaws(facts: Facts, failure: FailureReason, flaws: Flaw[]): Outcome | undefined {
-  if (flaws.length === 0) return undefined;
-  const [first] = flaws as [Flaw];
-  const more = flaws.length > 1 ? ` (and ${flaws.length - 1} more like it)` : '';
-  const hostnames = flaws.slice(0, MOST_FLAWS_CONFIRMED).flatMap((flaw) => flaw.hostnames);
+function retryForFindings(
+  facts: Facts,
+  failure: FailureReason,
+  findings: NodeFinding[],
+): Decision | undefined {
+  if (findings.length === 0) return undefined;
+  const [first] = findings as [NodeFinding];
+  const more = findings.length > 1 ? ` (and ${findings.length - 1} more like it)` : '';
+  const hostnames = findings
+    .slice(0, MOST_FINDINGS_CONFIRMED)
+    .flatMap((finding) => finding.hostnames);
   return {
     ...retry(facts, failure, first.message + more),
     evidence: [{ kind: 'nodes', hostnames }],
   };
 }
 
-/** One real flaw is enough for a Retry. Reading more at once only saves rounds when the cache lags. */
-const MOST_FLAWS_CONFIRMED = 64;
+/** One real finding is enough for a Retry. Reading more at once only saves rounds when the cache lags. */
+const MOST_FINDINGS_CONFIRMED = 64;

@@ -8,7 +8,7 @@ import { ACCELERATOR } from '../../slice/shape.js';
 import { hashOfSet, partitionsOfSlice, sliceName, type SliceSpec } from '../../slice/slice.js';
 import { type Demand, describeDemand, type Run, runsOf } from '../../workload/demands.js';
 import type { Workload } from '../../workload/workload.js';
-import type { Fleet } from './snapshot.js';
+import type { ClusterIndex } from './snapshot.js';
 
 export interface WantedSlice {
   name: string;
@@ -18,18 +18,18 @@ export interface WantedSlice {
 }
 
 /** Something wrong with a placement, and the hosts whose labels show it. */
-export interface Flaw {
+export interface NodeFinding {
   message: string;
   hostnames: string[];
 }
 
-export interface Placement {
+export interface WantedSlices {
   /** Complete only when the three lists below are empty. */
   wanted: WantedSlice[];
   /** Nodes that are gone or unhealthy. */
-  broken: Flaw[];
+  broken: NodeFinding[];
   /** Nodes without a partition, or runs that are no whole partitions. */
-  miscut: Flaw[];
+  miscut: NodeFinding[];
   /** Pod sets with no usable assignment. */
   unplaced: string[];
 }
@@ -43,24 +43,28 @@ export function hostsHash(run: Run): string {
 }
 
 /** The Slices that Kueue's assignment calls for. */
-export function wantedSlices(workload: Workload, demands: Demand[], fleet: Fleet): Placement {
-  const placement: Placement = { wanted: [], broken: [], miscut: [], unplaced: [] };
+export function wantedSlices(
+  workload: Workload,
+  demands: Demand[],
+  cluster: ClusterIndex,
+): WantedSlices {
+  const placement: WantedSlices = { wanted: [], broken: [], miscut: [], unplaced: [] };
   for (const demand of demands) {
     const { runs, problem } = runsOf(workload, demand);
     if (!runs) placement.unplaced.push(problem);
-    for (const run of runs ?? []) addRun(placement, demand, run, fleet);
+    for (const run of runs ?? []) addRun(placement, demand, run, cluster);
   }
-  const shared = sharedHardware(placement.wanted, fleet);
+  const shared = sharedHardware(placement.wanted, cluster);
   if (shared) placement.miscut.push(shared);
   return placement;
 }
 
-function addRun(placement: Placement, demand: Demand, run: Run, fleet: Fleet): void {
+function addRun(placement: WantedSlices, demand: Demand, run: Run, cluster: ClusterIndex): void {
   const { shape } = demand;
   const chipsByPartition = new Map<string, number>();
   let everyHostKnown = true;
   for (const { hostname, chips } of run) {
-    const node = fleet.nodeByHostname(hostname);
+    const node = cluster.nodeByHostname(hostname);
     const id = node && partitionIdOf(node, shape.partitionShape);
     const hostnames = [hostname];
     if (!node) {
@@ -98,7 +102,7 @@ function addRun(placement: Placement, demand: Demand, run: Run, fleet: Fleet): v
 }
 
 /** Two wanted Slices that would cover one node. */
-function sharedHardware(wanted: WantedSlice[], fleet: Fleet): Flaw | undefined {
+function sharedHardware(wanted: WantedSlice[], cluster: ClusterIndex): NodeFinding | undefined {
   if (wanted.length < 2) return undefined;
   const takers = new Map(
     wanted.flatMap((slice) =>
@@ -107,7 +111,7 @@ function sharedHardware(wanted: WantedSlice[], fleet: Fleet): Flaw | undefined {
   );
   for (const slice of wanted) {
     for (const { hostname } of slice.run) {
-      const rival = partitionsOfNode(fleet.nodeByHostname(hostname)!)
+      const rival = partitionsOfNode(cluster.nodeByHostname(hostname)!)
         .map((partition) => takers.get(partition))
         .find((taker) => taker && taker !== slice);
       if (rival) {

@@ -7,7 +7,7 @@ import {
   type Plan,
   type Read,
   type Report,
-  type Ruling,
+  type RuleDecision,
   type Verdict,
 } from './plan.js';
 import type { Policy } from '../../config/policy.js';
@@ -28,19 +28,19 @@ interface WorkloadWrites {
  * Turns what a rule wants into writes, without those that would change nothing. The order is the
  * crash safety: the finalizer before a create, the taint before a Retry, a Retry before a delete.
  */
-export function planFor(ruling: Ruling, snapshot: Snapshot, policy: Policy): Plan {
-  const { rule, reason, verdict, deadline } = ruling;
+export function planFor(decision: RuleDecision, snapshot: Snapshot, policy: Policy): Plan {
+  const { rule, reason, verdict, deadline } = decision;
   const { workload } = snapshot;
-  const { first, last, later, confirm } = workloadWrites(ruling, snapshot, policy);
+  const { first, last, later, confirm } = workloadWrites(decision, snapshot, policy);
 
   const strays = snapshot.slices.filter(
     (slice) => !workload || !isOwnedBy(slice, workload.metadata),
   );
-  const steps = [...(ruling.release ?? []), ...strays].map((slice) =>
-    release(slice, ruling, snapshot, policy),
+  const steps = [...(decision.release ?? []), ...strays].map((slice) =>
+    release(slice, decision, snapshot, policy),
   );
   const releases = steps.flatMap(({ change }) => change ?? []);
-  const changes = [...(ruling.changes ?? []), ...releases];
+  const changes = [...(decision.changes ?? []), ...releases];
   // A guarded write that goes first proves as much as a read would, and an end is final.
   const isWorkloadCertain =
     first.length > 0 || (workload !== undefined && hasEnded(workload) && strays.length === 0);
@@ -52,29 +52,33 @@ export function planFor(ruling: Ruling, snapshot: Snapshot, policy: Policy): Pla
     ...(changes.length > 0 ? [{ kind: 'slices' as const, changes }] : []),
     ...last,
   ];
-  const wakeAt = earliest([ruling.wakeAt, ...steps.map((step) => step.wakeAt)]);
+  const wakeAt = earliest([decision.wakeAt, ...steps.map((step) => step.wakeAt)]);
   return { rule, reason, verdict, confirm, actions, later, deadline, wakeAt };
 }
 
-function release(slice: Slice, ruling: Ruling, snapshot: Snapshot, policy: Policy): Step {
-  const surroundings = { ...snapshot, policy };
+function release(slice: Slice, decision: RuleDecision, snapshot: Snapshot, policy: Policy): Step {
   const optedOut =
     snapshot.workload?.metadata.labels?.[ENFORCE_DELETION_LABEL]?.toLowerCase() === 'true';
-  if (ruling.failedToForm?.includes(slice)) return releaseStep(slice, 'failed', surroundings);
-  const keeps = policy.reuseSlices && !optedOut && isWorthKeeping(slice, surroundings);
-  return releaseStep(slice, keeps ? 'idle' : 'released', surroundings);
+  if (decision.failedToForm?.includes(slice))
+    return releaseStep(slice, 'failed', { ...snapshot, policy });
+  const keeps = policy.reuseSlices && !optedOut && isWorthKeeping(slice, { ...snapshot, policy });
+  return releaseStep(slice, keeps ? 'idle' : 'released', { ...snapshot, policy });
 }
 
-function workloadWrites(ruling: Ruling, snapshot: Snapshot, policy: Policy): WorkloadWrites {
+function workloadWrites(
+  decision: RuleDecision,
+  snapshot: Snapshot,
+  policy: Policy,
+): WorkloadWrites {
   const { workload, checks, now } = snapshot;
   const writes: WorkloadWrites = { first: [], last: [], confirm: [] };
   if (!workload) return writes;
 
   const stored = storedReport(workload);
-  const report = policy.reportAnnotations ? (ruling.report ?? stored) : {};
-  const finalizer = ruling.finalizer ?? hasFinalizer(workload);
+  const report = policy.reportAnnotations ? (decision.report ?? stored) : {};
+  const finalizer = decision.finalizer ?? hasFinalizer(workload);
   const metadata: Action = { kind: 'metadata', finalizer, report };
-  const { verdict } = ruling;
+  const { verdict } = decision;
   const movesState = verdict !== undefined && checks.some(({ state }) => state !== verdict.state);
 
   if (finalizer && !hasFinalizer(workload)) writes.first.push(metadata);
@@ -87,9 +91,9 @@ function workloadWrites(ruling: Ruling, snapshot: Snapshot, policy: Policy): Wor
   }
 
   if (movesState) {
-    writes.confirm.push(...(ruling.evidence ?? []));
-    if (policy.quarantineAfter > 0 && ruling.failedToForm?.length)
-      writes.first.push({ kind: 'quarantine', slices: ruling.failedToForm });
+    writes.confirm.push(...(decision.evidence ?? []));
+    if (policy.quarantineAfter > 0 && decision.failedToForm?.length)
+      writes.first.push({ kind: 'quarantine', slices: decision.failedToForm });
     writes.first.push({ kind: 'verdict', verdict });
   } else if (verdict && withVerdict(workload, checks, verdict, now) !== workload) {
     writes.later = { kind: 'verdict', verdict };
@@ -98,7 +102,7 @@ function workloadWrites(ruling: Ruling, snapshot: Snapshot, policy: Policy): Wor
 }
 
 /**
- * What a later pass could not work out again is stored now: the end of a placement erases the
+ * What a later reconcile could not work out again is stored now: the end of a placement erases the
  * signs that it ran, and a promotion copies the update revision.
  */
 function cannotWait(

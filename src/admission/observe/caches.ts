@@ -5,7 +5,8 @@ import type { SyncState } from '../../kube/reflector.js';
 import { NODES } from '../../kube/resources.js';
 import type { KubeObject, Resource } from '../../kube/types.js';
 import { type Slice, SLICES } from '../../slice/slice.js';
-import { trimNode, trimSlice } from '../../slice/trim.js';
+import { trimNode } from '../../node/trim.js';
+import { trimSlice } from '../../slice/trim.js';
 import { LIVE_KUEUE_PODS, type Pod, PODS, trimPod } from '../../workload/pod.js';
 import { trimAdmissionCheck, trimWorkload } from '../../workload/trim.js';
 import {

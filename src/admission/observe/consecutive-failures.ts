@@ -2,7 +2,7 @@ import { isReady } from '../../slice/phase.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
 
 /** How many Slices in a row failed to form on each partition. A restart forgets it. */
-export class Strikes {
+export class ConsecutiveFailures {
   /** UIDs, so that a failure that is reported twice counts once. */
   private readonly failedSlices = new Map<string, Set<string>>();
   private readonly onceActive = new Set<string>();

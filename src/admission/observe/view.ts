@@ -7,7 +7,7 @@ import { assignedHostnames } from '../../workload/assignment.js';
 import { stageOf } from '../../workload/lifecycle.js';
 import { type Pod, workloadNameOf } from '../../workload/pod.js';
 import { type AdmissionCheck, CONTROLLER_NAME, type Workload } from '../../workload/workload.js';
-import type { Fleet, Snapshot } from '../decide/snapshot.js';
+import type { ClusterIndex, Snapshot } from '../decide/snapshot.js';
 
 /** Trimmed objects: the controller's caches, or lists that a command has loaded. */
 export interface Stores {
@@ -30,7 +30,7 @@ export function ownerKeyOf(slice: Slice): string | undefined {
 const present = (value: string | undefined): string[] => (value ? [value] : []);
 
 /** The indexes that let one Workload be observed without a look at any other. */
-export class ClusterView implements Fleet {
+export class ClusterView implements ClusterIndex {
   /** Partition to Slice name, for creates whose outcome is not in the store yet. */
   readonly creating = new Map<string, string>();
   private readonly nodesByHostname: Index<KubeObject>;
@@ -70,7 +70,7 @@ export class ClusterView implements Fleet {
       workload,
       checks,
       slices: this.slicesOf(key),
-      fleet: this,
+      cluster: this,
     };
   }
 

@@ -20,8 +20,8 @@ import type { Slice } from '../../slice/slice.js';
 import type { Context } from '../context.js';
 import { nodesUnder } from '../decide/occupancy.js';
 import { allOrFirstError } from '../apply/unconfirmed-writes.js';
-import type { Recorder } from '../apply/event-recorder.js';
-import type { Strikes } from '../observe/consecutive-failures.js';
+import type { EventRecorder } from '../apply/event-recorder.js';
+import type { ConsecutiveFailures } from '../observe/consecutive-failures.js';
 
 const LIFTED_BECAUSE = {
   'option-off': 'quarantine is turned off',
@@ -41,8 +41,8 @@ export class Quarantine {
 
   constructor(
     private readonly context: Context,
-    private readonly strikes: Strikes,
-    private readonly recorder: Recorder,
+    private readonly consecutiveFailures: ConsecutiveFailures,
+    private readonly recorder: EventRecorder,
   ) {}
 
   /** Counts Slices that failed to form. The taints that they earn are stored when it resolves. */
@@ -50,7 +50,9 @@ export class Quarantine {
     const { policy, log, observer } = this.context;
     const counts = slices.map((slice) => ({
       slice,
-      due: this.strikes.record(slice).filter(({ failures }) => failures >= policy.quarantineAfter),
+      due: this.consecutiveFailures
+        .record(slice)
+        .filter(({ failures }) => failures >= policy.quarantineAfter),
     }));
     try {
       for (const { slice, due } of counts)

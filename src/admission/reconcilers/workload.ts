@@ -3,19 +3,19 @@ import { Applier, type Writers } from '../apply/apply.js';
 import { Confirmation } from '../apply/confirm.js';
 import type { Context } from '../context.js';
 import { decide } from '../decide/decide.js';
-import type { Deferrals } from '../apply/delayed-writes.js';
+import type { DelayedWrites } from '../apply/delayed-writes.js';
 
 /** Each round of reads can change the plan. One that will not settle is tried again after a backoff. */
 const MOST_ROUNDS = 8;
 
-/** One pass over one Workload: observe, decide, confirm what the plan rests on, apply. */
+/** One reconcile over one Workload: observe, decide, confirm what the plan rests on, apply. */
 export class WorkloadReconciler {
   private readonly applier: Applier;
 
   constructor(
     private readonly context: Context,
     private readonly writers: Writers,
-    private readonly deferrals: Deferrals,
+    private readonly delayedWrites: DelayedWrites,
     private readonly background: Background,
   ) {
     this.applier = new Applier(context, writers);
@@ -24,8 +24,8 @@ export class WorkloadReconciler {
   /** Resolves to when the Workload must be looked at again. Our own writes wake it like any change. */
   async reconcile(key: string): Promise<number | undefined> {
     const { view, clock, policy, log } = this.context;
-    const { doubts, slices } = this.writers;
-    await doubts.settle(key);
+    const { unconfirmed, slices } = this.writers;
+    await unconfirmed.settle(key);
     const confirmation = new Confirmation(this.context, key);
     for (let round = 0; round < MOST_ROUNDS; round++) {
       const snapshot = {
@@ -45,8 +45,8 @@ export class WorkloadReconciler {
       if (plan.rule !== 'forming') slices.forgetCreateFailure(key);
       if (plan.actions.length > 0) this.background.holdOff();
       // A deferred write that is due goes first, so that an action that keeps failing cannot starve it.
-      if (this.deferrals.admit(key, plan.later))
-        await this.deferrals.track(
+      if (this.delayedWrites.admit(key, plan.later))
+        await this.delayedWrites.track(
           key,
           this.applier.apply(key, snapshot, [plan.later!, ...plan.actions]),
         );

@@ -1,10 +1,10 @@
 import { Command, Option } from 'commander';
 import type { WebhookOptions } from '../../webhook/options.js';
 import { readInput, Unreadable } from './input.js';
-import { judge, type Judgement } from './judge.js';
+import { judge, type CheckedObject } from './judge.js';
 import { objectsIn } from './objects.js';
 import {
-  judgementLines,
+  checkedObjectLines,
   manifestLines,
   summaryLine,
   type UnreadInput,
@@ -26,7 +26,7 @@ type CheckFlags = Pick<
 };
 
 interface Report {
-  objects: Judgement[];
+  objects: CheckedObject[];
   unreadable: UnreadInput[];
 }
 
@@ -77,7 +77,7 @@ async function check(files: string[], flags: CheckFlags): Promise<void> {
       objects.flatMap(({ manifest }) => (manifest ? manifestLines(manifest) : [])),
     );
     write(flags.print ? process.stderr : process.stdout, [
-      ...objects.flatMap(judgementLines),
+      ...objects.flatMap(checkedObjectLines),
       summaryLine(objects, unreadable),
     ]);
   }
@@ -102,8 +102,8 @@ async function judgeFiles(
         report.unreadable.push({ file, line: found.line, message: found.message });
         continue;
       }
-      const judgement = judge(file, found, options);
-      report.objects.push(keepManifests ? judgement : { ...judgement, manifest: undefined });
+      const checked = judge(file, found, options);
+      report.objects.push(keepManifests ? checked : { ...checked, manifest: undefined });
     }
   }
   // A generator that failed upstream in a pipe must not pass for a sound manifest.

@@ -9,7 +9,7 @@ import type { SourceObject } from './objects.js';
 import { skeleton, spellingErrors } from './spelling.js';
 
 /** What `check` says of one object. This is the shape of `-o json`. */
-export interface Judgement {
+export interface CheckedObject {
   file: string;
   line: number;
   kind: string;
@@ -37,7 +37,7 @@ const NO_SLICE_REASONS = {
   'no-tpus': 'it uses no TPUs',
 };
 
-export function judge(file: string, source: SourceObject, options: WebhookOptions): Judgement {
+export function judge(file: string, source: SourceObject, options: WebhookOptions): CheckedObject {
   const object = source.value;
   const heading = {
     file,
@@ -100,7 +100,7 @@ function metadataText(object: Fields, key: string): string | undefined {
 
 /** Lenient, so that a misspelt Job is a mistake and is not passed over. Volcano's Job is not ours. */
 function isMeantAs(kind: JobKind, object: SourceObject['value']): boolean {
-  if (kind.placement === 'placed' || skeleton(object.kind) !== skeleton(kind.kind)) return false;
+  if (kind.topologyMode === 'placed' || skeleton(object.kind) !== skeleton(kind.kind)) return false;
   const { apiVersion } = object;
   if (typeof apiVersion !== 'string' || !apiVersion.includes('/')) return true;
   const group = (text: string): string => skeleton(text.slice(0, text.indexOf('/')));

@@ -1,7 +1,7 @@
 import { Document, Scalar, visit } from 'yaml';
 import type { Fields } from '../../webhook/fields.js';
 import { printable } from '../../text/terminal.js';
-import type { Judgement } from './judge.js';
+import type { CheckedObject } from './judge.js';
 
 /** Input that could not be judged. This is the shape of `-o json`. */
 export interface UnreadInput {
@@ -17,8 +17,8 @@ function counted(count: number, noun: string): string {
 }
 
 /** Each line starts `file:line:`, which editors and CI systems turn into a link. */
-export function judgementLines(judgement: Judgement): string[] {
-  const { file, line, kind, name, reason, slices, findings } = judgement;
+export function checkedObjectLines(checked: CheckedObject): string[] {
+  const { file, line, kind, name, reason, slices, findings } = checked;
   const object = [kind, name].flatMap((part) => part?.slice(0, LONGEST_NAME) ?? []).join('/');
   const at = (where: number, text: string): string =>
     printable(`${file}:${where}: ${object}: ${text}`);
@@ -39,10 +39,10 @@ export function unreadLine({ file, line, message }: UnreadInput): string {
   return printable(`slicegate: ${file}${line === undefined ? '' : `:${line}`}: ${message}`);
 }
 
-export function summaryLine(judgements: Judgement[], unread: UnreadInput[]): string {
-  const withResult = (result: Judgement['result']): number =>
-    judgements.filter((judgement) => judgement.result === result).length;
-  const warnings = judgements
+export function summaryLine(checkedObjects: CheckedObject[], unread: UnreadInput[]): string {
+  const withResult = (result: CheckedObject['result']): number =>
+    checkedObjects.filter((checked) => checked.result === result).length;
+  const warnings = checkedObjects
     .flatMap(({ findings }) => findings)
     .filter(({ severity }) => severity === 'warning');
   return [

@@ -1,9 +1,9 @@
-import { reportPlacement, storedReport } from '../../admission/decide/annotations.js';
+import { reportAssignment, storedReport } from '../../admission/decide/annotations.js';
 import { FAILURE_CONDITION } from '../../admission/decide/status.js';
 import { assess } from '../../admission/decide/waiting.js';
 import { findCondition } from '../../conditions/conditions.js';
 import { SLICES } from '../../slice/slice.js';
-import { assignedPods, placementOf } from '../../workload/assignment.js';
+import { assignedPods, domainsOf } from '../../workload/assignment.js';
 import { readDemands } from '../../workload/demands.js';
 import { hasReservation } from '../../workload/lifecycle.js';
 import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
@@ -11,21 +11,21 @@ import { hides } from '../inspect/reader.js';
 import {
   ownerOfWorkload,
   slicesNeeded,
-  type Standing,
-  standingOf,
+  type WorkloadState,
+  workloadStateOf,
 } from '../inspect/workload-state.js';
 import { stampOf } from '../inspect/time.js';
 import { describeAction } from './actions.js';
 import type { Explanation, PodSets } from './explanation.js';
-import { judge, type Judgement, type Scene } from './plan.js';
-import { outlookOf } from './next-step.js';
+import { planWorkload, type PlannedWorkload, type CommandSnapshot } from './plan.js';
+import { nextStepOf } from './next-step.js';
 import { type Queues, quotaOf } from './quota.js';
 import { slicesOf } from './slices.js';
 
-export function explain(workload: Workload, queues: Queues, scene: Scene): Explanation {
-  const judgement = judge(workload, scene);
-  const { plan, subject, deadline } = judgement;
-  const state = standingOf(workload);
+export function explain(workload: Workload, queues: Queues, scene: CommandSnapshot): Explanation {
+  const planned = planWorkload(workload, scene);
+  const { plan, subject, deadline } = planned;
+  const state = workloadStateOf(workload);
   const decision = plan
     ? {
         rule: plan.rule,
@@ -34,7 +34,7 @@ export function explain(workload: Workload, queues: Queues, scene: Scene): Expla
         actions: plan.actions.flatMap((action) => describeAction(action, workload)),
       }
     : null;
-  const { summary, next } = outlookOf(state, { ...judgement, workload, decision, queues, scene });
+  const { summary, next } = nextStepOf(state, { ...planned, workload, decision, queues, scene });
   return {
     namespace: subject.namespace,
     name: workload.metadata.name,
@@ -49,21 +49,21 @@ export function explain(workload: Workload, queues: Queues, scene: Scene): Expla
       since: stampOf(entry.lastTransitionTime),
       message: entry.message ?? '',
     })),
-    placement: podSetsOf(workload, judgement),
-    slices: hides(scene.gaps, SLICES) ? null : slicesOf(judgement, scene),
+    placement: podSetsOf(workload, planned),
+    slices: hides(scene.gaps, SLICES) ? null : slicesOf(planned, scene),
     lastFailure: lastFailureOf(workload),
-    revisions: revisionsOf(state, judgement),
+    revisions: revisionsOf(state, planned),
     deadline: stampOf(deadline),
     decision,
     next,
   };
 }
 
-function podSetsOf(workload: Workload, { policy }: Judgement): PodSets[] {
+function podSetsOf(workload: Workload, { policy }: PlannedWorkload): PodSets[] {
   return readDemands(workload, policy).demands.map((demand) => {
     const podSets = demand.members.map(({ podSet }) => podSet);
     const domains = hasReservation(workload)
-      ? podSets.flatMap((podSet) => placementOf(workload, podSet).domains ?? [])
+      ? podSets.flatMap((podSet) => domainsOf(workload, podSet).domains ?? [])
       : [];
     return {
       podSets: podSets.map(({ name }) => name),
@@ -89,11 +89,11 @@ function lastFailureOf(workload: Workload): Explanation['lastFailure'] {
 }
 
 /** The annotations are written in a quiet moment or not at all, so the target is worked out too. */
-function revisionsOf(state: Standing, judgement: Judgement): Explanation['revisions'] {
-  const { subject, policy, plan } = judgement;
+function revisionsOf(state: WorkloadState, planned: PlannedWorkload): Explanation['revisions'] {
+  const { subject, policy, plan } = planned;
   const stored = storedReport(subject.workload);
   const found = state === 'pending' && plan?.verdict ? assess(subject, policy) : undefined;
   const wanted = found?.broken.length === 0 ? found.progress.map(({ wanted }) => wanted) : [];
-  const target = reportPlacement(subject.workload, wanted).updateRevision ?? stored.updateRevision;
+  const target = reportAssignment(subject.workload, wanted).updateRevision ?? stored.updateRevision;
   return { current: stored.currentRevision ?? null, target: target ?? null };
 }

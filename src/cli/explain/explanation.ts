@@ -3,7 +3,7 @@ import type { CheckState } from '../../workload/workload.js';
 import type { Leader } from '../inspect/controller.js';
 import type { Gap } from '../inspect/reader.js';
 import type { SliceUse } from '../inspect/slice-use.js';
-import type { Job, Standing } from '../inspect/workload-state.js';
+import type { Job, WorkloadState } from '../inspect/workload-state.js';
 
 /** The output of `explain -o json`: see docs/commands.md. */
 export interface ExplainReport {
@@ -21,7 +21,7 @@ export interface Explanation {
   namespace: string;
   name: string;
   owner: Job | null;
-  state: Standing;
+  state: WorkloadState;
   summary: string;
   quota: Quota;
   checks: Check[];

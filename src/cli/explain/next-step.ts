@@ -14,34 +14,37 @@ import {
   jobName,
   ownerOfWorkload,
   rejectionOf,
-  type Standing,
+  type WorkloadState,
 } from '../inspect/workload-state.js';
 import { ago } from '../inspect/time.js';
 import type { Decision, Next } from './explanation.js';
-import type { Judgement, Scene } from './plan.js';
+import type { PlannedWorkload, CommandSnapshot } from './plan.js';
 import { obstacleOf, type Queues } from './quota.js';
 
-export type Facts = Judgement & {
+export type NextStepInput = PlannedWorkload & {
   workload: Workload;
   decision: Decision | null;
   queues: Queues;
-  scene: Scene;
+  scene: CommandSnapshot;
 };
 
 /** Why the job is as it is, and what happens next, by whose hand. */
-interface Outlook {
+interface NextStep {
   summary: string;
   next: string;
   commands?: string[];
 }
 
-export function outlookOf(state: Standing, facts: Facts): { summary: string; next: Next } {
-  const { summary, next, commands = [] } = OUTLOOKS[state](facts);
+export function nextStepOf(
+  state: WorkloadState,
+  facts: NextStepInput,
+): { summary: string; next: Next } {
+  const { summary, next, commands = [] } = NEXT_STEPS[state](facts);
   const message = [controllerStep(state, facts), next].filter(Boolean).join(' ');
   return { summary: sentence(summary), next: { message: message || 'Nothing.', commands } };
 }
 
-function controllerStep(state: Standing, { decision, scene }: Facts): string {
+function controllerStep(state: WorkloadState, { decision, scene }: NextStepInput): string {
   const steps = inWords(decision?.actions ?? []);
   if (isLeaderless(scene.controller) && (steps || state === 'pending' || state === 'running'))
     return `No controller is leading, so nothing moves: run slicegate doctor.${steps && ` A leader would ${steps}.`}`;
@@ -50,7 +53,7 @@ function controllerStep(state: Standing, { decision, scene }: Facts): string {
   );
 }
 
-const OUTLOOKS: Record<Standing, (facts: Facts) => Outlook> = {
+const NEXT_STEPS: Record<WorkloadState, (facts: NextStepInput) => NextStep> = {
   queued,
   pending: (facts) => (facts.plan ? pending(facts, facts.plan) : unjudged('Not running', facts)),
   running: (facts) => (facts.plan ? running(facts.plan) : unjudged('Running', facts)),
@@ -110,19 +113,19 @@ function inWords(items: string[]): string {
   return new Intl.ListFormat('en-GB').format(items);
 }
 
-function draining({ plan, scene, blindTo }: Facts): string {
+function draining({ plan, scene, blindTo }: NextStepInput): string {
   if (!plan) return dependence(blindTo);
   if (plan.wakeAt === undefined) return '';
   const when = ago(new Date(plan.wakeAt).toISOString(), scene.now);
   return `Its Slices are released when its pods have ended, ${when} at the latest.`;
 }
 
-function mistakesOf({ workload, policy }: Facts): string[] {
+function mistakesOf({ workload, policy }: NextStepInput): string[] {
   const { demands, mistakes } = readDemands(workload, policy);
   return [...mistakes, ...demands.flatMap((demand) => fillProblem(workload, demand) ?? [])];
 }
 
-function queued(facts: Facts): Outlook {
+function queued(facts: NextStepInput): NextStep {
   const { workload, queues, scene } = facts;
   const mistakes = mistakesOf(facts);
   if (mistakes.length > 0) {
@@ -142,7 +145,7 @@ function queued(facts: Facts): Outlook {
   };
 }
 
-function onceReserved({ workload, policy }: Facts): string {
+function onceReserved({ workload, policy }: NextStepInput): string {
   const { demands, shapeless } = readDemands(workload, policy);
   const reserves = 'When quota and nodes are free, Kueue reserves them';
   if (shapeless.length > 0) {
@@ -154,7 +157,7 @@ function onceReserved({ workload, policy }: Facts): string {
 }
 
 /** A mistake in the job needs a new job. For any other cause, a new Workload is enough. */
-function resubmission(facts: Facts, lead: string): Omit<Outlook, 'summary'> {
+function resubmission(facts: NextStepInput, lead: string): Omit<NextStep, 'summary'> {
   const { workload, scene, plan } = facts;
   const { name, namespace = '' } = workload.metadata;
   const owner = ownerOfWorkload(workload);
@@ -175,7 +178,7 @@ function resubmission(facts: Facts, lead: string): Omit<Outlook, 'summary'> {
   };
 }
 
-function pending(facts: Facts, { rule, reason, verdict }: Plan): Outlook {
+function pending(facts: NextStepInput, { rule, reason, verdict }: Plan): NextStep {
   const summary = `Not running: ${reason}`;
   const others = facts.workload.status?.admissionChecks?.filter(
     (entry) => entry.state !== 'Ready' && !facts.subject.checks.includes(entry),
@@ -206,7 +209,7 @@ function pending(facts: Facts, { rule, reason, verdict }: Plan): Outlook {
   }
 }
 
-function running({ reason, verdict, deadline }: Plan): Outlook {
+function running({ reason, verdict, deadline }: Plan): NextStep {
   if (verdict?.state === 'Retry') {
     return {
       summary: `About to be stopped: ${reason}`,
@@ -223,7 +226,7 @@ function running({ reason, verdict, deadline }: Plan): Outlook {
 }
 
 /** The controller's last word stands in for a decision that the user cannot see the grounds of. */
-function unjudged(lead: string, { workload, subject, blindTo }: Facts): Outlook {
+function unjudged(lead: string, { workload, subject, blindTo }: NextStepInput): NextStep {
   const entries = workload.status?.admissionChecks ?? [];
   const entry = entries.find(({ state }) => state !== 'Ready') ?? subject.checks[0] ?? entries[0];
   const said = entry && `the check ${entry.name} is ${entry.state}. ${entry.message}`;

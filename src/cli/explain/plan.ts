@@ -1,7 +1,11 @@
-import { decide, subjectOf } from '../../admission/decide/decide.js';
+import { decide, workloadSnapshotOf } from '../../admission/decide/decide.js';
 import type { Plan } from '../../admission/decide/plan.js';
 import { DEFAULT_POLICY, type Policy } from '../../config/policy.js';
-import type { CreateFailure, Fleet, Subject } from '../../admission/decide/snapshot.js';
+import type {
+  CreateFailure,
+  ClusterIndex,
+  WorkloadSnapshot,
+} from '../../admission/decide/snapshot.js';
 import type { ClusterView } from '../../admission/observe/view.js';
 import { timeOf, timestamp } from '../../conditions/conditions.js';
 import { NODES } from '../../kube/resources.js';
@@ -16,7 +20,7 @@ import type { Kubectl } from '../inspect/options.js';
 import { type Gap, hides, lacks } from '../inspect/reader.js';
 
 /** All that was read for the Workloads of one command. */
-export interface Scene {
+export interface CommandSnapshot {
   view: ClusterView;
   controller: Controller;
   gaps: Gap[];
@@ -24,8 +28,8 @@ export interface Scene {
   kubectl: Kubectl;
 }
 
-export interface Judgement {
-  subject: Subject;
+export interface PlannedWorkload {
+  subject: WorkloadSnapshot;
   policy: Policy;
   /** Undefined when it would rest on the kinds in `blindTo`. */
   plan?: Plan;
@@ -34,7 +38,10 @@ export interface Judgement {
 }
 
 /** What the controller's `decide` makes of the Workload, as far as the user may see what it sees. */
-export function judge(workload: Workload, { view, controller, gaps, now }: Scene): Judgement {
+export function planWorkload(
+  workload: Workload,
+  { view, controller, gaps, now }: CommandSnapshot,
+): PlannedWorkload {
   const observed = view.observe(keyOf(workload.metadata), now);
   const entries = hides(gaps, ADMISSION_CHECKS)
     ? (workload.status?.admissionChecks ?? [])
@@ -50,11 +57,11 @@ export function judge(workload: Workload, { view, controller, gaps, now }: Scene
   const trustsMessage = !controller.options && stated !== undefined && stated > now;
 
   const consulted = new Set<Resource<unknown>>(isReserved ? [SLICES, ADMISSION_CHECKS] : [SLICES]);
-  const fleet = recording(view, consulted);
-  const plan = decide({ ...snapshot, fleet, now: trustsMessage ? 0 : now }, policy);
+  const cluster = recording(view, consulted);
+  const plan = decide({ ...snapshot, cluster, now: trustsMessage ? 0 : now }, policy);
   // With no Slice API the controller decides nothing, so there a kind that is not served counts too.
   const blindTo = [...consulted].filter((kind) => lacks(gaps, kind)).map(({ kind }) => `${kind}s`);
-  const known = { subject: subjectOf(snapshot)!, policy, blindTo };
+  const known = { subject: workloadSnapshotOf(snapshot)!, policy, blindTo };
   if (blindTo.length > 0) return { ...known, deadline: stated };
   if (!trustsMessage || plan.deadline === undefined)
     return { ...known, plan, deadline: plan.deadline };
@@ -63,7 +70,7 @@ export function judge(workload: Workload, { view, controller, gaps, now }: Scene
 }
 
 /** Tells which kinds a decision looked at, since an empty store reads as "there is none". */
-function recording(fleet: Fleet, consulted: Set<Resource<unknown>>): Fleet {
+function recording(cluster: ClusterIndex, consulted: Set<Resource<unknown>>): ClusterIndex {
   const via =
     <Result>(kind: Resource<unknown>, lookUp: (key: string) => Result) =>
     (key: string): Result => {
@@ -71,14 +78,14 @@ function recording(fleet: Fleet, consulted: Set<Resource<unknown>>): Fleet {
       return lookUp(key);
     };
   return {
-    nodeByHostname: via(NODES, (key) => fleet.nodeByHostname(key)),
-    nodeByName: via(NODES, (key) => fleet.nodeByName(key)),
-    nodesIn: via(NODES, (key) => fleet.nodesIn(key)),
-    sliceByName: via(SLICES, (key) => fleet.sliceByName(key)),
-    slicesOn: via(SLICES, (key) => fleet.slicesOn(key)),
+    nodeByHostname: via(NODES, (key) => cluster.nodeByHostname(key)),
+    nodeByName: via(NODES, (key) => cluster.nodeByName(key)),
+    nodesIn: via(NODES, (key) => cluster.nodesIn(key)),
+    sliceByName: via(SLICES, (key) => cluster.sliceByName(key)),
+    slicesOn: via(SLICES, (key) => cluster.slicesOn(key)),
     creatingOn: () => undefined,
-    podsOn: via(PODS, (key) => fleet.podsOn(key)),
-    podsOf: via(PODS, (key) => fleet.podsOf(key)),
+    podsOn: via(PODS, (key) => cluster.podsOn(key)),
+    podsOf: via(PODS, (key) => cluster.podsOf(key)),
   };
 }
 

@@ -4,10 +4,10 @@ import { hasReservation, reservedAt } from '../../workload/lifecycle.js';
 import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
 import { checksOf, CLUSTER_QUEUES, type ClusterQueue, LOCAL_QUEUES } from '../inspect/queues.js';
 import { hides, type Reader } from '../inspect/reader.js';
-import { kueueMessageOf, standingOf } from '../inspect/workload-state.js';
+import { kueueMessageOf, workloadStateOf } from '../inspect/workload-state.js';
 import { stampOf } from '../inspect/time.js';
 import type { Quota } from './explanation.js';
-import type { Scene } from './plan.js';
+import type { CommandSnapshot } from './plan.js';
 
 /** The way from a queued Workload to its quota. An object is null if it does not exist. */
 export interface Queues {
@@ -18,7 +18,7 @@ export interface Queues {
 
 export async function readQueues(reader: Reader, workload: Workload): Promise<Queues> {
   const name = workload.spec.queueName;
-  if (standingOf(workload) !== 'queued' || !name) return {};
+  if (workloadStateOf(workload) !== 'queued' || !name) return {};
   const local = await reader.get(LOCAL_QUEUES, { namespace: workload.metadata.namespace, name });
   if (local === null) return { hasLocalQueue: false };
   const clusterQueueName = local?.spec?.clusterQueue;
@@ -30,7 +30,7 @@ export async function readQueues(reader: Reader, workload: Workload): Promise<Qu
 export function quotaOf(workload: Workload, queues: Queues): Quota {
   const admission = hasReservation(workload) ? workload.status?.admission : undefined;
   // A finished Workload keeps its admission on record, and holds nothing.
-  const reserved = admission !== undefined && standingOf(workload) !== 'finished';
+  const reserved = admission !== undefined && workloadStateOf(workload) !== 'finished';
   const flavors = admission?.podSetAssignments?.flatMap(({ flavors }) =>
     Object.values(flavors ?? {}),
   );
@@ -48,7 +48,7 @@ export function quotaOf(workload: Workload, queues: Queues): Quota {
 export function obstacleOf(
   workload: Workload,
   { hasLocalQueue, clusterQueueName, clusterQueue }: Queues,
-  { view, gaps }: Scene,
+  { view, gaps }: CommandSnapshot,
 ): { cause: string; fix: string } | undefined {
   const { namespace } = workload.metadata;
   if (hasLocalQueue === false) {

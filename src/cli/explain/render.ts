@@ -1,6 +1,6 @@
 import { counted, listSome } from '../../text/wording.js';
 import { type Page, sentence, type Span, type Tone } from '../inspect/page.js';
-import { jobName, type Standing, TONES } from '../inspect/workload-state.js';
+import { jobName, type WorkloadState, TONES } from '../inspect/workload-state.js';
 import { ago } from '../inspect/time.js';
 import type {
   Check,
@@ -15,7 +15,7 @@ import type {
 
 const MOST_SLICES = 12;
 const MOST_HOLDERS = 4;
-const SUMMARY_TONES: Partial<Record<Standing, Tone>> = { running: 'green', rejected: 'red' };
+const SUMMARY_TONES: Partial<Record<WorkloadState, Tone>> = { running: 'green', rejected: 'red' };
 
 export function renderExplanation(page: Page, report: ExplainReport): void {
   const now = Date.parse(report.time);
@@ -65,7 +65,7 @@ function renderNext(page: Page, { message, commands }: Next): void {
   page.commands(commands);
 }
 
-function describeQuota(quota: Quota, state: Standing, now: number): Span[] {
+function describeQuota(quota: Quota, state: WorkloadState, now: number): Span[] {
   const { since, localQueue, clusterQueue, flavors, message } = quota;
   const where = [
     localQueue && `LocalQueue ${localQueue}`,

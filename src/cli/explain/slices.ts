@@ -11,10 +11,13 @@ import { PODS } from '../../workload/pod.js';
 import { byName, hides } from '../inspect/reader.js';
 import { useOf } from '../inspect/slice-use.js';
 import type { Holder, SliceState } from './explanation.js';
-import type { Judgement, Scene } from './plan.js';
+import type { PlannedWorkload, CommandSnapshot } from './plan.js';
 
 /** The Slices that a waiting Workload wants, in rank order; for any other, those that it has. */
-export function slicesOf({ subject, policy }: Judgement, scene: Scene): SliceState[] {
+export function slicesOf(
+  { subject, policy }: PlannedWorkload,
+  scene: CommandSnapshot,
+): SliceState[] {
   const { workload, own } = subject;
   const isWaiting = stageOf(workload) === 'reserved' && !isRunning(subject);
   const progress: Progress[] = isWaiting ? assess(subject, policy).progress : [];
@@ -52,7 +55,7 @@ function stateOf(slice: Slice): SliceState {
   };
 }
 
-function holderOf(slice: Slice, { view, gaps }: Scene): Holder {
+function holderOf(slice: Slice, { view, gaps }: CommandSnapshot): Holder {
   return {
     slice: slice.metadata.name,
     workload: ownerKeyOf(slice) ?? null,

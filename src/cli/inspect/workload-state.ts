@@ -7,7 +7,7 @@ import type { CheckEntry, Workload } from '../../workload/workload.js';
 import type { Tone } from './page.js';
 
 /** Where a Workload stands, going by its own status alone. */
-export type Standing =
+export type WorkloadState =
   | 'queued'
   | 'pending'
   | 'running'
@@ -36,7 +36,7 @@ export function holding(workload: Workload, type: string): Condition | undefined
   return condition?.status === 'True' ? condition : undefined;
 }
 
-export function standingOf(workload: Workload): Standing {
+export function workloadStateOf(workload: Workload): WorkloadState {
   const stage = stageOf(workload);
   if (stage === 'deleted' || stage === 'finished') return stage;
   const states = workload.status?.admissionChecks?.map(({ state }) => state) ?? [];

@@ -43,6 +43,6 @@ async function status(api: KubeClient, flags: Flags): Promise<void> {
     readLeader(api, controllerNamespace),
   ]);
   const view = new ClusterView({ workloads, checks, slices, nodes, pods: new Store() });
-  const sight = { view, namespace, leader, gaps: [...reader.gaps, ...gaps] };
-  print(statusReport(sight, Date.now()), output, renderStatus);
+  const snapshot = { view, namespace, leader, gaps: [...reader.gaps, ...gaps] };
+  print(statusReport(snapshot, Date.now()), output, renderStatus);
 }

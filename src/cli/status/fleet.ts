@@ -26,7 +26,7 @@ export interface Cube {
   detail: string | null;
 }
 
-export interface Fleet {
+export interface FleetReport {
   blocks: { id: string | null; cubes: Cube[] }[];
   chips: Record<ChipState | 'total', number>;
 }
@@ -50,10 +50,10 @@ const PRECEDENCE: ChipState[] = [
   'unknown',
 ];
 
-export function surveyFleet(stores: Stores, slicesAreKnown: boolean): Fleet {
+export function surveyFleet(stores: Stores, slicesAreKnown: boolean): FleetReport {
   const slicesOn = groupBy(stores.slices.list(), ({ spec }) => partitionsOfSlice(spec));
   const cubes = groupBy(stores.nodes.list(), (node) => [partitionIdOf(node, CUBE) ?? []].flat());
-  const chips: Fleet['chips'] = {
+  const chips: FleetReport['chips'] = {
     total: cubes.size * CUBE_CHIPS,
     'in-use': 0,
     forming: 0,
@@ -97,7 +97,7 @@ function illness(node: KubeObject): string | undefined {
 }
 
 /** Adds a cube's chips to the totals. Those of missing nodes are unhealthy, and are returned. */
-function addChips(chips: Fleet['chips'], uses: Use[]): number {
+function addChips(chips: FleetReport['chips'], uses: Use[]): number {
   // A cube that has no one-host partitions may be a test cluster's, on any number of nodes.
   const each = partitionIdOf(uses[0]!.node, '2x2x1')
     ? Math.min(CHIPS_ON_A_HOST, CUBE_CHIPS / uses.length)

@@ -8,7 +8,7 @@ import { type KubeObject, qualifiedName } from '../../kube/types.js';
 import { LEASES } from '../../runtime/lease.js';
 import { type Leader, readController } from '../inspect/controller.js';
 import { type Gap, gapFor, Reader } from '../inspect/reader.js';
-import { type Sight, statusReport, type StatusReport } from './report.js';
+import { type StatusSnapshot, statusReport, type StatusReport } from './report.js';
 
 /** The Lease goes stale by not changing, and a kind that may be listed but not watched needs it too. */
 const REREAD_MS = 5000;
@@ -71,8 +71,13 @@ export class Follower {
         outdated.push({ ...gap, message: `${gap.message}, so they are listed every few seconds` });
       else outdated.push({ ...gap, message: `${gap.message}. What is shown may be out of date` });
     }
-    const sight: Sight = { view: this.view, namespace: this.scope.namespace, leader, gaps };
-    return { ...statusReport(sight, now), unreadable: [...gaps, ...outdated] };
+    const snapshot: StatusSnapshot = {
+      view: this.view,
+      namespace: this.scope.namespace,
+      leader,
+      gaps,
+    };
+    return { ...statusReport(snapshot, now), unreadable: [...gaps, ...outdated] };
   }
 
   private follow<T extends KubeObject>(source: Source<T>, namespace?: string): Cache<T> {

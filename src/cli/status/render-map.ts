@@ -2,7 +2,7 @@ import { counted } from '../../text/wording.js';
 import { PARTITION_ID_LABEL } from '../../node/labels.js';
 import { CUBE } from '../../slice/shape.js';
 import type { Page, Span, Tone } from '../inspect/page.js';
-import type { ChipState, Cube, CubeState, Fleet } from './fleet.js';
+import type { ChipState, Cube, CubeState, FleetReport } from './fleet.js';
 
 /** Each state has a sign of its own, so colour adds nothing that is needed. */
 const SIGNS: Record<CubeState, { text: string; tone: Tone }> = {
@@ -26,9 +26,9 @@ const INDENT = '  ';
 const wordsFor = (state: string): string => state.replace('-', ' ');
 const number = (count: number): string => count.toLocaleString('en-US');
 
-export function renderFleet(page: Page, { blocks, chips }: Fleet): void {
+export function renderFleet(page: Page, { blocks, chips }: FleetReport): void {
   if (blocks.length === 0)
-    return page.field('Fleet', [`No Node has the label ${PARTITION_ID_LABEL[CUBE]}.`]);
+    return page.field('FleetReport', [`No Node has the label ${PARTITION_ID_LABEL[CUBE]}.`]);
 
   for (const { id, cubes } of blocks) {
     page.line(

@@ -6,7 +6,7 @@ import { SLICES } from '../../slice/slice.js';
 import { ADMISSION_CHECKS, WORKLOADS } from '../../workload/workload.js';
 import type { Leader } from '../inspect/controller.js';
 import { byName, type Gap, hides } from '../inspect/reader.js';
-import { type Fleet, surveyFleet } from './fleet.js';
+import { type FleetReport, surveyFleet } from './fleet.js';
 import { surveyWorkloads, type WorkloadRow } from './workloads.js';
 
 /** The output of `status -o json`: see docs/commands.md. A part that could not be read is null. */
@@ -14,14 +14,14 @@ export interface StatusReport {
   time: string;
   /** Null for all namespaces. */
   namespace: string | null;
-  fleet: Fleet | null;
+  fleet: FleetReport | null;
   admissionChecks: { name: string; active: boolean; message: string }[] | null;
   leader: Leader;
   workloads: WorkloadRow[] | null;
   unreadable: Gap[];
 }
 
-export interface Sight {
+export interface StatusSnapshot {
   view: ClusterView;
   namespace: string | undefined;
   leader: Leader;
@@ -29,7 +29,10 @@ export interface Sight {
   gaps: Gap[];
 }
 
-export function statusReport({ view, namespace, leader, gaps }: Sight, now: number): StatusReport {
+export function statusReport(
+  { view, namespace, leader, gaps }: StatusSnapshot,
+  now: number,
+): StatusReport {
   const checks = view.stores.checks
     .list()
     .filter(isOurCheck)

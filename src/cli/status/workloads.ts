@@ -22,15 +22,15 @@ import {
   ownerOfWorkload,
   rejectionOf,
   slicesNeeded,
-  type Standing,
-  standingOf,
+  type WorkloadState,
+  workloadStateOf,
 } from '../inspect/workload-state.js';
 
 export interface WorkloadRow {
   namespace: string;
   name: string;
   owner: Job | null;
-  state: Standing;
+  state: WorkloadState;
   shapes: string[];
   /** `ready` is null when Slices could not be read. */
   slices: { ready: number | null; wanted: number };
@@ -40,7 +40,7 @@ export interface WorkloadRow {
 }
 
 /** What needs a person comes first. */
-const ORDER: Standing[] = [
+const ORDER: WorkloadState[] = [
   'rejected',
   'retrying',
   'evicted',
@@ -80,7 +80,7 @@ function rowOf(
   const concernsUs = entry !== undefined || demands.length + mistakes.length > 0;
   if (own.length === 0 && (hasEnded(workload) || !concernsUs)) return undefined;
 
-  const state = standingOf(workload);
+  const state = workloadStateOf(workload);
   return {
     namespace: metadata.namespace ?? '',
     name: metadata.name,
@@ -98,7 +98,7 @@ function rowOf(
 }
 
 /** From when it was submitted or last stopped running, until it was admitted or else until now. */
-function waitedSeconds(workload: Workload, state: Standing, now: number): number | null {
+function waitedSeconds(workload: Workload, state: WorkloadState, now: number): number | null {
   if (!['queued', 'pending', 'retrying', 'evicted', 'running'].includes(state)) return null;
   const conditions = workload.status?.conditions;
   const changed = (type: string): number | undefined =>
@@ -112,7 +112,11 @@ function waitedSeconds(workload: Workload, state: Standing, now: number): number
   return seconds(changed(state === 'evicted' ? 'Evicted' : FAILURE_CONDITION) ?? now, now);
 }
 
-function messageOf(workload: Workload, state: Standing, entry: CheckEntry | undefined): string {
+function messageOf(
+  workload: Workload,
+  state: WorkloadState,
+  entry: CheckEntry | undefined,
+): string {
   switch (state) {
     case 'queued':
       return ['Queued', kueueMessageOf(workload) ?? 'no quota is reserved yet'].join(': ');

@@ -2,7 +2,7 @@ import PQueue from 'p-queue';
 import { adviceFor, isConflict, isNotFound, messageOf } from '../../kube/errors.js';
 import type { ActionKind, Step } from './plan.js';
 
-export interface Outcome {
+export interface StepResult {
   action: ActionKind;
   name: string;
   result: 'planned' | 'done' | 'failed';
@@ -12,22 +12,22 @@ export interface Outcome {
 const CONCURRENT_STEPS = 8;
 const MOST_ATTEMPTS = 8;
 
-export function planned({ action, name }: Step): Outcome {
+export function planned({ action, name }: Step): StepResult {
   return { action, name, result: 'planned', error: null };
 }
 
 /** One kind of step after another. A step that fails stops no other. */
-export async function carryOut(steps: Step[]): Promise<Outcome[]> {
+export async function carryOut(steps: Step[]): Promise<StepResult[]> {
   const queue = new PQueue({ concurrency: CONCURRENT_STEPS });
-  const outcomes: Outcome[][] = [];
+  const outcomes: StepResult[][] = [];
   for (const action of new Set(steps.map((step) => step.action))) {
     const alike = steps.filter((step) => step.action === action);
-    outcomes.push(await Promise.all(alike.map((step) => queue.add(() => outcomeOf(step)))));
+    outcomes.push(await Promise.all(alike.map((step) => queue.add(() => resultOf(step)))));
   }
   return outcomes.flat();
 }
 
-async function outcomeOf(step: Step): Promise<Outcome> {
+async function resultOf(step: Step): Promise<StepResult> {
   for (let attempt = 1; ; attempt++) {
     try {
       await step.take();

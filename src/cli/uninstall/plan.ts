@@ -18,7 +18,7 @@ import {
   withoutQuarantine,
 } from '../../node/quarantine-marks.js';
 import { type Slice, SLICES } from '../../slice/slice.js';
-import { trimNode } from '../../slice/trim.js';
+import { trimNode } from '../../node/trim.js';
 import { hasFinalizer, stageOf } from '../../workload/lifecycle.js';
 import { LIVE_KUEUE_PODS } from '../../workload/pod.js';
 import {

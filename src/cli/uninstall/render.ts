@@ -1,12 +1,12 @@
 import { counted } from '../../text/wording.js';
 import type { Page } from '../inspect/page.js';
-import type { Outcome } from './carry-out.js';
+import type { StepResult } from './carry-out.js';
 import type { ActionKind, Removal } from './plan.js';
 
 /** The output of `uninstall -o json`: see docs/commands.md. */
 export interface UninstallReport {
   dryRun: boolean;
-  steps: Outcome[];
+  steps: StepResult[];
   keptSlices: Removal['keptSlices'];
 }
 

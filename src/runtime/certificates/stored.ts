@@ -3,7 +3,7 @@ import { keyOf, type ObjectId } from '../../kube/types.js';
 import type { Log } from '../log.js';
 import { Loop } from '../loop.js';
 import { NamedObject } from '../named-object.js';
-import { patiently } from '../retry.js';
+import { withRetry } from '../retry.js';
 import { certificatesIn, expiryOf, issuerOf, validityOf } from './inspect.js';
 import {
   hostsOf,
@@ -59,7 +59,7 @@ export class StoredCertificate implements CertificateSource {
         'the webhooks are not registered, so no job is checked or completed until deploy/ is applied',
       );
     }
-    while (!this.certificate.current) await patiently(() => this.step());
+    while (!this.certificate.current) await withRetry(() => this.step());
     this.loop.start();
   }
 

@@ -24,7 +24,7 @@ export function narrate({ workloads, slices }: History, screen: Screen): void {
     const job = jobOf(after);
     if (became('QuotaReserved')) {
       waiting.delete(after.metadata.uid);
-      screen.event('Kueue', `reserves ${placementOf(after)} for ${job}`);
+      screen.event('Kueue', `reserves ${domainsOf(after)} for ${job}`);
     }
     if (became('Evicted')) screen.event('Kueue', `evicts ${job}`);
     else if (holds(after, 'QuotaReserved')) {
@@ -78,7 +78,7 @@ function describe({ spec }: Slice): string {
 }
 
 /** A sandbox Node's name is its cube's id and a number. */
-function placementOf({ status }: Workload): string {
+function domainsOf({ status }: Workload): string {
   const hosts = new Set(status?.admission?.podSetAssignments?.flatMap(hostsOf));
   const cubes = new Set([...hosts].map((host) => host.replace(/-n\d+$/, '')));
   return hosts.size > 0 ? `${hosts.size} nodes of ${[...cubes].join(' and ')}` : 'quota';

@@ -1,18 +1,18 @@
 import { beforeEach, expect, test } from '@jest/globals';
-import { Deferrals } from '../../../src/admission/apply/delayed-writes.js';
+import { DelayedWrites } from '../../../src/admission/apply/delayed-writes.js';
 import { Background } from '../../../src/runtime/background.js';
 import { PausedClock } from '../../support/paused-clock.js';
 
 const MESSAGE = { kind: 'verdict', verdict: { state: 'Pending' } };
 const ANNOTATION = { kind: 'metadata' };
-let clock, deferrals, wanted, attempts, isRefused;
+let clock, delayedWrites, wanted, attempts, isRefused;
 
 /** As the reconciler does it, with the queue's immediate second pass after a failure. */
 async function pass() {
-  if (!deferrals.admit('key', wanted)) return;
+  if (!delayedWrites.admit('key', wanted)) return;
   attempts++;
   const write = isRefused ? Promise.reject(new Error('refused')) : Promise.resolve();
-  await deferrals.track('key', write).then(
+  await delayedWrites.track('key', write).then(
     () => (wanted = undefined),
     () => clock.after(5, pass),
   );
@@ -20,7 +20,7 @@ async function pass() {
 
 beforeEach(() => {
   clock = new PausedClock();
-  deferrals = new Deferrals(clock, new Background(clock), pass);
+  delayedWrites = new DelayedWrites(clock, new Background(clock), pass);
   [attempts, isRefused] = [0, false];
 });
 

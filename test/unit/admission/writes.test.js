@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { reportPlacement } from '../../../src/admission/decide/annotations.js';
+import { reportAssignment } from '../../../src/admission/decide/annotations.js';
 import { withVerdict } from '../../../src/admission/decide/status.js';
 
 const NOW = Date.parse('2026-01-01T00:00:00Z');
@@ -52,11 +52,11 @@ test('a long list of Slice names is cut between names, and says how many are lef
     name: `s-4x4x4-${String(at).padStart(16, '0')}`,
     spec: { topology: '4x4x4', partitionIds: [`${at}`] },
   }));
-  const report = reportPlacement({ metadata: {} }, slices);
+  const report = reportAssignment({ metadata: {} }, slices);
   expect(report.slices.length).toBeLessThanOrEqual(1024);
   expect(report.slices.split(',')).toEqual([
     ...slices.slice(0, 40).map(({ name }) => name),
     '+104',
   ]);
-  expect(reportPlacement({ metadata: {} }, slices.toReversed())).toEqual(report);
+  expect(reportAssignment({ metadata: {} }, slices.toReversed())).toEqual(report);
 });

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { assignedHostnames, placementOf } from '../../../src/workload/assignment.js';
+import { assignedHostnames, domainsOf } from '../../../src/workload/assignment.js';
 import { readDemands, runsOf } from '../../../src/workload/demands.js';
 import { trimWorkload } from '../../../src/workload/trim.js';
 import { assignment, podSet } from '../../support/workloads.js';
@@ -31,7 +31,7 @@ test("chunks are decoded in Kueue's order, at the hostname level", () => {
       topologyAssignment: { levels: ['block', 'kubernetes.io/hostname'], slices },
     }),
   );
-  expect(placementOf(workload, set).domains).toEqual([
+  expect(domainsOf(workload, set).domains).toEqual([
     { hostname: 'n95-z', pods: 2 },
     { hostname: 'n9-z', pods: 1 },
     { hostname: 'n91-z', pods: 1 },
