@@ -2,7 +2,7 @@ import type { Api } from '../kube/api.js';
 import { type Clock, systemClock } from '../kube/clock.js';
 import { adviceFor, messageOf } from '../kube/errors.js';
 import type { SyncState } from '../kube/reflector.js';
-import { keyOf, qualifiedName, type Resource } from '../kube/types.js';
+import { qualifiedName, type Resource } from '../kube/types.js';
 import type { Log } from '../runtime/log.js';
 import { SLICES } from '../slice/slice.js';
 import { type Caches, createCaches, eachCache } from './observe/caches.js';
@@ -12,7 +12,7 @@ import type { ControllerObserver } from './metrics/observer.js';
 import { ConsecutiveFailures } from './observe/consecutive-failures.js';
 import { LeaderSession } from './leader-session.js';
 import { ClusterView } from './observe/view.js';
-import { wakeOnChanges } from './observe/wake.js';
+import { RECONCILERS } from './reconcilers/all.js';
 
 export interface ControllerOptions {
   api: Api;
@@ -41,7 +41,10 @@ export class Controller {
     this.view = new ClusterView(this.caches);
     this.context = { ...options, clock, observer, caches: this.caches, view: this.view };
     this.caches.slices.onChange((before, after) => this.consecutiveFailures.observe(before, after));
-    wakeOnChanges(this.view, (kind, name, priority) => this.session?.wake(kind, name, priority));
+    for (const reconciler of RECONCILERS)
+      reconciler.watch(this.context, (key, priority) =>
+        this.session?.wake(reconciler, key, priority),
+      );
   }
 
   /** Every cache is filled and its watch is open. */
@@ -63,7 +66,7 @@ export class Controller {
     this.start();
     const session = (this.session = new LeaderSession(this.context, this.consecutiveFailures));
     const { workloads, slices } = this.caches;
-    this.wakeOnSliceApi();
+    session.wakeUnsynced();
     void Promise.all([this.filled, this.ended, workloads.catchUp(), slices.catchUp()]).then(() => {
       if (this.session !== session) return;
       this.context.log.info(
@@ -101,15 +104,6 @@ export class Controller {
     } else {
       log.debug({ kind, state: state.status }, 'a cache changed state');
     }
-    if (resource === SLICES) this.wakeOnSliceApi();
-  }
-
-  /** The keys that depend on whether Slices are served at all. */
-  private wakeOnSliceApi(): void {
-    for (const { metadata } of this.caches.checks.list())
-      this.session?.wake('check', metadata.name);
-    if (this.caches.slices.state.status !== 'not-served') return;
-    for (const { metadata } of this.caches.workloads.list())
-      this.session?.wake('workload', keyOf(metadata));
+    if (resource === SLICES) this.session?.wakeUnsynced();
   }
 }

@@ -9,31 +9,29 @@ import {
 } from '../kube/errors.js';
 import { Background } from '../runtime/background.js';
 import { WorkQueue } from '../runtime/work-queue.js';
-import { hasEnded } from '../workload/lifecycle.js';
-import { reconcileCheck } from './reconcilers/admission-check.js';
 import type { Writers } from './apply/apply.js';
-import type { Context } from './context.js';
-import { decideIdleSlice } from './decide/idle-pool.js';
-import { DelayedWrites } from './apply/delayed-writes.js';
-import { UnconfirmedWrites } from './apply/unconfirmed-writes.js';
-import { type KeyKind, parseQueueKey, queueKey } from './observe/keys.js';
-import { Quarantine } from './reconcilers/quarantine.js';
+import { UnsettledError } from './apply/confirm.js';
 import { EventRecorder } from './apply/event-recorder.js';
 import { SliceWriter } from './apply/slice-writer.js';
+import { UnconfirmedWrites } from './apply/unconfirmed-writes.js';
+import type { Context } from './context.js';
 import type { ConsecutiveFailures } from './observe/consecutive-failures.js';
-import { wakeAll } from './observe/wake.js';
-import { UnsettledError, WorkloadReconciler } from './reconcilers/workload.js';
+import { parseQueueKey, queueKey } from './observe/keys.js';
+import { RECONCILERS } from './reconcilers/all.js';
+import { Quarantine } from './reconcilers/quarantine.js';
+import type { Reconcile, Reconciler } from './reconcilers/reconciler.js';
+import { workloadReconciler } from './reconcilers/workload.js';
 
 /** Enough to keep an API server busy; more only hold more Workloads in memory at once. */
 const RECONCILES_AT_ONCE = 16;
 
-/** One spell as the writer: the queue, the reconcilers, and all that they remember. */
+/** The time for which one replica leads: the queue, the reconcilers, and all that they remember. */
 export class LeaderSession {
   private readonly queue: WorkQueue;
   private readonly background: Background;
-  private readonly delayedWrites: DelayedWrites;
   private readonly writers: Writers;
-  private readonly workloads: WorkloadReconciler;
+  private readonly reconciles = new Map<string, Reconcile>();
+  private readonly stops: (() => void)[] = [];
   private isCaughtUp = false;
 
   constructor(
@@ -42,85 +40,67 @@ export class LeaderSession {
   ) {
     const { clock, observer } = context;
     this.queue = new WorkQueue({
-      work: (key) => this.reconcile(key),
+      work: (queued) => {
+        const { reconciler, key } = parseQueueKey(queued);
+        return this.reconciles.get(reconciler)!(key);
+      },
       onError: (key, error, failures) => this.report(key, error, failures),
       concurrency: RECONCILES_AT_ONCE,
       clock,
       observer: observer.queue,
     });
     this.background = new Background(clock);
-    this.delayedWrites = new DelayedWrites(clock, this.background, (key, priority) =>
-      this.queue.run(queueKey('workload', key), priority),
-    );
     const unconfirmed = new UnconfirmedWrites();
     const recorder = new EventRecorder(context, this.background);
     this.writers = {
       unconfirmed,
       recorder,
-      slices: new SliceWriter(context, unconfirmed, this.wake),
+      slices: new SliceWriter(context, unconfirmed, (key) => this.wake(workloadReconciler, key)),
       quarantine: new Quarantine(context, consecutiveFailures, recorder),
     };
-    this.workloads = new WorkloadReconciler(
-      context,
-      this.writers,
-      this.delayedWrites,
-      this.background,
-    );
+    for (const reconciler of RECONCILERS) {
+      const reconcile = reconciler.start({
+        context,
+        writers: this.writers,
+        background: this.background,
+        run: (key, priority) => this.queue.run(queueKey(reconciler.name, key), priority),
+        onEnd: (stop) => this.stops.push(stop),
+      });
+      this.reconciles.set(reconciler.name, reconcile);
+    }
   }
 
   get queueDepth(): number {
     return this.queue.depth;
   }
 
-  /** The Active condition does not wait for the caches, since it reports on one that cannot fill. */
-  readonly wake = (kind: KeyKind, name: string, priority?: number): void => {
-    if (this.isCaughtUp || kind === 'check' || (kind === 'workload' && this.isStranded(name)))
-      this.queue.add(queueKey(kind, name), priority);
-  };
+  wake(reconciler: Reconciler, key: string, priority?: number): void {
+    if (this.isCaughtUp || reconciler.runsUnsynced?.(this.context, key))
+      this.queue.add(queueKey(reconciler.name, key), priority);
+  }
 
-  /** Call once the caches hold every write of the writer before us. */
+  /** Wakes the keys that do not wait for the caches. */
+  wakeUnsynced(): void {
+    for (const reconciler of RECONCILERS) {
+      if (!reconciler.runsUnsynced) continue;
+      reconciler.wakeAll(this.context, (key) => {
+        if (reconciler.runsUnsynced!(this.context, key)) this.wake(reconciler, key);
+      });
+    }
+  }
+
+  /** Call it once the caches hold every write of the leader before us. */
   begin(): void {
     this.isCaughtUp = true;
     this.context.view.creating.clear();
-    wakeAll(this.context.view, this.wake);
+    for (const reconciler of RECONCILERS)
+      reconciler.wakeAll(this.context, (key, priority) => this.wake(reconciler, key, priority));
   }
 
   async end(): Promise<void> {
     await this.queue.stop();
-    this.delayedWrites.stop();
+    for (const stop of this.stops) stop();
     await Promise.all([this.background.stop(), this.writers.recorder.flush()]);
-  }
-
-  /** With no Slice API the caches never catch up, and our finalizer would hold an ended Workload. */
-  private isStranded(key: string): boolean {
-    const { workloads, slices } = this.context.caches;
-    const workload = slices.state.status === 'not-served' ? workloads.get(key) : undefined;
-    return workload !== undefined && hasEnded(workload);
-  }
-
-  private reconcile(key: string): Promise<number | undefined> {
-    const { kind, name } = parseQueueKey(key);
-    switch (kind) {
-      case 'workload':
-        return this.workloads.reconcile(name);
-      case 'check':
-        return reconcileCheck(this.context, name);
-      case 'pool':
-        return this.reconcilePool(name);
-      case 'node':
-        return this.writers.quarantine.reconcileNode(name);
-    }
-  }
-
-  private async reconcilePool(name: string): Promise<number | undefined> {
-    const { view, clock, policy } = this.context;
-    await this.writers.unconfirmed.settle(name);
-    const slice = view.sliceByName(name);
-    const { change, wakeAt } = slice
-      ? decideIdleSlice(slice, { now: clock.now(), cluster: view, policy })
-      : {};
-    if (change) await this.writers.slices.write(name, [change]);
-    return wakeAt;
   }
 
   private report(key: string, error: unknown, failures: number): void {

@@ -123,3 +123,6 @@ export class Confirmation {
     if (!isMany) await searchFor(hostnames.filter((hostname) => !view.nodeByHostname(hostname)));
   }
 }
+
+/** The live reads kept changing the plan, so the reconcile gave up for now. */
+export class UnsettledError extends Error {}

@@ -8,15 +8,24 @@ const MESSAGE_DELAY_MS = 700;
 const FIRST_BACKOFF_MS = 20;
 const LONGEST_BACKOFF_MS = 10_000;
 
+/** A Pending message waits a fixed time. Any other write waits for a pause in urgent work. */
 type Lane = 'message' | 'background';
 
+interface Delay {
+  lane: Lane;
+  state: 'waiting' | 'due';
+  cancelTimer?: () => void;
+}
+
 /**
- * Times the writes that change no outcome. What is deferred is a reconcile and never a write, so the
- * write that goes out is decided afresh, and one that is outdated by then is never sent.
+ * Times the writes that change no outcome. It stores no write. When a delay is over, it has the key
+ * reconciled again, so that only a write that is still wanted then is sent.
+ *
+ *     (none) --schedule--> waiting --time passes--> due --send--> (none)
  */
 export class DelayedWrites {
-  private readonly waiting = new Map<string, { lane: Lane; isDue: boolean; cancel?: () => void }>();
-  /** The queue cannot back these off: between two attempts lies a reconcile that succeeds. */
+  private readonly delays = new Map<string, Delay>();
+  /** The queue cannot back these off, because a reconcile that succeeds lies between two attempts. */
   private readonly failures = new Map<string, number>();
 
   constructor(
@@ -25,36 +34,42 @@ export class DelayedWrites {
     private readonly reconcile: (key: string, priority: number) => Promise<void>,
   ) {}
 
-  /** True if `action` may be sent now. Otherwise a reconcile for `key` follows when it may. */
-  admit(key: string, action: Action | undefined): boolean {
-    const lane = action && laneOf(action);
-    const entry = this.waiting.get(key);
-    if (entry && entry.lane === lane && !entry.isDue) return false;
-    entry?.cancel?.();
-    this.waiting.delete(key);
-    if (!lane) this.failures.delete(key);
-    else if (entry?.lane !== lane) this.defer(key, lane);
-    return lane !== undefined && entry?.lane === lane;
+  isDue(key: string, action: Action | undefined): boolean {
+    const delay = this.delays.get(key);
+    return action !== undefined && delay?.state === 'due' && delay.lane === laneOf(action);
   }
 
-  /** Runs the writes of a reconcile that was admitted. While they fail, the key is deferred ever longer. */
-  async track(key: string, writes: Promise<void>): Promise<void> {
+  /** Starts the delay for `action`, unless one runs in its lane. With no action, it ends the delay. */
+  schedule(key: string, action: Action | undefined): void {
+    if (action && this.delays.get(key)?.lane === laneOf(action)) return;
+    this.end(key);
+    if (action) this.begin(key, laneOf(action));
+    else this.failures.delete(key);
+  }
+
+  /** Sends a write that is due. Each failure makes the key's next delay longer. */
+  async send(key: string, write: () => Promise<void>): Promise<void> {
+    this.end(key);
     this.failures.set(key, (this.failures.get(key) ?? 0) + 1);
-    await writes;
+    await write();
     this.failures.delete(key);
   }
 
   stop(): void {
-    for (const { cancel } of this.waiting.values()) cancel?.();
-    this.waiting.clear();
+    for (const key of this.delays.keys()) this.end(key);
   }
 
-  private defer(key: string, lane: Lane): void {
-    const entry: { lane: Lane; isDue: boolean; cancel?: () => void } = { lane, isDue: false };
-    this.waiting.set(key, entry);
+  private end(key: string): void {
+    this.delays.get(key)?.cancelTimer?.();
+    this.delays.delete(key);
+  }
+
+  private begin(key: string, lane: Lane): void {
+    const delay: Delay = { lane, state: 'waiting' };
+    this.delays.set(key, delay);
     const fallDue = async (priority: number): Promise<void> => {
-      if (this.waiting.get(key) !== entry) return;
-      entry.isDue = true;
+      if (this.delays.get(key) !== delay) return;
+      delay.state = 'due';
       await this.reconcile(key, priority);
     };
     const failures = this.failures.get(key);
@@ -62,8 +77,8 @@ export class DelayedWrites {
     const submit = (): void => this.background.submit(() => fallDue(PRIORITY.housekeeping));
     if (lane === 'message') {
       const delayMs = Math.max(MESSAGE_DELAY_MS, backoffMs);
-      entry.cancel = this.clock.after(delayMs, () => void fallDue(PRIORITY.normal));
-    } else if (backoffMs > 0) entry.cancel = this.clock.after(backoffMs, submit);
+      delay.cancelTimer = this.clock.after(delayMs, () => void fallDue(PRIORITY.normal));
+    } else if (backoffMs > 0) delay.cancelTimer = this.clock.after(backoffMs, submit);
     else submit();
   }
 }

@@ -35,7 +35,7 @@ export class SliceWriter {
   constructor(
     private readonly context: Context,
     private readonly unconfirmed: UnconfirmedWrites,
-    private readonly wake: Wake,
+    private readonly wakeWorkload: Wake,
   ) {}
 
   createFailureOf(key: string): CreateFailure | undefined {
@@ -161,7 +161,7 @@ export class SliceWriter {
     // A Slice that is in the cache has woken its neighbours itself.
     if (view.sliceByName(metadata.name)) return;
     // Waking the creator too would have it skip its backoff.
-    wakeNeighbours(view, spec, (kind, name) => (name === key ? undefined : this.wake(kind, name)));
+    wakeNeighbours(view, spec, (other) => (other === key ? undefined : this.wakeWorkload(other)));
   }
 }
 

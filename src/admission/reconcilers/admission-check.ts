@@ -8,6 +8,7 @@ import { SLICES } from '../../slice/slice.js';
 import { type AdmissionCheck } from '../../workload/workload.js';
 import type { Context } from '../context.js';
 import { isOurCheck } from '../observe/view.js';
+import type { Reconciler } from './reconciler.js';
 
 export const ACTIVE_CONDITION = 'Active';
 
@@ -21,6 +22,24 @@ const NO_SLICE_API = {
   reason: 'SliceAPIUnavailable',
   message: `The cluster does not serve Slices (${SLICES.apiVersion}); run gcloud container clusters update --enable-slice-controller`,
 } as const;
+
+/** Keeps the `Active` condition of our AdmissionChecks. A key is a check's name. */
+export const admissionCheckReconciler: Reconciler = {
+  name: 'check',
+  watch: ({ caches }, wake) =>
+    caches.checks.onChange((_before, after) => {
+      if (isOurCheck(after)) wake(after!.metadata.name);
+    }),
+  wakeAll: ({ caches }, wake) => {
+    for (const { metadata } of caches.checks.list()) wake(metadata.name);
+  },
+  // The condition reports on a cache that cannot fill, so it cannot wait for the caches.
+  runsUnsynced: () => true,
+  start:
+    ({ context }) =>
+    (name) =>
+      reconcileCheck(context, name),
+};
 
 /** The check with this `Active` condition at its generation. It is the same object if it has it. */
 export function withActive(
@@ -39,10 +58,7 @@ export function withActive(
 }
 
 /** False halts every queue that lists the check, so only a missing Slice API, and no outage, sets it. */
-export async function reconcileCheck(
-  { caches, clock, log }: Context,
-  name: string,
-): Promise<undefined> {
+async function reconcileCheck({ caches, clock, log }: Context, name: string): Promise<undefined> {
   const check = caches.checks.get(name);
   const { status } = caches.slices.state;
   if (!check || !isOurCheck(check) || (status !== 'synced' && status !== 'not-served')) return;

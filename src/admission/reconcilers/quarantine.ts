@@ -22,6 +22,26 @@ import { nodesUnder } from '../decide/occupancy.js';
 import { allOrFirstError } from '../apply/unconfirmed-writes.js';
 import type { EventRecorder } from '../apply/event-recorder.js';
 import type { ConsecutiveFailures } from '../observe/consecutive-failures.js';
+import { PRIORITY } from '../observe/keys.js';
+import type { Reconciler } from './reconciler.js';
+
+/** Ends each Node's quarantine when its time is up. A key is a Node's name. */
+export const quarantineReconciler: Reconciler = {
+  name: 'node',
+  watch: ({ caches }, wake) =>
+    caches.nodes.onChange((before, after) => {
+      const marked = [before, after].find((node) => node && hasQuarantineMarks(node));
+      if (marked) wake(marked.metadata.name, PRIORITY.housekeeping);
+    }),
+  wakeAll: ({ caches }, wake) => {
+    for (const { metadata } of caches.nodes.list().filter(hasQuarantineMarks))
+      wake(metadata.name, PRIORITY.housekeeping);
+  },
+  start:
+    ({ writers }) =>
+    (name) =>
+      writers.quarantine.reconcileNode(name),
+};
 
 const LIFTED_BECAUSE = {
   'option-off': 'quarantine is turned off',

@@ -1,32 +1,39 @@
-import type { Background } from '../../runtime/background.js';
-import { Applier, type Writers } from '../apply/apply.js';
-import { Confirmation } from '../apply/confirm.js';
-import type { Context } from '../context.js';
+import { hasEnded } from '../../workload/lifecycle.js';
+import { Applier } from '../apply/apply.js';
+import { Confirmation, UnsettledError } from '../apply/confirm.js';
+import { DelayedWrites } from '../apply/delayed-writes.js';
 import { decide } from '../decide/decide.js';
-import type { DelayedWrites } from '../apply/delayed-writes.js';
+import type { Reconcile, Reconciler, Session } from './reconciler.js';
+import { wakeAllWorkloads, watchWorkloads } from './workload-watches.js';
 
 /** Each round of reads can change the plan. One that will not settle is tried again after a backoff. */
 const MOST_ROUNDS = 8;
 
-/** One reconcile over one Workload: observe, decide, confirm what the plan rests on, apply. */
-export class WorkloadReconciler {
-  private readonly applier: Applier;
+/** Answers each Workload's check, and forms and releases its Slices. A key is `namespace/name`. */
+export const workloadReconciler: Reconciler = {
+  name: 'workload',
+  watch: watchWorkloads,
+  wakeAll: wakeAllWorkloads,
+  // With no Slice API, our finalizer would otherwise hold an ended Workload for ever.
+  runsUnsynced: ({ caches }, key) => {
+    const isStranded = caches.slices.state.status === 'not-served';
+    const workload = isStranded ? caches.workloads.get(key) : undefined;
+    return workload !== undefined && hasEnded(workload);
+  },
+  start,
+};
 
-  constructor(
-    private readonly context: Context,
-    private readonly writers: Writers,
-    private readonly delayedWrites: DelayedWrites,
-    private readonly background: Background,
-  ) {
-    this.applier = new Applier(context, writers);
-  }
+/** A reconcile observes, decides, confirms what the plan rests on, and applies it. */
+function start({ context, writers, background, run, onEnd }: Session): Reconcile {
+  const { view, clock, policy, log } = context;
+  const { unconfirmed, slices } = writers;
+  const applier = new Applier(context, writers);
+  const delayedWrites = new DelayedWrites(clock, background, run);
+  onEnd(() => delayedWrites.stop());
 
-  /** Resolves to when the Workload must be looked at again. Our own writes wake it like any change. */
-  async reconcile(key: string): Promise<number | undefined> {
-    const { view, clock, policy, log } = this.context;
-    const { unconfirmed, slices } = this.writers;
+  return async (key) => {
     await unconfirmed.settle(key);
-    const confirmation = new Confirmation(this.context, key);
+    const confirmation = new Confirmation(context, key);
     for (let round = 0; round < MOST_ROUNDS; round++) {
       const snapshot = {
         ...view.observe(key, clock.now()),
@@ -43,20 +50,20 @@ export class WorkloadReconciler {
         'decided',
       );
       if (plan.rule !== 'forming') slices.forgetCreateFailure(key);
-      if (plan.actions.length > 0) this.background.holdOff();
-      // A deferred write that is due goes first, so that an action that keeps failing cannot starve it.
-      if (this.delayedWrites.admit(key, plan.later))
-        await this.delayedWrites.track(
-          key,
-          this.applier.apply(key, snapshot, [plan.later!, ...plan.actions]),
+      if (plan.actions.length > 0) background.holdOff();
+      // A delayed write that is due goes first, so that an action that keeps failing cannot starve it.
+      if (delayedWrites.isDue(key, plan.later))
+        await delayedWrites.send(key, () =>
+          applier.apply(key, snapshot, [plan.later!, ...plan.actions]),
         );
-      else if (plan.actions.length > 0) await this.applier.apply(key, snapshot, plan.actions);
+      else {
+        delayedWrites.schedule(key, plan.later);
+        if (plan.actions.length > 0) await applier.apply(key, snapshot, plan.actions);
+      }
       return plan.wakeAt;
     }
     throw new UnsettledError(
       `the Workload kept changing through ${MOST_ROUNDS} rounds of live reads`,
     );
-  }
+  };
 }
-
-export class UnsettledError extends Error {}

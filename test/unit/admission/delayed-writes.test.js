@@ -9,10 +9,10 @@ let clock, delayedWrites, wanted, attempts, isRefused;
 
 /** As the reconciler does it, with the queue's immediate second pass after a failure. */
 async function pass() {
-  if (!delayedWrites.admit('key', wanted)) return;
+  if (!delayedWrites.isDue('key', wanted)) return delayedWrites.schedule('key', wanted);
   attempts++;
-  const write = isRefused ? Promise.reject(new Error('refused')) : Promise.resolve();
-  await delayedWrites.track('key', write).then(
+  const write = () => (isRefused ? Promise.reject(new Error('refused')) : Promise.resolve());
+  await delayedWrites.send('key', write).then(
     () => (wanted = undefined),
     () => clock.after(5, pass),
   );

@@ -1,0 +1,69 @@
+import { keyOf, type KubeObject } from '../../kube/types.js';
+import { partitionsOfNode } from '../../node/labels.js';
+import { isIdle } from '../../slice/ownership.js';
+import type { Slice } from '../../slice/slice.js';
+import type { Context } from '../context.js';
+import { PRIORITY, type Wake } from '../observe/keys.js';
+import { isOurCheck, ownerKeyOf } from '../observe/view.js';
+import {
+  onNodeChange,
+  onPodLeaving,
+  slicesOver,
+  wakeNeighbours,
+  wakeWorkloadOf,
+  wakeWorkloadsOn,
+} from '../observe/wake.js';
+
+/** Maps each change in the caches to the Workloads whose plan it can change. */
+export function watchWorkloads({ view }: Context, wake: Wake): void {
+  const { workloads, checks, slices } = view.stores;
+  const wakeAround = (node: KubeObject): void => {
+    wakeWorkloadsOn(view, [node], wake);
+    for (const slice of slicesOver(view, node)) {
+      wakeOwner(slice, wake);
+      // A Workload that waits to claim an idle Slice need not be placed on this very node.
+      if (isIdle(slice)) wakeNeighbours(view, slice.spec, wake);
+    }
+  };
+
+  workloads.onChange((before, after) => wake(keyOf((after ?? before)!.metadata)));
+
+  checks.onChange((before, after) => {
+    const { name } = (after ?? before)!.metadata;
+    if (isOurCheck(before) === isOurCheck(after)) return;
+    for (const { metadata, status } of workloads.list())
+      if (status?.admissionChecks?.some((entry) => entry.name === name)) wake(keyOf(metadata));
+  });
+
+  slices.onChange((before, after) => {
+    for (const slice of [before, after]) if (slice) wakeOwner(slice, wake);
+    if (before && before.spec.partitionIds.join() !== after?.spec.partitionIds.join())
+      wakeNeighbours(view, before.spec, wake);
+    if (after) wakeNeighbours(view, after.spec, wake);
+  });
+
+  onNodeChange(view, (node) => {
+    wakeAround(node);
+    // A node's labels also tell which Slices its neighbours' partitions overlap.
+    for (const partition of partitionsOfNode(node))
+      wakeWorkloadsOn(view, view.nodesIn(partition), wake);
+    for (const pod of view.podsOn(node.metadata.name)) wakeWorkloadOf(pod, wake);
+  });
+
+  onPodLeaving(view, (pod, node, hasLeft) => {
+    if (!hasLeft) return;
+    if (node) wakeAround(node);
+    wakeWorkloadOf(pod, wake);
+  });
+}
+
+/** A Slice can outlive its Workload, so its owner is woken whether or not that exists. */
+export function wakeAllWorkloads({ view }: Context, wake: Wake): void {
+  for (const { metadata } of view.stores.workloads.list()) wake(keyOf(metadata));
+  for (const slice of view.stores.slices.list()) wakeOwner(slice, wake);
+}
+
+function wakeOwner(slice: Slice, wake: Wake): void {
+  const owner = ownerKeyOf(slice);
+  if (owner) wake(owner, PRIORITY.verdict);
+}
