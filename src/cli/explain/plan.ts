@@ -71,22 +71,14 @@ export function planWorkload(
 
 /** Tells which kinds a decision looked at, since an empty store reads as "there is none". */
 function recording(cluster: ClusterIndex, consulted: Set<Resource<unknown>>): ClusterIndex {
-  const via =
-    <Result>(kind: Resource<unknown>, lookUp: (key: string) => Result) =>
-    (key: string): Result => {
-      consulted.add(kind);
-      return lookUp(key);
-    };
-  return {
-    nodeByHostname: via(NODES, (key) => cluster.nodeByHostname(key)),
-    nodeByName: via(NODES, (key) => cluster.nodeByName(key)),
-    nodesIn: via(NODES, (key) => cluster.nodesIn(key)),
-    sliceByName: via(SLICES, (key) => cluster.sliceByName(key)),
-    slicesOn: via(SLICES, (key) => cluster.slicesOn(key)),
-    creatingOn: () => undefined,
-    podsOn: via(PODS, (key) => cluster.podsOn(key)),
-    podsOf: via(PODS, (key) => cluster.podsOf(key)),
-  };
+  const kinds = { node: NODES, slice: SLICES, pod: PODS };
+  return new Proxy(cluster, {
+    get(target, lookUp: keyof ClusterIndex) {
+      for (const [prefix, kind] of Object.entries(kinds))
+        if (lookUp.startsWith(prefix)) consulted.add(kind);
+      return target[lookUp].bind(target);
+    },
+  });
 }
 
 function matchIn(entries: CheckEntry[], pattern: RegExp): RegExpExecArray | undefined {
