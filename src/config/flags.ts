@@ -20,6 +20,7 @@ const DEFAULT_GATES = {
   UseRetryMechanismForSliceCreation: DEFAULT_POLICY.gkeSideRetry,
   FailOnUntoleratedDegradedSlice: DEFAULT_POLICY.failOnUntoleratedDegraded,
   TopologyFromNodeSelectorOrAffinity: DEFAULT_POLICY.shapeFromSelector,
+  MoveFailedSlices: DEFAULT_POLICY.moveFailedSlices,
 };
 const HEALTH_AFFINITIES = ['HEALTHY', 'HEALTHY_AND_DEGRADED'] as const;
 
@@ -30,10 +31,14 @@ export interface Flags {
   kubeApiQps: number;
   kubeApiBurst: number;
   activationTimeout: number;
+  creationFailureTimeout?: number;
   retryDelayOnSliceFailure: number;
   maxRetries: number;
   unknownHealthGrace: number;
+  podStartGrace: number;
   drainTimeout: number;
+  repairTimeout: number;
+  keepQueuePosition: boolean;
   reportWorkloadAnnotations: boolean;
   featureGates: typeof DEFAULT_GATES;
   reuseSlices: boolean;
@@ -115,6 +120,11 @@ function verdictFlags(): Option[] {
       DEFAULT_POLICY.activationTimeoutMs,
       positiveDurationValue,
     ),
+    flag(
+      '--creation-failure-timeout <duration>',
+      'how long a Slice may stay SliceCreationFailed while GKE tries again (default: the activation timeout)',
+      positiveDurationValue,
+    ),
     duration(
       '--retry-delay-on-slice-failure',
       'the wait at a second failure in a row, doubling up to 5m',
@@ -130,6 +140,21 @@ function verdictFlags(): Option[] {
       '--unknown-health-grace',
       "how long a job keeps running while its Slice's health is unknown",
       DEFAULT_POLICY.unknownHealthGraceMs,
+    ),
+    duration(
+      '--pod-start-grace',
+      'how long a pod may wait for an assigned node that cannot take it',
+      DEFAULT_POLICY.podStartGraceMs,
+    ),
+    duration(
+      '--repair-timeout',
+      'how long the repair of a failed Slice may take before Retry; 0 turns repair off',
+      DEFAULT_POLICY.repairTimeoutMs,
+    ),
+    toggle(
+      '--keep-queue-position',
+      'after a hardware failure, place a job again ahead of those that were behind it',
+      DEFAULT_POLICY.keepQueuePosition,
     ),
     duration(
       '--drain-timeout',

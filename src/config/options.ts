@@ -95,10 +95,15 @@ export function optionsOf(command: Command, inCluster: boolean): RunOptions {
 function policyOf(flags: Flags): Policy {
   return {
     activationTimeoutMs: flags.activationTimeout,
+    creationFailureTimeoutMs: flags.creationFailureTimeout,
     retryDelayMs: flags.retryDelayOnSliceFailure,
     maxRetries: flags.maxRetries,
     unknownHealthGraceMs: flags.unknownHealthGrace,
+    podStartGraceMs: flags.podStartGrace,
     drainTimeoutMs: flags.drainTimeout,
+    repairTimeoutMs: flags.repairTimeout,
+    moveFailedSlices: flags.featureGates.MoveFailedSlices,
+    keepQueuePosition: flags.keepQueuePosition,
     reportAnnotations: flags.reportWorkloadAnnotations,
     reuseSlices: flags.reuseSlices,
     idleSliceTtlMs: flags.idleSliceTtl,

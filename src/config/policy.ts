@@ -1,11 +1,19 @@
 /** The options that change a decision. Durations are milliseconds. */
 export interface Policy {
   activationTimeoutMs: number;
+  /** Undefined stands for the activation timeout. */
+  creationFailureTimeoutMs?: number;
   retryDelayMs: number;
   /** 0 is no limit. */
   maxRetries: number;
   unknownHealthGraceMs: number;
+  podStartGraceMs: number;
   drainTimeoutMs: number;
+  /** 0 turns repair off. */
+  repairTimeoutMs: number;
+  /** The gate `MoveFailedSlices`. */
+  moveFailedSlices: boolean;
+  keepQueuePosition: boolean;
   reportAnnotations: boolean;
   reuseSlices: boolean;
   idleSliceTtlMs: number;
@@ -27,7 +35,11 @@ export const DEFAULT_POLICY: Policy = {
   retryDelayMs: 10_000,
   maxRetries: 0,
   unknownHealthGraceMs: 5 * MINUTE_MS,
+  podStartGraceMs: 2 * MINUTE_MS,
   drainTimeoutMs: 10 * MINUTE_MS,
+  repairTimeoutMs: 10 * MINUTE_MS,
+  moveFailedSlices: false,
+  keepQueuePosition: false,
   reportAnnotations: true,
   reuseSlices: false,
   idleSliceTtlMs: 30 * MINUTE_MS,
