@@ -3,11 +3,11 @@ WORKDIR /source
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY tsconfig.json ./
-COPY scripts/build.js scripts/
+COPY scripts/build.js scripts/notices.js scripts/
 COPY src src
 RUN npm run build
 
-# The bundle holds its dependencies, so the image needs no node_modules.
+# dist/ holds the dependencies and their licence notices, so the image needs no node_modules.
 FROM node:24-slim
 COPY --from=build /source/package.json /app/package.json
 COPY --from=build /source/dist /app/dist

@@ -1,19 +1,26 @@
-import { chmodSync, rmSync } from 'node:fs';
+import { chmodSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
+import { noticesFor } from './notices.js';
 
 // One bundle, because the Kubernetes client alone takes a second and 60 MB to load unbundled.
 // Split, so that a command loads only the code that it runs.
 const outdir = process.env.SLICEGATE_DIST ?? 'dist';
 rmSync(outdir, { recursive: true, force: true });
 const programs = { slicegate: 'src/cli/main.ts', manager: 'src/cli/manager-main.ts' };
-await build({
+const { metafile } = await build({
   entryPoints: { ...programs, webhooks: 'src/manager/webhook-thread-main.ts' },
   outdir,
   bundle: true,
   splitting: true,
+  // `debug` uses it for colours if it finds it. It is here only because the test tools need it.
+  external: ['supports-color'],
   // Names stay, for stack traces. `keepNames` would cost a call each time that a closure is made.
   minifySyntax: true,
   minifyWhitespace: true,
+  // Node reads the maps only under --enable-source-maps, so they cost no memory otherwise.
+  sourcemap: true,
+  sourcesContent: false,
+  metafile: true,
   format: 'esm',
   platform: 'node',
   target: 'node20',
@@ -23,3 +30,4 @@ await build({
   logLevel: 'warning',
 });
 for (const program of Object.keys(programs)) chmodSync(`${outdir}/${program}.js`, 0o755);
+writeFileSync(`${outdir}/THIRD-PARTY-NOTICES.txt`, noticesFor(metafile));
