@@ -2,6 +2,7 @@ import { type Command, Option } from 'commander';
 import { DEFAULT_POLICY } from './policy.js';
 import type { Address } from '../runtime/listener.js';
 import type { LogLevel } from '../runtime/log.js';
+import { formatDuration } from '../text/wording.js';
 import {
   addressValue,
   booleanValue,
@@ -44,7 +45,14 @@ export interface Flags {
   reuseSlices: boolean;
   idleSliceTtl: number;
   quarantineAfter: number;
+  quarantineAfterRunFailures: number;
   quarantineDuration: number;
+  maxQuarantineDuration: number;
+  recordFailures: boolean;
+  failureWindow: number;
+  maxProbes: number;
+  probeTimeout: number;
+  webhooksOnly: boolean;
   webhookBindAddress?: Address | 'off';
   defaultSliceHealthNodeAffinity: (typeof HEALTH_AFFINITIES)[number];
   addPreferredNodeAffinity: boolean;
@@ -76,8 +84,7 @@ function toggle(name: string, help: string, unset?: boolean): Option {
 }
 
 function duration(name: string, help: string, unsetMs: number, read = durationValue): Option {
-  const unset = unsetMs % 60_000 === 0 ? `${unsetMs / 60_000}m` : `${unsetMs / 1000}s`;
-  return flag(`${name} <duration>`, help, read, unset);
+  return flag(`${name} <duration>`, help, read, formatDuration(unsetMs));
 }
 
 function certificateFlags(server: 'webhook' | 'metrics'): Option[] {
@@ -186,10 +193,40 @@ function fleetFlags(): Option[] {
       countValue,
       String(DEFAULT_POLICY.quarantineAfter),
     ),
+    flag(
+      '--quarantine-after-run-failures <count>',
+      'the same for Slices that fail after they have formed, within the failure window; 0 is off',
+      countValue,
+      String(DEFAULT_POLICY.quarantineAfterRunFailures),
+    ),
     duration(
       '--quarantine-duration',
-      'how long that taint stays',
+      'how long that taint stays the first time',
       DEFAULT_POLICY.quarantineDurationMs,
+      positiveDurationValue,
+    ),
+    duration(
+      '--max-quarantine-duration',
+      'a quarantine that recurs doubles up to this',
+      DEFAULT_POLICY.maxQuarantineDurationMs,
+    ),
+    flag(
+      '--max-probes <count>',
+      'suspect cubes that are held and probed at a time; 0 quarantines every suspect instead',
+      countValue,
+      String(DEFAULT_POLICY.maxProbes),
+    ),
+    duration(
+      '--probe-timeout',
+      "how long a probe's Slice may take to form, if the activation timeout is not shorter",
+      DEFAULT_POLICY.probeTimeoutMs,
+      positiveDurationValue,
+    ),
+    toggle('--record-failures', "keep each partition's failures, even with quarantine off", false),
+    duration(
+      '--failure-window',
+      'how long a failure is remembered',
+      DEFAULT_POLICY.failureWindowMs,
       positiveDurationValue,
     ),
   ];
@@ -197,6 +234,11 @@ function fleetFlags(): Option[] {
 
 function webhookFlags(): Option[] {
   return [
+    toggle(
+      '--webhooks-only',
+      'serve the webhooks and reconcile nothing, as on a MultiKueue manager cluster',
+      false,
+    ),
     flag(
       '--webhook-bind-address <address>',
       'where webhooks are served (default: :9443 in a pod, else 0)',

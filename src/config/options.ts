@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { Command, CommanderError } from 'commander';
-import type { Policy } from './policy.js';
+import { isQuarantineOn, type Policy } from './policy.js';
 import type { ClusterChoice } from '../kube/kubeconfig.js';
 import type { CertificateFiles } from '../runtime/certificates/files.js';
 import type { Address } from '../runtime/listener.js';
@@ -21,7 +21,11 @@ export interface RunOptions {
   /** 0 is no limit. */
   rateLimit: { qps: number; burst: number };
   policy: Policy;
+  /** Whether failures are stored in the cluster: `--record-failures`, or quarantine is on. */
+  storesFailures: boolean;
   webhook: WebhookOptions;
+  /** No cache is filled, no Lease is sought, and no reconciler runs. */
+  webhooksOnly: boolean;
   leaderElect: boolean;
   /** Undefined for the controller's own namespace. */
   leaderElectionNamespace?: string;
@@ -60,15 +64,21 @@ export function optionsOf(command: Command, inCluster: boolean): RunOptions {
   const probes = flags.healthProbeBindAddress;
   const metrics = flags.metricsBindAddress;
   const webhooks = flags.webhookBindAddress ?? (inCluster ? { port: WEBHOOK_PORT } : 'off');
+  if (flags.webhooksOnly && webhooks === 'off')
+    throw new UsageError(
+      '--webhooks-only leaves nothing to do while the webhooks are off. Pass --webhook-bind-address=:9443.',
+    );
   return {
     cluster: { kubeconfig: flags.kubeconfig, context: flags.context },
     rateLimit: { qps: flags.kubeApiQps, burst: flags.kubeApiBurst },
     policy,
+    storesFailures: flags.recordFailures || isQuarantineOn(policy),
     webhook: {
       shapeFromSelector: policy.shapeFromSelector,
       healthAffinity: flags.defaultSliceHealthNodeAffinity,
       preferWarmSlices: flags.addPreferredNodeAffinity,
     },
+    webhooksOnly: flags.webhooksOnly,
     leaderElect: flags.leaderElect,
     leaderElectionNamespace: flags.leaderElectionNamespace || undefined,
     probeServer: probes === 'off' ? undefined : { address: probes },
@@ -108,7 +118,12 @@ function policyOf(flags: Flags): Policy {
     reuseSlices: flags.reuseSlices,
     idleSliceTtlMs: flags.idleSliceTtl,
     quarantineAfter: flags.quarantineAfter,
+    quarantineAfterRunFailures: flags.quarantineAfterRunFailures,
     quarantineDurationMs: flags.quarantineDuration,
+    maxQuarantineDurationMs: flags.maxQuarantineDuration,
+    failureWindowMs: flags.failureWindow,
+    maxProbes: flags.maxProbes,
+    probeTimeoutMs: flags.probeTimeout,
     gkeSideRetry: flags.featureGates.UseRetryMechanismForSliceCreation,
     failOnUntoleratedDegraded: flags.featureGates.FailOnUntoleratedDegradedSlice,
     shapeFromSelector: flags.featureGates.TopologyFromNodeSelectorOrAffinity,

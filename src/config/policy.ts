@@ -19,7 +19,15 @@ export interface Policy {
   idleSliceTtlMs: number;
   /** 0 is off. */
   quarantineAfter: number;
+  /** 0 is off. */
+  quarantineAfterRunFailures: number;
   quarantineDurationMs: number;
+  /** A quarantine that recurs doubles up to this. A longer first quarantine is not cut to it. */
+  maxQuarantineDurationMs: number;
+  failureWindowMs: number;
+  /** 0 turns probes off, so that every suspect is quarantined. */
+  maxProbes: number;
+  probeTimeoutMs: number;
   /** The gate `UseRetryMechanismForSliceCreation`. */
   gkeSideRetry: boolean;
   /** The gate `FailOnUntoleratedDegradedSlice`. */
@@ -29,6 +37,7 @@ export interface Policy {
 }
 
 const MINUTE_MS = 60_000;
+const HOUR_MS = 60 * MINUTE_MS;
 
 export const DEFAULT_POLICY: Policy = {
   activationTimeoutMs: 3 * MINUTE_MS,
@@ -44,8 +53,17 @@ export const DEFAULT_POLICY: Policy = {
   reuseSlices: false,
   idleSliceTtlMs: 30 * MINUTE_MS,
   quarantineAfter: 0,
+  quarantineAfterRunFailures: 0,
   quarantineDurationMs: 30 * MINUTE_MS,
+  maxQuarantineDurationMs: 8 * HOUR_MS,
+  failureWindowMs: 24 * HOUR_MS,
+  maxProbes: 16,
+  probeTimeoutMs: 5 * MINUTE_MS,
   gkeSideRetry: false,
   failOnUntoleratedDegraded: false,
   shapeFromSelector: true,
 };
+
+export function isQuarantineOn(policy: Policy): boolean {
+  return policy.quarantineAfter > 0 || policy.quarantineAfterRunFailures > 0;
+}

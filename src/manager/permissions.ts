@@ -10,6 +10,7 @@ import {
   WEBHOOK_CONFIGURATION_NAME,
 } from '../config/installation.js';
 import type { RunOptions } from '../config/options.js';
+import { isQuarantineOn } from '../config/policy.js';
 
 export interface NeededPermissions {
   /** The controller does not start without these. */
@@ -22,9 +23,9 @@ const KEEP = ['get', 'list', 'watch', 'update'];
 
 /** All that `slicegate run` asks of the API server with these options, when it runs in `namespace`. */
 export function permissionsFor(options: RunOptions, namespace: string): NeededPermissions {
-  const { leaderElect, webhookServer, metricsServer, policy } = options;
-  const all = [...CONTROLLER_PERMISSIONS];
-  if (leaderElect) {
+  const { leaderElect, webhookServer, metricsServer, policy, webhooksOnly } = options;
+  const all = webhooksOnly ? [] : [...CONTROLLER_PERMISSIONS];
+  if (leaderElect && !webhooksOnly) {
     const scope = { namespace: options.leaderElectionNamespace ?? namespace };
     all.push(
       ...permissions(LEASES, ['create'], scope),
@@ -41,6 +42,6 @@ export function permissionsFor(options: RunOptions, namespace: string): NeededPe
     all.push(...permissions(TOKEN_REVIEWS, ['create']), ...permissions(ACCESS_REVIEWS, ['create']));
 
   const isOptional = ({ resource, verb }: Permission): boolean =>
-    resource === EVENTS || (resource === NODES && verb === 'patch' && policy.quarantineAfter === 0);
+    resource === EVENTS || (resource === NODES && verb === 'patch' && !isQuarantineOn(policy));
   return { required: all.filter((one) => !isOptional(one)), optional: all.filter(isOptional) };
 }

@@ -2,6 +2,7 @@ import { expect, test } from '@jest/globals';
 import { DEFAULT_POLICY } from '../../../src/config/policy.js';
 import { parseRunArguments } from '../../../src/config/options.js';
 import { UsageError } from '../../../src/config/usage-error.js';
+import { permissionsFor } from '../../../src/manager/permissions.js';
 import { GUIDE_ARGUMENTS } from '../../support/google-install.js';
 
 const parse = (...args) => parseRunArguments(args, false);
@@ -16,6 +17,8 @@ test('with no flag, only the probes are served and the policy is the default', (
       healthAffinity: 'HEALTHY_AND_DEGRADED',
       preferWarmSlices: false,
     },
+    storesFailures: false,
+    webhooksOnly: false,
     leaderElect: false,
     probeServer: { address: { port: 8081 } },
     logLevel: 'info',
@@ -52,6 +55,10 @@ test('every policy flag reaches its own field', () => {
     ...['--activation-timeout=1s', '--retry-delay-on-slice-failure=2s', '--max-retries=3'],
     ...['--unknown-health-grace=4s', '--drain-timeout=5s', '--idle-slice-ttl=6s'],
     ...['--quarantine-after=7', '--quarantine-duration=8s', '--reuse-slices'],
+    ...['--quarantine-after-run-failures=9', '--max-quarantine-duration=10s', '--max-probes=11'],
+    ...['--probe-timeout=12s', '--failure-window=13s', '--creation-failure-timeout=14s'],
+    ...['--pod-start-grace=15s', '--repair-timeout=16s', '--keep-queue-position'],
+    '--feature-gates=MoveFailedSlices=true',
     '--report-workload-annotations=false',
     '--feature-gates=FailOnUntoleratedDegradedSlice=true, UseRetryMechanismForSliceCreation=true',
     '--feature-gates=TopologyFromNodeSelectorOrAffinity=false',
@@ -66,6 +73,16 @@ test('every policy flag reaches its own field', () => {
     idleSliceTtlMs: 6000,
     quarantineAfter: 7,
     quarantineDurationMs: 8000,
+    quarantineAfterRunFailures: 9,
+    maxQuarantineDurationMs: 10_000,
+    maxProbes: 11,
+    probeTimeoutMs: 12_000,
+    failureWindowMs: 13_000,
+    creationFailureTimeoutMs: 14_000,
+    podStartGraceMs: 15_000,
+    repairTimeoutMs: 16_000,
+    keepQueuePosition: true,
+    moveFailedSlices: true,
     reuseSlices: true,
     reportAnnotations: false,
     gkeSideRetry: true,
@@ -126,6 +143,19 @@ test("--log-level wins over Google's name for it, and its other flags are noted 
   ).toEqual(['--enable-http2', '--zap-devel', '--zap-encoder']);
 });
 
+test.each(['--record-failures', '--quarantine-after=1', '--quarantine-after-run-failures=1'])(
+  '%s has failures stored',
+  (arg) => expect(parse(arg).storesFailures).toBe(true),
+);
+
+test("--webhooks-only needs only the permissions for the webhooks' certificate", () => {
+  const options = parseRunArguments(['--webhooks-only', '--leader-elect', '--record-failures']);
+  const { required, optional } = permissionsFor(options, 'ns');
+  expect(new Set([...required, ...optional].map(({ resource }) => resource.plural))).toEqual(
+    new Set(['secrets', 'mutatingwebhookconfigurations']),
+  );
+});
+
 test('a negative rate is no limit, as in Go', () => {
   expect(parse('--kube-api-qps', '-1').rateLimit.qps).toBe(0);
 });
@@ -150,6 +180,8 @@ test.each([
   ['--metrics-bind-address=:70000', /--metrics-bind-address/],
   ['--leader-election-namespace=a/b', /--leader-election-namespace/],
   ['--default-slice-health-node-affinity=ANY', /HEALTHY, HEALTHY_AND_DEGRADED/],
+  ['--webhooks-only', /--webhooks-only.*--webhook-bind-address/],
+  ['--failure-window=0', /--failure-window.*above 0/],
   ['--log-level=loud', /--log-level/],
 ])('%s is a usage error that names it', (arg, message) => {
   expect(() => parse(arg)).toThrow(UsageError);
