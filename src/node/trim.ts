@@ -1,29 +1,40 @@
-import type { KubeObject } from '../kube/types.js';
-import {
-  BLOCK_LABEL,
-  HOSTNAME_LABEL,
-  PARTITION_ID_LABEL,
-  PARTITION_STATE_LABEL,
-} from './labels.js';
-import { QUARANTINE_KEY, QUARANTINED_UNTIL } from './quarantine-marks.js';
+import { type Condition, findCondition, objectsIn, timeOf } from '../conditions/conditions.js';
+import type { Node } from '../kube/types.js';
+import { QUARANTINED_UNTIL } from './quarantine-marks.js';
 
-const NODE_LABELS_IN_USE = [
-  HOSTNAME_LABEL,
-  BLOCK_LABEL,
-  QUARANTINE_KEY,
-  ...Object.values(PARTITION_ID_LABEL),
-  ...Object.values(PARTITION_STATE_LABEL),
-];
+/** A Node as the caches hold it. Nothing in it changes with a heartbeat but the version. */
+export interface TrimmedNode extends Node {
+  /** When its Ready condition stopped being True. Undefined while it is, or if it has none. */
+  notReadySince?: number;
+}
 
-/** Too thin to patch from: read the Node whole first. */
-export function trimNode({ metadata }: KubeObject): KubeObject {
+type WholeNode = Node & { status?: { conditions?: Condition[] } };
+
+/** Neighbours in a list share most values, so a small pool finds nearly every repeat. */
+const LARGEST_POOL = 4096;
+const pool = new Map<string, unknown>();
+
+function shared<T>(key: string, value: T): T {
+  if (pool.size >= LARGEST_POOL) pool.clear();
+  if (!pool.has(key)) pool.set(key, value);
+  return pool.get(key) as T;
+}
+
+/**
+ * Keeps what decides whether a pod may run there. Every label stays, since a pod may select any.
+ * The result is too thin to patch from: read the Node whole first.
+ */
+export function trimNode({ metadata, spec, status }: WholeNode): TrimmedNode {
   const { name, uid, resourceVersion } = metadata;
-  const labels: Record<string, string> = {};
-  for (const key of NODE_LABELS_IN_USE) {
-    const value = metadata.labels?.[key];
-    if (value !== undefined) labels[key] = value === name ? name : value;
-  }
+  const labels = { ...metadata.labels };
+  for (const [key, value] of Object.entries(labels))
+    labels[key] = value === name ? name : shared(value, value);
+  const scheduling = {
+    taints: spec?.taints?.map(({ key, value, effect }) => ({ key, value, effect })),
+    unschedulable: spec?.unschedulable,
+  };
   const until = metadata.annotations?.[QUARANTINED_UNTIL];
+  const ready = findCondition(objectsIn(status?.conditions), 'Ready');
   return {
     metadata: {
       name,
@@ -32,5 +43,9 @@ export function trimNode({ metadata }: KubeObject): KubeObject {
       labels,
       annotations: until === undefined ? undefined : { [QUARANTINED_UNTIL]: until },
     },
+    // No label value begins with a brace, so this key cannot be one.
+    spec: shared(JSON.stringify(scheduling), scheduling),
+    notReadySince:
+      ready && ready.status !== 'True' ? (timeOf(ready.lastTransitionTime) ?? 0) : undefined,
   };
 }

@@ -1,5 +1,6 @@
 import { type Condition, findCondition, timeOf } from '../conditions/conditions.js';
 import type { KubeObject } from '../kube/types.js';
+import { printable } from '../text/terminal.js';
 import { RETRY_ANNOTATION, type Slice } from './slice.js';
 
 export type Phase =
@@ -60,9 +61,9 @@ export function createdAt(slice: Slice): number {
   return timeOf(slice.metadata.creationTimestamp) ?? 0;
 }
 
-/** GKE's state with its message, such as `FAILED (host lost)`. */
+/** GKE's state with its message, such as `FAILED (host lost)`, with control characters escaped. */
 export function describeState(slice: Slice): string {
   const ready = readyCondition(slice);
   if (!ready) return 'not yet seen by GKE';
-  return ready.message ? `${ready.reason} (${ready.message})` : ready.reason;
+  return printable(String(ready.message ? `${ready.reason} (${ready.message})` : ready.reason));
 }

@@ -28,12 +28,22 @@ export interface NodeAffinity {
   }[];
 }
 
+export interface Toleration {
+  key?: string;
+  operator?: string;
+  value?: string;
+  effect?: string;
+}
+
 export interface PodSpec {
   containers?: Container[];
   initContainers?: Container[];
   nodeName?: string;
   nodeSelector?: Record<string, string>;
   affinity?: { nodeAffinity?: NodeAffinity };
+  tolerations?: Toleration[];
+  schedulingGates?: { name: string }[];
+  resourceClaims?: { name: string }[];
 }
 
 export interface PodTemplate {

@@ -1,7 +1,10 @@
+import { timeOf } from '../conditions/conditions.js';
 import type { Selection } from '../kube/api.js';
 import type { KubeObject, Resource } from '../kube/types.js';
+import { HOSTNAME_LABEL } from '../node/labels.js';
 import { labelValue } from '../slice/ownership.js';
 import { jobOf } from './lifecycle.js';
+import { type PodProgress, type PodStatus, progressOfPod } from './pod-state.js';
 import { type PodSpec, tpusPerPod } from './pod-template.js';
 import type { Workload } from './workload.js';
 
@@ -10,15 +13,36 @@ const WORKLOAD_ANNOTATION = 'kueue.x-k8s.io/workload';
 const GROUP_ANNOTATION = 'kueue.x-k8s.io/component-workload-index';
 const GROUP_LABEL = 'leaderworkerset.sigs.k8s.io/group-index';
 
-export interface Pod extends KubeObject {
+/** The labels by which a job's controller says which pods train together. */
+const REPLICA_LABELS = [
+  'jobset.sigs.k8s.io/job-index',
+  'leaderworkerset.sigs.k8s.io/subgroup-index',
+  'ray.io/worker-group-replica-name',
+  // GKE's webhook for Ray sets this one.
+  'replicaIndex',
+];
+
+/** All but `metadata` and `spec` are set by `trimPod`, in place of the fields that it drops. */
+export interface Pod extends KubeObject, Partial<PodProgress> {
   spec?: PodSpec;
-  /** Set by `trimPod`, which drops the containers. */
   usesTpus?: boolean;
+  createdAt?: number;
+  podSet?: string;
+  /** Which replica of its pod set it is in, if its job's controller says. */
+  replica?: string;
+  /** The host that Kueue had it select when it took the scheduling gate off. */
+  assignedHostname?: string;
 }
 
 export const PODS: Resource<Pod> = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
 
-/** Kueue's pods that are bound and unfinished. A watch reports one that ends as deleted. */
+/** Kueue's pods, except those that have failed. A watch reports one that fails as deleted. */
+export const KUEUE_PODS: Selection = {
+  labelSelector: POD_SET_LABEL,
+  fieldSelector: 'status.phase!=Failed',
+};
+
+/** Kueue's pods that are bound and unfinished. */
 export const LIVE_KUEUE_PODS: Selection = {
   labelSelector: POD_SET_LABEL,
   fieldSelector: 'spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed',
@@ -50,13 +74,25 @@ export function workloadNameOf(pod: Pod): string | undefined {
   return pod.metadata.annotations?.[WORKLOAD_ANNOTATION];
 }
 
-export function trimPod(pod: Pod): Pod {
-  const { name, namespace, uid, resourceVersion, deletionTimestamp } = pod.metadata;
+/** It is on a node and has not ended, so it may be using that node's chips. */
+export function isBound(pod: Pod): boolean {
+  return Boolean(pod.spec?.nodeName) && pod.state !== 'succeeded';
+}
+
+export function trimPod(pod: Pod & { status?: PodStatus }): Pod {
+  const { name, namespace, uid, resourceVersion, deletionTimestamp, labels } = pod.metadata;
   const workload = workloadNameOf(pod);
   const annotations = workload === undefined ? undefined : { [WORKLOAD_ANNOTATION]: workload };
+  const { nodeName, nodeSelector } = pod.spec ?? {};
+  const hostname = nodeSelector?.[HOSTNAME_LABEL];
   return {
     metadata: { name, namespace, uid, resourceVersion, deletionTimestamp, annotations },
-    spec: { nodeName: pod.spec?.nodeName },
+    spec: { nodeName },
     usesTpus: tpusPerPod(pod.spec) !== 0,
+    createdAt: timeOf(pod.metadata.creationTimestamp),
+    podSet: labels?.[POD_SET_LABEL],
+    replica: REPLICA_LABELS.map((label) => labels?.[label]).find(Boolean),
+    assignedHostname: hostname === nodeName ? nodeName : hostname,
+    ...progressOfPod(pod.metadata, pod.spec, pod.status),
   };
 }

@@ -2,6 +2,7 @@ import * as z from 'zod/mini';
 import { objectsIn } from '../conditions/conditions.js';
 import { jobOf } from './lifecycle.js';
 import { TPU_RESOURCE } from './pod-template.js';
+import { RECOVERY_ANNOTATION } from './recovery.js';
 import { SHAPE_ANNOTATION } from './request.js';
 import type { AdmissionCheck, Workload } from './workload.js';
 
@@ -24,17 +25,28 @@ const requirements = list(
 const podSet = z.object({
   name: z.string(),
   count: whole,
-  topologyRequest: some({ podSetGroupName: text, subGroupCount: whole }),
+  topologyRequest: some({
+    podSetGroupName: text,
+    subGroupCount: whole,
+    podIndexLabel: text,
+    required: text,
+  }),
   template: some({
-    metadata: some({ annotations: some({ [SHAPE_ANNOTATION]: text }) }),
+    metadata: some({
+      annotations: some({ [SHAPE_ANNOTATION]: text, [RECOVERY_ANNOTATION]: text }),
+    }),
     spec: some({
       containers,
       initContainers: containers,
       nodeSelector: z.optional(z.record(z.string(), z.string())),
+      tolerations: list(z.object({ key: text, operator: text, value: text, effect: text })),
+      resourceClaims: list(z.object({ name: z.string() })),
       affinity: some({
         nodeAffinity: some({
           requiredDuringSchedulingIgnoredDuringExecution: some({
-            nodeSelectorTerms: list(z.object({ matchExpressions: requirements })),
+            nodeSelectorTerms: list(
+              z.object({ matchExpressions: requirements, matchFields: requirements }),
+            ),
           }),
         }),
       }),
@@ -83,9 +95,10 @@ export function trimWorkload(workload: Workload): Workload {
     metadata: { ...metadata, managedFields: undefined, ownerReferences: job && [job] },
     malformed:
       issue &&
-      `${z.core.toDotPath(issue.path)} is not ${'expected' in issue ? `of type ${issue.expected}` : 'valid'}`,
+      `${dotPath(issue.path)} is not ${'expected' in issue ? `of type ${issue.expected}` : 'valid'}`,
     spec: {
       active: workload.spec?.active,
+      priority: workload.spec?.priority,
       queueName: workload.spec?.queueName,
       podSets: data?.spec.podSets ?? [],
     },
@@ -97,6 +110,13 @@ export function trimWorkload(workload: Workload): Workload {
       requeueState,
     },
   };
+}
+
+function dotPath(path: PropertyKey[]): string {
+  return path
+    .map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step)}`))
+    .join('')
+    .replace(/^\./, '');
 }
 
 export function trimAdmissionCheck({ metadata, spec, status }: AdmissionCheck): AdmissionCheck {

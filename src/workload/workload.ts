@@ -1,6 +1,6 @@
 import type { Condition } from '../conditions/conditions.js';
 import type { KubeObject, Resource } from '../kube/types.js';
-import type { PodTemplate } from './pod-template.js';
+import type { PodTemplate, Toleration } from './pod-template.js';
 
 /** Our controller name, Workload finalizer and field manager. It is Google's, so a swap needs no edit. */
 export const CONTROLLER_NAME = 'accelerator.gke.io/slice';
@@ -10,7 +10,12 @@ export interface PodSet {
   name: string;
   count?: number;
   template?: PodTemplate;
-  topologyRequest?: { podSetGroupName?: string; subGroupCount?: number };
+  topologyRequest?: {
+    podSetGroupName?: string;
+    subGroupCount?: number;
+    podIndexLabel?: string;
+    required?: string;
+  };
 }
 
 /** Kueue calls these chunks "slices". They only compress the list, and are unrelated to TPU Slices. */
@@ -36,6 +41,7 @@ export type CheckState = 'Pending' | 'Ready' | 'Retry' | 'Rejected';
 export interface PodSetUpdate {
   name: string;
   nodeSelector?: Record<string, string>;
+  tolerations?: Toleration[];
 }
 
 export interface CheckEntry {
@@ -51,7 +57,7 @@ export interface CheckEntry {
 export interface Workload extends KubeObject {
   /** Set by `trimWorkload`, in place of pod sets or an assignment that it could not read. */
   malformed?: string;
-  spec: { active?: boolean; queueName?: string; podSets: PodSet[] };
+  spec: { active?: boolean; priority?: number; queueName?: string; podSets: PodSet[] };
   status?: {
     admission?: { clusterQueue: string; podSetAssignments?: PodSetAssignment[] };
     admissionChecks?: CheckEntry[];

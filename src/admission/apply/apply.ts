@@ -49,7 +49,8 @@ export class Applier {
           unsent = [];
           await this.changeSlices(key, workload, action.changes);
         } else if (action.kind === 'quarantine') {
-          await this.writers.quarantine.recordFailures(action.slices);
+          if (action.when === 'forming' && this.context.policy.quarantineAfter > 0)
+            await this.writers.quarantine.recordFailures(action.slices);
         } else if (action.kind === 'metadata') {
           workload = await this.patch(
             key,

@@ -3,7 +3,7 @@ import { idOf } from '../../kube/types.js';
 import { HOSTNAME_LABEL } from '../../node/labels.js';
 import { labelValue, usedByLabels } from '../../slice/ownership.js';
 import { stageOf } from '../../workload/lifecycle.js';
-import { LIVE_KUEUE_PODS, podSelectorFor } from '../../workload/pod.js';
+import { KUEUE_PODS, podSelectorFor } from '../../workload/pod.js';
 import type { Context } from '../context.js';
 import type { Read } from '../decide/plan.js';
 
@@ -94,7 +94,7 @@ export class Confirmation {
     return Promise.all(
       nodeNames.map(async (nodeName) => {
         const cached = view.podsOn(nodeName);
-        const fieldSelector = `${LIVE_KUEUE_PODS.fieldSelector},spec.nodeName=${nodeName}`;
+        const fieldSelector = `${KUEUE_PODS.fieldSelector},spec.nodeName=${nodeName}`;
         const live = await caches.pods.refreshMatching({ fieldSelector });
         for (const pod of cached)
           if (!live.some(({ metadata }) => metadata.uid === pod.metadata.uid))

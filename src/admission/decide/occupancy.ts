@@ -3,7 +3,7 @@ import { partitionIdOf, partitionsOfNode } from '../../node/labels.js';
 import { ownerOf } from '../../slice/ownership.js';
 import { parseShape } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice, type SliceSpec } from '../../slice/slice.js';
-import type { Pod } from '../../workload/pod.js';
+import { isBound, type Pod } from '../../workload/pod.js';
 import type { ClusterIndex } from './snapshot.js';
 
 export function nodesUnder(cluster: ClusterIndex, spec: SliceSpec): KubeObject[] {
@@ -35,6 +35,7 @@ export function podsUsing(cluster: ClusterIndex, slice: Slice): Pod[] {
   const { shape } = parseShape(slice.spec.topology);
   if (onItsNodes.length > 0 || !owner || !shape) return onItsNodes;
   return cluster.podsOf(`${owner.namespace}/${owner.name}`).filter((pod) => {
+    if (!isBound(pod)) return false;
     const node = cluster.nodeByName(pod.spec?.nodeName ?? '');
     const id = node && partitionIdOf(node, shape.partitionShape);
     return id === undefined;

@@ -1,13 +1,20 @@
 import type { Marks } from '../../slice/ownership.js';
 import type { Slice, SliceSpec } from '../../slice/slice.js';
 import type { PodSetUpdate } from '../../workload/workload.js';
+import type { CreateFailure } from './snapshot.js';
 
 export type FailureReason =
-  'ConfigurationFailure' | 'Deletion' | 'FormationTimeout' | 'RuntimeFailure';
+  'ConfigurationFailure' | 'Deletion' | 'FormationTimeout' | 'ReplicaSplit' | 'RuntimeFailure';
+
+/** What a message says of a wait is also stored as data, so that nobody has to parse the message. */
+interface Wait {
+  deadline?: number;
+  createFailure?: CreateFailure;
+}
 
 export type Verdict =
-  | { state: 'Pending'; message: string }
-  | { state: 'Ready'; message: string; podSetUpdates: PodSetUpdate[] }
+  | ({ state: 'Pending'; message: string } & Wait)
+  | ({ state: 'Ready'; message: string; podSetUpdates: PodSetUpdate[] } & Wait)
   | { state: 'Retry'; message: string; failure: FailureReason; delaySeconds: number }
   | { state: 'Rejected'; message: string; failure: FailureReason };
 
@@ -39,8 +46,8 @@ export interface Report {
 export type Action =
   | { kind: 'metadata'; finalizer: boolean; report: Report }
   | { kind: 'verdict'; verdict: Verdict }
-  /** These Slices failed to form. */
-  | { kind: 'quarantine'; slices: Slice[] }
+  /** These Slices failed, before or after they had formed. One Slice may be reported many times. */
+  | { kind: 'quarantine'; slices: Slice[]; when: 'forming' | 'running' }
   /** The changes are independent, and are sent together. */
   | { kind: 'slices'; changes: SliceChange[] };
 
@@ -81,6 +88,7 @@ export interface Decision {
   finalizer?: boolean;
   report?: Report;
   failedToForm?: Slice[];
+  failedUnderJob?: Slice[];
   changes?: SliceChange[];
   /** Slices that the Workload is done with. */
   release?: Slice[];

@@ -27,6 +27,11 @@ export function formationDeadline(slice: Slice, policy: Policy): number {
   return deadlineAfter(createdAt(slice), policy.activationTimeoutMs);
 }
 
+/** When a released Slice stops waiting for its pods. `since` is our own clock's, so it is exact. */
+export function drainDeadline(since: number, policy: Policy): number {
+  return since + policy.drainTimeoutMs;
+}
+
 /** Ready, or on its way there: to form it again would only cost time. */
 export function isWorthKeeping(slice: Slice, { now, policy }: ClusterSnapshot): boolean {
   return isReady(slice) || (phaseOf(slice) === 'forming' && now < formationDeadline(slice, policy));
@@ -48,6 +53,6 @@ export function releaseStep(
   }
   const since = drainingSince(slice);
   if (since === undefined) return { change: { kind: 'start-drain', slice } };
-  const wakeAt = since + policy.drainTimeoutMs;
+  const wakeAt = drainDeadline(since, policy);
   return now < wakeAt ? { wakeAt } : { change: { kind: 'delete', slice, cause: 'drain-timeout' } };
 }

@@ -45,7 +45,11 @@ const RULES: Rules<Facts> = {
     const failed = facts.slices.filter(
       (slice) => hasStopped(slice) || isTooDegraded(slice, facts.inUse.get(slice), facts.policy),
     );
-    return failed.length > 0 ? stop(facts, 'RuntimeFailure', describeSlices(failed)) : undefined;
+    if (failed.length === 0) return undefined;
+    return {
+      ...stop(facts, 'RuntimeFailure', describeSlices(failed)),
+      failedUnderJob: failed.filter(hasStopped),
+    };
   },
 
   'node-outside-slices': (facts) => {

@@ -1,19 +1,20 @@
-import type { KubeObject } from '../../kube/types.js';
+import type { TrimmedNode } from '../../node/trim.js';
 import type { Slice } from '../../slice/slice.js';
 import type { Pod } from '../../workload/pod.js';
 import type { CheckEntry, Workload } from '../../workload/workload.js';
 
 /** Look-ups whose cost does not grow with the fleet. They do not change during one decision. */
 export interface ClusterIndex {
-  nodeByHostname(hostname: string): KubeObject | undefined;
-  nodeByName(name: string): KubeObject | undefined;
-  nodesIn(partition: string): KubeObject[];
+  nodeByHostname(hostname: string): TrimmedNode | undefined;
+  nodeByName(name: string): TrimmedNode | undefined;
+  nodesIn(partition: string): TrimmedNode[];
   sliceByName(name: string): Slice | undefined;
   slicesOn(partition: string): Slice[];
   /** The name of a Slice whose create was sent, and whose outcome is not known yet. */
   creatingOn(partition: string): string | undefined;
   /** Kueue's bound, unfinished pods that use TPUs. */
   podsOn(nodeName: string): Pod[];
+  /** A Workload's pods that use TPUs, in any state but Failed. */
   podsOf(workloadKey: string): Pod[];
 }
 

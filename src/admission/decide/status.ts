@@ -3,15 +3,25 @@ import {
   type Condition,
   findCondition,
   isTrue,
+  removeCondition,
   setCondition,
+  timeOf,
   timestamp,
+  type WantedCondition,
 } from '../../conditions/conditions.js';
 import { cutToBytes, MESSAGE_LIMIT_BYTES } from '../../text/wording.js';
 import type { CheckEntry, Workload } from '../../workload/workload.js';
 import type { Verdict } from './plan.js';
+import type { CreateFailure } from './snapshot.js';
 
 /** Kueue drops a Retry or Rejected message at once, so the cause is kept in this condition. */
 export const FAILURE_CONDITION = 'TPUSliceFailure';
+/** It is there only while the create of a Slice keeps failing. */
+export const CREATE_FAILURE_CONDITION = 'TPUSliceCreateFailure';
+/** It is there only during a wait that ends in Retry. Its message is the deadline, and nothing else. */
+export const DEADLINE_CONDITION = 'TPUSliceDeadline';
+/** A stored format, which may never change: this, the failure's reason, a colon and its message. */
+const RECOVERED_FROM = 'Recovered from ';
 /** Kueue's schema refuses a status with more, which would block the verdict too. */
 const MOST_CONDITIONS = 16;
 
@@ -52,20 +62,85 @@ function entryFor(stored: CheckEntry, verdict: Verdict, now: number): CheckEntry
 }
 
 function conditionsFor(workload: Workload, verdict: Verdict, now: number): Condition[] | undefined {
-  const conditions = workload.status?.conditions;
-  const base = { type: FAILURE_CONDITION, observedGeneration: workload.metadata.generation };
-  if (verdict.state === 'Retry' || verdict.state === 'Rejected') {
-    const hasRoom =
-      findCondition(conditions, FAILURE_CONDITION) ?? (conditions?.length ?? 0) < MOST_CONDITIONS;
-    if (!hasRoom) return conditions;
-    return setCondition(
-      conditions,
-      { ...base, status: 'True', reason: verdict.failure, message: verdict.message },
-      now,
-    );
+  let conditions = workload.status?.conditions;
+  const failure = failureConditionFor(conditions, verdict);
+  if (failure) conditions = withRoomFor(workload, conditions, failure, now);
+
+  const { createFailure, deadline } = 'failure' in verdict ? {} : verdict;
+  const whileWaiting = {
+    [CREATE_FAILURE_CONDITION]: createFailure && {
+      reason: createFailure.refused ? 'Refused' : 'Failed',
+      message: createFailure.message,
+    },
+    [DEADLINE_CONDITION]:
+      deadline === undefined ? undefined : { reason: 'Waiting', message: timestamp(deadline) },
+  };
+  for (const [type, wanted] of Object.entries(whileWaiting)) {
+    if (wanted)
+      conditions = withRoomFor(workload, conditions, { type, status: 'True', ...wanted }, now);
+    else if (findCondition(conditions, type)) conditions = removeCondition(conditions, type);
   }
-  if (verdict.state === 'Pending' || !isTrue(conditions, FAILURE_CONDITION)) return conditions;
-  const last = findCondition(conditions, FAILURE_CONDITION)!;
-  const message = cutToBytes(`Recovered from ${last.reason}: ${last.message}`, MESSAGE_LIMIT_BYTES);
-  return setCondition(conditions, { ...base, status: 'False', reason: 'Recovered', message }, now);
+  return conditions;
+}
+
+function failureConditionFor(
+  conditions: Condition[] | undefined,
+  verdict: Verdict,
+): WantedCondition | undefined {
+  const type = FAILURE_CONDITION;
+  if ('failure' in verdict)
+    return { type, status: 'True', reason: verdict.failure, message: verdict.message };
+  if (verdict.state === 'Pending' || !isTrue(conditions, type)) return undefined;
+  const last = findCondition(conditions, type)!;
+  return {
+    type,
+    status: 'False',
+    reason: 'Recovered',
+    message: `${RECOVERED_FROM}${last.reason}: ${last.message}`,
+  };
+}
+
+/** Sets a condition of ours, unless the list is full. */
+export function withRoomFor(
+  workload: Workload,
+  conditions: Condition[] | undefined,
+  wanted: WantedCondition,
+  now: number,
+): Condition[] | undefined {
+  if (!findCondition(conditions, wanted.type) && (conditions?.length ?? 0) >= MOST_CONDITIONS)
+    return conditions;
+  const message = cutToBytes(wanted.message, MESSAGE_LIMIT_BYTES);
+  const observedGeneration = workload.metadata.generation;
+  return setCondition(conditions, { ...wanted, message, observedGeneration }, now);
+}
+
+export interface LastFailure {
+  reason: string;
+  message: string;
+  /** When it happened or, if the job has recovered, when it did. */
+  lastTransitionTime: string;
+  recovered: boolean;
+}
+
+/** The last Retry or Rejected, as the failure condition stores it. */
+export function lastFailureOf(workload: Workload): LastFailure | undefined {
+  const stored = findCondition(workload.status?.conditions, FAILURE_CONDITION);
+  if (!stored) return undefined;
+  const { reason, message = '', lastTransitionTime } = stored;
+  const recovered = stored.status !== 'True';
+  if (!recovered || !message.startsWith(RECOVERED_FROM))
+    return { reason, message, lastTransitionTime, recovered };
+  const [earlierReason, ...rest] = message.slice(RECOVERED_FROM.length).split(': ');
+  return { reason: earlierReason!, message: rest.join(': '), lastTransitionTime, recovered };
+}
+
+/** The failed create that the controller last reported, for a reader that lacks its memory. */
+export function storedCreateFailure(workload: Workload): CreateFailure | undefined {
+  const stored = findCondition(workload.status?.conditions, CREATE_FAILURE_CONDITION);
+  return stored && { message: stored.message, refused: stored.reason === 'Refused', retryAt: 0 };
+}
+
+/** The deadline that the controller last reported, for a reader that lacks its policy. */
+export function storedDeadline(workload: Workload): number | undefined {
+  return timeOf(findCondition(workload.status?.conditions, DEADLINE_CONDITION)?.message);
 }

@@ -3,6 +3,7 @@ import type { Slice } from '../../slice/slice.js';
 import { hasEnded, hasFinalizer } from '../../workload/lifecycle.js';
 import {
   type Action,
+  type Decision,
   earliest,
   type Plan,
   type Read,
@@ -78,7 +79,11 @@ function workloadWrites(
   const report = policy.reportAnnotations ? (decision.report ?? stored) : {};
   const finalizer = decision.finalizer ?? hasFinalizer(workload);
   const metadata: Action = { kind: 'metadata', finalizer, report };
-  const { verdict } = decision;
+  const verdict = decision.verdict && {
+    ...decision.verdict,
+    deadline: decision.deadline,
+    createFailure: snapshot.createFailure,
+  };
   const movesState = verdict !== undefined && checks.some(({ state }) => state !== verdict.state);
 
   if (finalizer && !hasFinalizer(workload)) writes.first.push(metadata);
@@ -92,13 +97,20 @@ function workloadWrites(
 
   if (movesState) {
     writes.confirm.push(...(decision.evidence ?? []));
-    if (policy.quarantineAfter > 0 && decision.failedToForm?.length)
-      writes.first.push({ kind: 'quarantine', slices: decision.failedToForm });
+    writes.first.push(...failureReports(decision));
     writes.first.push({ kind: 'verdict', verdict });
   } else if (verdict && withVerdict(workload, checks, verdict, now) !== workload) {
     writes.later = { kind: 'verdict', verdict };
   }
   return writes;
+}
+
+function failureReports({ failedToForm = [], failedUnderJob = [] }: Decision): Action[] {
+  const reports = [
+    { kind: 'quarantine', slices: failedToForm, when: 'forming' },
+    { kind: 'quarantine', slices: failedUnderJob, when: 'running' },
+  ] as const;
+  return reports.filter(({ slices }) => slices.length > 0);
 }
 
 /**

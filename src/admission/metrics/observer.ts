@@ -16,6 +16,10 @@ export interface ControllerObserver {
   queue?: QueueObserver;
   /** The check changed state. `workload` is as it was before. */
   onVerdict?(verdict: Verdict, workload: Workload): void;
+  /** A repair began, reached a step, or ended. `seconds` counts from its start. */
+  onRepair?(
+    event: { step: string; seconds: number } | { outcome: 'repaired' | 'evicted'; seconds: number },
+  ): void;
   onSliceChange?(change: SliceChange): void;
   /** One Node was tainted, or had its quarantine taken off. */
   onQuarantine?(change: 'tainted' | 'expired' | 'removed-by-hand' | 'option-off'): void;

@@ -5,9 +5,9 @@ import type { SyncState } from '../../kube/reflector.js';
 import { NODES } from '../../kube/resources.js';
 import type { KubeObject, Resource } from '../../kube/types.js';
 import { type Slice, SLICES } from '../../slice/slice.js';
-import { trimNode } from '../../node/trim.js';
+import { type TrimmedNode, trimNode } from '../../node/trim.js';
 import { trimSlice } from '../../slice/trim.js';
-import { LIVE_KUEUE_PODS, type Pod, PODS, trimPod } from '../../workload/pod.js';
+import { KUEUE_PODS, type Pod, PODS, trimPod } from '../../workload/pod.js';
 import { trimAdmissionCheck, trimWorkload } from '../../workload/trim.js';
 import {
   ADMISSION_CHECKS,
@@ -26,7 +26,7 @@ interface Kinds {
   workloads: Workload;
   checks: AdmissionCheck;
   slices: Slice;
-  nodes: KubeObject;
+  nodes: TrimmedNode;
   pods: Pod;
 }
 
@@ -35,8 +35,8 @@ export const SOURCES: { [Kind in keyof Kinds]: Source<Kinds[Kind]> } = {
   workloads: { resource: WORKLOADS, trim: trimWorkload },
   checks: { resource: ADMISSION_CHECKS, trim: trimAdmissionCheck },
   slices: { resource: SLICES, trim: trimSlice },
-  nodes: { resource: NODES, selection: { metadataOnly: true }, trim: trimNode },
-  pods: { resource: PODS, selection: LIVE_KUEUE_PODS, trim: trimPod },
+  nodes: { resource: NODES, trim: trimNode },
+  pods: { resource: PODS, selection: KUEUE_PODS, trim: trimPod },
 };
 
 export type Caches = { [Kind in keyof Kinds]: Cache<Kinds[Kind]> };

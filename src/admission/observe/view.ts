@@ -1,11 +1,12 @@
 import type { Index, Store } from '../../kube/store.js';
-import { idOf, keyOf, type KubeObject } from '../../kube/types.js';
+import { idOf, keyOf } from '../../kube/types.js';
 import { hostnameOf, partitionsOfNode } from '../../node/labels.js';
+import type { TrimmedNode } from '../../node/trim.js';
 import { ownerOf } from '../../slice/ownership.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
 import { assignedHostnames } from '../../workload/assignment.js';
 import { stageOf } from '../../workload/lifecycle.js';
-import { type Pod, workloadNameOf } from '../../workload/pod.js';
+import { isBound, type Pod, workloadNameOf } from '../../workload/pod.js';
 import { type AdmissionCheck, CONTROLLER_NAME, type Workload } from '../../workload/workload.js';
 import type { ClusterIndex, Snapshot } from '../decide/snapshot.js';
 
@@ -14,7 +15,7 @@ export interface Stores {
   workloads: Store<Workload>;
   checks: Store<AdmissionCheck>;
   slices: Store<Slice>;
-  nodes: Store<KubeObject>;
+  nodes: Store<TrimmedNode>;
   pods: Store<Pod>;
 }
 
@@ -33,8 +34,8 @@ const present = (value: string | undefined): string[] => (value ? [value] : []);
 export class ClusterView implements ClusterIndex {
   /** Partition to Slice name, for creates whose outcome is not in the store yet. */
   readonly creating = new Map<string, string>();
-  private readonly nodesByHostname: Index<KubeObject>;
-  private readonly nodesByPartition: Index<KubeObject>;
+  private readonly nodesByHostname: Index<TrimmedNode>;
+  private readonly nodesByPartition: Index<TrimmedNode>;
   private readonly slicesByOwner: Index<Slice>;
   private readonly slicesByPartition: Index<Slice>;
   private readonly podsByNode: Index<Pod>;
@@ -47,9 +48,11 @@ export class ClusterView implements ClusterIndex {
     this.nodesByPartition = nodes.index(partitionsOfNode);
     this.slicesByOwner = slices.index((slice) => present(ownerKeyOf(slice)));
     this.slicesByPartition = slices.index((slice) => partitionsOfSlice(slice.spec));
-    this.podsByNode = pods.index((pod) => (pod.usesTpus ? present(pod.spec?.nodeName) : []));
+    this.podsByNode = pods.index((pod) =>
+      pod.usesTpus && isBound(pod) ? present(pod.spec?.nodeName) : [],
+    );
     this.podsByWorkload = pods.index((pod) => {
-      const name = pod.usesTpus ? workloadNameOf(pod) : undefined;
+      const name = workloadNameOf(pod);
       return present(name && keyOf({ namespace: pod.metadata.namespace, name }));
     });
     this.workloadsByHostname = workloads.index((workload) =>
@@ -84,7 +87,7 @@ export class ClusterView implements ClusterIndex {
   }
 
   /** While a Node is replaced, two may carry one hostname; the pick must not depend on their order. */
-  nodeByHostname(hostname: string): KubeObject | undefined {
+  nodeByHostname(hostname: string): TrimmedNode | undefined {
     const nodes = this.nodesByHostname.get(hostname);
     if (nodes.length < 2) return nodes[0];
     return (
@@ -93,11 +96,11 @@ export class ClusterView implements ClusterIndex {
     );
   }
 
-  nodeByName(name: string): KubeObject | undefined {
+  nodeByName(name: string): TrimmedNode | undefined {
     return this.stores.nodes.get(name);
   }
 
-  nodesIn(partition: string): KubeObject[] {
+  nodesIn(partition: string): TrimmedNode[] {
     return this.nodesByPartition.get(partition);
   }
 
@@ -118,6 +121,11 @@ export class ClusterView implements ClusterIndex {
   }
 
   podsOf(workloadKey: string): Pod[] {
+    return this.allPodsOf(workloadKey).filter((pod) => pod.usesTpus);
+  }
+
+  /** Its pods in any state but Failed, with TPUs or without. */
+  allPodsOf(workloadKey: string): Pod[] {
     return this.podsByWorkload.get(workloadKey);
   }
 }

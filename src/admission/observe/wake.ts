@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { keyOf, type KubeObject } from '../../kube/types.js';
-import { hostnameOf, partitionsOfNode } from '../../node/labels.js';
+import { hostnameOf, partitionsOfNode, SLICE_LABEL, TOPOLOGY_LABEL } from '../../node/labels.js';
+import type { TrimmedNode } from '../../node/trim.js';
 import { isTerminating } from '../../slice/phase.js';
 import type { Slice, SliceSpec } from '../../slice/slice.js';
-import { workloadNameOf } from '../../workload/pod.js';
+import { isBound, workloadNameOf } from '../../workload/pod.js';
 import { nodesUnder } from '../decide/occupancy.js';
 import type { Wake } from './keys.js';
 import type { ClusterView } from './view.js';
@@ -13,9 +14,21 @@ import type { ClusterView } from './view.js';
 /** Calls `listener` with the Node as it was and as it is, if a decision could tell them apart. */
 export function onNodeChange(view: ClusterView, listener: (node: KubeObject) => void): void {
   view.stores.nodes.onChange((before, after) => {
-    if (isDeepStrictEqual(before?.metadata.labels, after?.metadata.labels)) return;
+    if (before && after && looksTheSame(before, after)) return;
     for (const node of [before, after]) if (node) listener(node);
   });
+}
+
+/** The labels that forming adds are no difference, because the Slice's own change says as much. */
+function looksTheSame(a: TrimmedNode, b: TrimmedNode): boolean {
+  const [before, after] = [a.metadata.labels ?? {}, b.metadata.labels ?? {}];
+  return (
+    a.notReadySince === b.notReadySince &&
+    isDeepStrictEqual(a.spec, b.spec) &&
+    Object.keys({ ...before, ...after }).every(
+      (key) => before[key] === after[key] || key === SLICE_LABEL || key === TOPOLOGY_LABEL,
+    )
+  );
 }
 
 /** Calls `listener` when a TPU pod has ended or is told to, with its Node if that is known. */
@@ -24,8 +37,8 @@ export function onPodLeaving(
   listener: (pod: KubeObject, node: KubeObject | undefined, hasLeft: boolean) => void,
 ): void {
   view.stores.pods.onChange((before, after) => {
-    if (!before?.usesTpus) return;
-    const hasLeft = after?.metadata.uid !== before.metadata.uid;
+    if (!before?.usesTpus || !isBound(before)) return;
+    const hasLeft = after?.metadata.uid !== before.metadata.uid || !isBound(after);
     if (hasLeft || (isTerminating(after) && !isTerminating(before)))
       listener(before, view.nodeByName(before.spec?.nodeName ?? ''), hasLeft);
   });

@@ -22,7 +22,8 @@ export function describeAction(action: Action, workload: Workload): string[] {
     case 'verdict':
       return [`set the check to ${action.verdict.state}`];
     case 'quarantine':
-      return ['count the failure toward quarantine'];
+      // Whether a failure is counted depends on options that the Plan does not show.
+      return [];
     case 'slices':
       return Object.entries(SLICE_CHANGES).flatMap(([kind, describe]) => {
         const count = action.changes.filter((change) => change.kind === kind).length;

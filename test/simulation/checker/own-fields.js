@@ -6,10 +6,10 @@ const isOurKey = (key) =>
   key.startsWith('accelerator.gke.io/owner-') ||
   key.startsWith('kueue.gke.io/tpu-slice-used-by-');
 
-const OUR_CONDITION = {
-  workloads: 'TPUSliceFailure',
-  slices: 'KueueAcInUse',
-  admissionchecks: 'Active',
+const isOurCondition = {
+  workloads: (type) => type.startsWith('TPUSlice'),
+  slices: (type) => type === 'KueueAcInUse',
+  admissionchecks: () => true,
 };
 
 const othersKeys = (map = {}) => Object.entries(map).filter(([key]) => !isOurKey(key));
@@ -24,7 +24,7 @@ function othersPart(kind, { metadata, spec, status = {} }) {
     finalizers: metadata.finalizers?.filter((name) => name !== OUR_FINALIZER) ?? [],
     spec: spec.taints ? spec.taints.filter(({ key }) => key !== OUR_TAINT) : spec,
     admission: status.admission,
-    conditions: status.conditions?.filter(({ type }) => type !== OUR_CONDITION[kind]) ?? [],
+    conditions: status.conditions?.filter(({ type }) => !isOurCondition[kind]?.(type)) ?? [],
     checks: status.admissionChecks?.map((entry) => (entry.name === OUR_CHECK ? OUR_CHECK : entry)),
   };
 }

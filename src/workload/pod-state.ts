@@ -1,0 +1,65 @@
+import { type Condition, findCondition, timeOf } from '../conditions/conditions.js';
+import type { ObjectMeta } from '../kube/types.js';
+import type { PodSpec } from './pod-template.js';
+
+/** How far a pod has come. A `starting` pod is bound to its node and is not ready. */
+export type PodState = 'gated' | 'unscheduled' | 'starting' | 'ready' | 'succeeded';
+
+export interface PodProgress {
+  state: PodState;
+  /** When it entered the state, as far as its conditions tell. */
+  since: number;
+  /** The scheduler's or the kubelet's word on why it is not ready, such as `ImagePullBackOff`. */
+  reason?: string;
+  message?: string;
+}
+
+interface ContainerStatus {
+  state?: { waiting?: { reason?: string; message?: string } };
+}
+
+export interface PodStatus {
+  phase?: string;
+  conditions?: Condition[];
+  initContainerStatuses?: ContainerStatus[];
+  containerStatuses?: ContainerStatus[];
+}
+
+/** A message is kept for each pod of a stuck job, and the scheduler's can list every kind of node. */
+const LONGEST_MESSAGE = 300;
+const ROUTINE_WAITS = ['ContainerCreating', 'PodInitializing'];
+const IMAGE_FAILURES = [
+  'ErrImagePull',
+  'ImagePullBackOff',
+  'InvalidImageName',
+  'ErrImageNeverPull',
+];
+
+export function progressOfPod(
+  metadata: ObjectMeta,
+  spec: PodSpec = {},
+  status: PodStatus = {},
+): PodProgress {
+  const createdAt = timeOf(metadata.creationTimestamp) ?? 0;
+  const ready = findCondition(status.conditions, 'Ready');
+  const since = timeOf(ready?.lastTransitionTime) ?? createdAt;
+  if (status.phase === 'Succeeded') return { state: 'succeeded', since };
+  if (spec.schedulingGates?.length) return { state: 'gated', since: createdAt };
+  if (!spec.nodeName) {
+    const scheduled = findCondition(status.conditions, 'PodScheduled');
+    return { state: 'unscheduled', since: createdAt, ...causeIn(scheduled) };
+  }
+  if (ready?.status === 'True') return { state: 'ready', since };
+  const waiting = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])]
+    .map(({ state }) => state?.waiting)
+    .find((wait) => wait?.reason && !ROUTINE_WAITS.includes(wait.reason));
+  return { state: 'starting', since, ...causeIn(waiting) };
+}
+
+function causeIn(cause?: { reason?: string; message?: string }): Partial<PodProgress> {
+  return cause ? { reason: cause.reason, message: cause.message?.slice(0, LONGEST_MESSAGE) } : {};
+}
+
+export function cannotPullImage({ reason }: Partial<PodProgress>): boolean {
+  return IMAGE_FAILURES.includes(reason ?? '');
+}
