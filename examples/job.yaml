@@ -9,6 +9,8 @@ spec:
   completionMode: Indexed
   parallelism: 16
   completions: 16
+  # Pods crash together when their Slice fails. Counted for the whole Job, that soon ends it.
+  backoffLimitPerIndex: 10
   template:
     metadata:
       annotations:

@@ -6,6 +6,9 @@ metadata:
   labels:
     kueue.x-k8s.io/queue-name: tpu
 spec:
+  # Pods can crash before GKE marks their Slice FAILED. Without restarts, that ends the job for good.
+  failurePolicy:
+    maxRestarts: 10
   replicatedJobs:
     - name: workers
       replicas: 2
