@@ -52,6 +52,7 @@ export interface Fleet {
 /** Labels each Node with its fleet's prefix, for a ResourceFlavor to select. */
 export const FLEET_LABEL = 'sandbox.slicegate.dev/fleet';
 const CONCURRENT_CREATES = 16;
+const BOOTED = '2025-01-01T00:00:00Z';
 
 /** Block `tpu-b0` has the cube `tpu-b0-c0`, with the Nodes `tpu-b0-c0-n00` to `-n15`. */
 export function planFleet(options: FleetOptions = {}): Fleet {
@@ -122,7 +123,9 @@ function nodeManifest(
     status: {
       capacity,
       allocatable: capacity,
-      conditions: [{ type: 'Ready', status: 'True', reason: 'KubeletReady' }],
+      conditions: [
+        { type: 'Ready', status: 'True', reason: 'KubeletReady', lastTransitionTime: BOOTED },
+      ],
     },
   };
   return options.padded ? padded(node) : node;

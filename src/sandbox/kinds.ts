@@ -3,6 +3,7 @@ import { resource } from '../kube/resources.js';
 import type { KubeObject } from '../kube/types.js';
 import type { Slice } from '../slice/slice.js';
 import type { AdmissionCheck, Workload } from '../workload/workload.js';
+import type { Pod } from './pod-status.js';
 
 const KUEUE = 'kueue.x-k8s.io/v1beta2';
 const ADMISSION = 'admissionregistration.k8s.io/v1';
@@ -25,7 +26,7 @@ export const CUSTOM = {
 export type CustomKind = keyof typeof CUSTOM;
 
 export const NAMESPACES = resource('v1', 'Namespace', 'namespaces');
-export const PODS = resource('v1', 'Pod', 'pods');
+export const PODS = resource<Pod>('v1', 'Pod', 'pods');
 export const JOBS = resource('batch/v1', 'Job', 'jobs');
 export const CRDS = resource<KubeObject & { status?: { conditions?: Condition[] } }>(
   'apiextensions.k8s.io/v1',

@@ -45,6 +45,8 @@ export interface PodGroup {
 export interface JobKind {
   resource: Resource<Job>;
   groupsOf(job: Job): PodGroup[];
+  /** The labels by which the kind's own controller tells a pod's place in its job. */
+  labelsOf(job: Job, group: PodGroup, rank: number): Record<string, string>;
   isActive(job: Job): boolean;
   /** Sets the status that the kind's own controller would. */
   report(draft: Job, state: 'stopped' | 'running' | 'complete'): void;
@@ -62,9 +64,17 @@ function declare(draft: Job, type: string, reason: string): void {
   putCondition(draft, { type, status: 'True', reason, message: 'every pod succeeded' });
 }
 
+function indexLabels(jobName: string, index: number): Record<string, string> {
+  return {
+    'batch.kubernetes.io/job-name': jobName,
+    'batch.kubernetes.io/job-completion-index': String(index),
+  };
+}
+
 const JOB: JobKind = {
   resource: JOBS as Resource<Job>,
   groupsOf: ({ spec }) => [{ name: 'main', count: podsOf(spec), template: spec.template ?? {} }],
+  labelsOf: ({ metadata }, _, rank) => indexLabels(metadata.name, rank),
   isActive: (job) => Boolean(job.status?.active),
   report(draft, state) {
     const pods = state === 'running' ? podsOf(draft.spec) : 0;
@@ -86,6 +96,16 @@ const JOB_SET: JobKind = {
       count: replicas * podsOf(template.spec),
       template: template.spec.template ?? {},
     })),
+  labelsOf({ metadata }, { name, count, replicas = 1 }, rank) {
+    const size = count / replicas;
+    const replica = Math.floor(rank / size);
+    return {
+      ...indexLabels(`${metadata.name}-${name}-${replica}`, rank % size),
+      'jobset.sigs.k8s.io/jobset-name': metadata.name,
+      'jobset.sigs.k8s.io/replicatedjob-name': name,
+      'jobset.sigs.k8s.io/job-index': String(replica),
+    };
+  },
   isActive: (job) => job.status?.replicatedJobsStatus?.some(({ active }) => active > 0) ?? false,
   report(draft, state) {
     (draft.status ??= {}).replicatedJobsStatus = this.groupsOf(draft).map(({ name, replicas }) => {

@@ -1,12 +1,13 @@
 import { Cache } from '../../kube/cache.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { Index } from '../../kube/store.js';
-import { idOf, type KubeObject } from '../../kube/types.js';
+import { idOf } from '../../kube/types.js';
 import { holds } from '../conditions.js';
 import { PODS } from '../kinds.js';
 import { hostsOf } from '../kueue/assignment.js';
 import { KUEUE, type Workload } from '../kueue/types.js';
 import { edit, Loop } from '../loop.js';
+import { type Pod, reportContainers } from '../pod-status.js';
 import { mergePatch } from '../writes.js';
 import { isOwnedBy, JobCaches, type JobId, jobKey, ownerKeys } from './job-caches.js';
 import { hasEnded, type Job, type JobKind } from './job-kinds.js';
@@ -14,10 +15,6 @@ import { hasEnded, type Job, type JobKind } from './job-kinds.js';
 export interface RunnerOptions {
   /** How long pods outlast the job that stopped, as they do in their grace period. */
   podStopMs?: number;
-}
-
-interface Pod extends KubeObject {
-  status?: { phase?: string };
 }
 
 const RANK = 'sandbox.slicegate.dev/rank';
@@ -137,7 +134,8 @@ export class Runner {
         ({ metadata: { labels } }) => `${labels![KUEUE.podSet]}/${labels![RANK]}`,
       ),
     );
-    const missing = kind.groupsOf(job).flatMap(({ name: podSet, template }) => {
+    const missing = kind.groupsOf(job).flatMap((group) => {
+      const { name: podSet, template } = group;
       const assignment = workload.status?.admission?.podSetAssignments?.find(
         (candidate) => candidate.name === podSet,
       );
@@ -147,7 +145,12 @@ export class Runner {
             namespace,
             generateName: `${name}-${podSet}-${rank}-`,
             ownerReferences: [owner],
-            labels: { ...template.metadata?.labels, [KUEUE.podSet]: podSet, [RANK]: String(rank) },
+            labels: {
+              ...template.metadata?.labels,
+              ...kind.labelsOf(job, group, rank),
+              [KUEUE.podSet]: podSet,
+              [RANK]: String(rank),
+            },
             annotations: {
               ...template.metadata?.annotations,
               [KUEUE.workload]: workload.metadata.name,
@@ -166,14 +169,18 @@ export class Runner {
     await settle(missing.map(async (pod) => this.pods.learn(await this.api.create(PODS, pod))));
   }
 
-  private async setPhase(key: string, phase: string): Promise<void> {
+  private async setPhase(key: string, phase: 'Running' | 'Succeeded'): Promise<void> {
     const behind = this.livePods(key).filter(({ status }) => status?.phase !== phase);
     await settle(
-      behind.map(async ({ metadata }) =>
-        this.pods.learn(
-          await mergePatch(this.api, PODS, metadata, { status: { phase } }, 'status'),
-        ),
-      ),
+      behind.map(async (pod) => {
+        const draft = structuredClone(pod);
+        reportContainers(
+          draft,
+          phase === 'Running' ? { is: 'running' } : { is: 'ended', exitCode: 0 },
+        );
+        const { status } = draft;
+        this.pods.learn(await mergePatch(this.api, PODS, pod.metadata, { status }, 'status'));
+      }),
     );
   }
 }
