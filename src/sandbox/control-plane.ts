@@ -1,5 +1,5 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { connect, type KubeClient } from '../kube/client.js';
 import { SetupError } from '../kube/errors.js';
@@ -107,6 +107,15 @@ export class ControlPlane {
     const path = join(this.directory, name);
     writeFileSync(path, content, { mode: 0o600 });
     return path;
+  }
+
+  /** Makes a folder with `tls.crt` and `tls.key` for another server, and returns its path. */
+  copyCertificate(server: string): string {
+    const folder = join(this.directory, `${server}-certificate`);
+    mkdirSync(folder);
+    copyFileSync(this.certificateFile, join(folder, 'tls.crt'));
+    copyFileSync(this.keyFile, join(folder, 'tls.key'));
+    return folder;
   }
 
   /** Resolves to kubectl's output, and rejects with its complaint. */

@@ -29,12 +29,8 @@ export async function startSandbox(cluster) {
   return sandbox;
 }
 
-/** One test's own namespace, fleet and queues, set up as in examples/kueue-setup.yaml. */
-export async function addSite(cluster, { history }, name, options = {}) {
-  const { cubes = 1, blocks, check: ownCheck, chips } = options;
-  const { api } = cluster;
-  await cluster.addNamespace(name);
-  const fleet = await cluster.addFleet({ prefix: name, cubes, blocks });
+/** Queues as in examples/kueue-setup.yaml, for the namespace and the fleet called `name`. */
+export async function addQueues({ api }, name, { check: ownCheck, chips } = {}) {
   const [topology, flavor, cpuFlavor, check, queue, localQueue] = example('kueue-setup');
   flavor.metadata.name = queue.metadata.name = localQueue.metadata.namespace = name;
   flavor.spec.nodeLabels[FLEET_LABEL] = localQueue.spec.clusterQueue = name;
@@ -48,6 +44,15 @@ export async function addSite(cluster, { history }, name, options = {}) {
   for (const object of [topology, flavor, cpuFlavor, check, queue, localQueue]) {
     await apply(api, resourceOf(object), object);
   }
+}
+
+/** One test's own namespace, fleet and queues. */
+export async function addSite(cluster, { history }, name, options = {}) {
+  const { cubes = 1, blocks } = options;
+  const { api } = cluster;
+  await cluster.addNamespace(name);
+  const fleet = await cluster.addFleet({ prefix: name, cubes, blocks });
+  await addQueues(cluster, name, options);
 
   const site = {
     ...fleet,

@@ -13,20 +13,24 @@ export function publishedCrds(folder: string, mentioning: string[]): Map<string,
   try {
     const crds = readdirSync(folder)
       .filter((file) => /\.(ya?ml|json)$/i.test(file))
-      .map((file) => readFileSync(join(folder, file), 'utf8'))
-      .filter((text) => mentioning.some((name) => text.includes(name)))
-      // The Kubernetes client's loader is faster, but drops every x-kubernetes- field.
-      .flatMap((text) => parseAllDocuments(text, { uniqueKeys: false }))
-      .map((document) => {
-        if (document.errors[0]) throw document.errors[0];
-        return document.toJS() as (Crd & { kind?: string }) | null;
-      })
+      .map((file) => ({ file, text: readFileSync(join(folder, file), 'utf8') }))
+      .filter(({ text }) => mentioning.some((name) => text.includes(name)))
+      .flatMap(({ file, text }) => documentsIn(file, text) as ((Crd & { kind?: string }) | null)[])
       .filter((document): document is Crd => document?.kind === 'CustomResourceDefinition');
     return new Map(crds.map((crd) => [crd.metadata.name, forSandbox(crd)]));
   } catch (error) {
     const cause = messageOf(error).split('\n')[0];
     throw new SetupError(`cannot read the CRDs in SLICEGATE_CRD_DIR (${folder}): ${cause}`);
   }
+}
+
+function documentsIn(file: string, text: string): unknown[] {
+  if (/\.json$/i.test(file)) return [JSON.parse(text)];
+  // The Kubernetes client's loader is faster, but drops every x-kubernetes- field.
+  return parseAllDocuments(text, { uniqueKeys: false }).map((document) => {
+    if (document.errors[0]) throw document.errors[0];
+    return document.toJS() as unknown;
+  });
 }
 
 /** One version needs no conversion webhook, and without its prose it loads much sooner. */

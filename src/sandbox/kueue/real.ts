@@ -1,5 +1,4 @@
-import { copyFileSync, mkdirSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { SetupError } from '../../kube/errors.js';
 import { resource } from '../../kube/resources.js';
 import { groupOf, type Resource } from '../../kube/types.js';
@@ -24,11 +23,19 @@ const NAMESPACE = 'kueue-system';
 const SECRETS = resource('v1', 'Secret', 'secrets');
 const HOOKED = [JOBS, CUSTOM.JobSet, CUSTOM.Workload, CUSTOM.ClusterQueue, CUSTOM.ResourceFlavor];
 
+export interface RealKueueOptions {
+  frameworks?: string[];
+  featureGates?: Record<string, boolean>;
+  /** Registers the webhooks served at `url`, in place of the few that Jobs and JobSets need. */
+  register?: (url: string) => Promise<void>;
+}
+
 /** Installs Kueue's CRDs, and runs its manager with its webhooks, all on loopback. */
 export async function startRealKueue(
   plane: ControlPlane,
   program: string,
   crdFolder: string,
+  options: RealKueueOptions = {},
 ): Promise<Daemon> {
   const { api } = plane;
   const ports = { webhook: await freePort(), probe: await freePort() };
@@ -51,7 +58,10 @@ export async function startRealKueue(
   await apply(api, NAMESPACES, { metadata: { name: NAMESPACE } });
   await apply(api, SECRETS, { metadata: { namespace: NAMESPACE, name: 'unused' } });
 
-  const config = plane.writeFile('kueue.json', JSON.stringify(configuration(plane, ports)));
+  const config = plane.writeFile(
+    'kueue.json',
+    JSON.stringify(configuration(plane, ports, options)),
+  );
   const daemon = new Daemon(
     resolve(program),
     [`--config=${config}`, `--kubeconfig=${plane.kubeconfig}`],
@@ -61,7 +71,8 @@ export async function startRealKueue(
   );
   try {
     await waitUntilUp('Kueue', () => answersOk(`http://${LOOPBACK}:${ports.probe}/readyz`), daemon);
-    await registerWebhooks(plane, url, daemon);
+    await (options.register?.(url) ?? registerWebhooks(plane, url));
+    await waitUntilUp("Kueue's webhooks", () => addsFinalizer(plane), daemon);
     return daemon;
   } catch (error) {
     await daemon.end();
@@ -69,29 +80,29 @@ export async function startRealKueue(
   }
 }
 
-function configuration(plane: ControlPlane, ports: { webhook: number; probe: number }): object {
-  const certDir = join(plane.directory, 'kueue-certificates');
-  mkdirSync(certDir);
-  copyFileSync(plane.certificateFile, join(certDir, 'tls.crt'));
-  copyFileSync(plane.keyFile, join(certDir, 'tls.key'));
+function configuration(
+  plane: ControlPlane,
+  ports: { webhook: number; probe: number },
+  { frameworks = ['batch/job', 'jobset.x-k8s.io/jobset'], featureGates }: RealKueueOptions,
+): object {
   return {
     apiVersion: 'config.kueue.x-k8s.io/v1beta2',
     kind: 'Configuration',
     namespace: NAMESPACE,
     // By default each of Kueue's four servers listens on every interface.
-    webhook: { host: LOOPBACK, port: ports.webhook, certDir },
+    webhook: { host: LOOPBACK, port: ports.webhook, certDir: plane.copyCertificate('kueue') },
     health: { healthProbeBindAddress: `${LOOPBACK}:${ports.probe}` },
     metrics: { bindAddress: '0' },
-    featureGates: { VisibilityOnDemand: false },
+    featureGates: { ...featureGates, VisibilityOnDemand: false },
     leaderElection: { leaderElect: false },
     // Turned off, it would want files under /etc. These names keep it from replacing our caBundle.
     internalCertManagement: { webhookServiceName: 'unused', webhookSecretName: 'unused' },
     clientConnection: { qps: 200, burst: 400 },
-    integrations: { frameworks: ['batch/job', 'jobset.x-k8s.io/jobset'] },
+    integrations: { frameworks },
   };
 }
 
-async function registerWebhooks(plane: ControlPlane, url: string, daemon: Daemon): Promise<void> {
+async function registerWebhooks(plane: ControlPlane, url: string): Promise<void> {
   const hook = (verb: 'mutate' | 'validate', target: Resource<unknown>): object => {
     const kind = target.kind.toLowerCase();
     const path = `${verb}-${target.apiVersion.replace(/[./]/g, '-')}-${kind}`;
@@ -119,8 +130,9 @@ async function registerWebhooks(plane: ControlPlane, url: string, daemon: Daemon
     metadata: { name: 'kueue-mutating-webhook-configuration' },
     webhooks: HOOKED.map((target) => hook('mutate', target)),
   });
-  const addsFinalizer = async (): Promise<unknown> =>
-    (await dryRunCreate(plane.api, CUSTOM.ResourceFlavor, { metadata: { name: 'probe' } })).metadata
-      .finalizers;
-  await waitUntilUp("Kueue's webhooks", addsFinalizer, daemon);
+}
+
+async function addsFinalizer({ api }: ControlPlane): Promise<unknown> {
+  const flavor = await dryRunCreate(api, CUSTOM.ResourceFlavor, { metadata: { name: 'probe' } });
+  return flavor.metadata.finalizers;
 }

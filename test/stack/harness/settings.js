@@ -1,0 +1,25 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+
+const VARIABLES = {
+  kueue: 'KUEUE_BIN',
+  jobset: 'JOBSET_BIN',
+  lws: 'LWS_BIN',
+  kuberay: 'KUBERAY_BIN',
+  crds: 'SLICEGATE_CRD_DIR',
+  webhooks: 'SLICEGATE_WEBHOOK_DIR',
+};
+
+export function unsetVariables() {
+  return Object.values(VARIABLES).filter((variable) => !process.env[variable]);
+}
+
+/** The paths that the variables name. A wrong one fails the suite, where an unset one skips it. */
+export function stackPaths() {
+  const paths = Object.entries(VARIABLES).map(([key, variable]) => {
+    const path = resolve(process.env[variable]);
+    if (!existsSync(path)) throw new Error(`${variable} names ${path}, which does not exist.`);
+    return [key, path];
+  });
+  return Object.fromEntries(paths);
+}
