@@ -8,6 +8,7 @@ import { SLICES } from '../../slice/slice.js';
 import { type AdmissionCheck } from '../../workload/workload.js';
 import type { Context } from '../context.js';
 import { isOurCheck } from '../observe/view.js';
+import { withPolicy } from '../published-policy.js';
 import type { Reconciler } from './reconciler.js';
 
 export const ACTIVE_CONDITION = 'Active';
@@ -23,7 +24,7 @@ const NO_SLICE_API = {
   message: `The cluster does not serve Slices (${SLICES.apiVersion}); run gcloud container clusters update --enable-slice-controller`,
 } as const;
 
-/** Keeps the `Active` condition of our AdmissionChecks. A key is a check's name. */
+/** Keeps the `Active` condition and the published policy on our AdmissionChecks. A key is a check's name. */
 export const admissionCheckReconciler: Reconciler = {
   name: 'check',
   watch: ({ caches }, wake) =>
@@ -57,13 +58,19 @@ export function withActive(
   return { ...check, status: { conditions: setCondition(check.status?.conditions, wanted, now) } };
 }
 
-/** False halts every queue that lists the check, so only a missing Slice API, and no outage, sets it. */
-async function reconcileCheck({ caches, clock, log }: Context, name: string): Promise<undefined> {
+/**
+ * `Active=False` halts every queue that lists the check. So it is set only when the cluster has no
+ * Slice API, and never because of an outage.
+ */
+async function reconcileCheck(
+  { caches, policy, clock, log }: Context,
+  name: string,
+): Promise<undefined> {
   const check = caches.checks.get(name);
   const { status } = caches.slices.state;
   if (!check || !isOurCheck(check) || (status !== 'synced' && status !== 'not-served')) return;
   const active = status === 'synced' ? SERVING : NO_SLICE_API;
-  const wanted = withActive(check, active, clock.now());
+  const wanted = withPolicy(withActive(check, active, clock.now()), policy, clock.now());
   if (wanted === check) return;
   await caches.checks.patch(check, wanted, 'status');
   log.info(
