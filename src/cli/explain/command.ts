@@ -20,6 +20,7 @@ import {
   withCluster,
 } from '../inspect/options.js';
 import { print } from '../inspect/page.js';
+import { findPolicy } from '../inspect/policy.js';
 import { Reader, storeOf } from '../inspect/reader.js';
 
 type Flags = ClusterFlags & ScopeFlags;
@@ -50,19 +51,21 @@ async function reportOn(target: Target, api: KubeClient, flags: Flags): Promise<
   ]);
   noteFlagError(reader, controller);
   const view = new ClusterView({ workloads: storeOf(workloads), checks, slices, nodes, pods });
-  const scene = {
+  const snapshot = {
     view,
     controller,
+    ...findPolicy(controller.options, checks),
     gaps: reader.gaps,
     now: Date.now(),
     kubectl: kubectlFor(flags),
   };
   return {
-    time: timestamp(scene.now),
+    time: timestamp(snapshot.now),
     flags: controller.options ? 'deployment' : 'defaults',
+    policySource: snapshot.policySource,
     leader: controller.leader,
-    workloads: workloads.map((workload, at) => explain(workload, queues[at]!, scene)),
-    jobWithoutWorkload: 'job' in found ? explainJob(found.job, scene.kubectl) : null,
-    unreadable: 'job' in found ? [] : scene.gaps,
+    workloads: workloads.map((workload, at) => explain(workload, queues[at]!, snapshot)),
+    jobWithoutWorkload: 'job' in found ? explainJob(found.job, snapshot.kubectl) : null,
+    unreadable: 'job' in found ? [] : snapshot.gaps,
   };
 }

@@ -1,12 +1,14 @@
 import { reportAssignment, storedReport } from '../../admission/decide/annotations.js';
-import { FAILURE_CONDITION } from '../../admission/decide/status.js';
+import { lastFailureOf } from '../../admission/decide/status.js';
 import { assess } from '../../admission/decide/waiting.js';
-import { findCondition } from '../../conditions/conditions.js';
+import { NODES } from '../../kube/resources.js';
 import { SLICES } from '../../slice/slice.js';
 import { assignedPods, domainsOf } from '../../workload/assignment.js';
 import { readDemands } from '../../workload/demands.js';
 import { hasReservation } from '../../workload/lifecycle.js';
+import { PODS } from '../../workload/pod.js';
 import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
+import { surveyPods } from '../inspect/pods.js';
 import { hides } from '../inspect/reader.js';
 import {
   ownerOfWorkload,
@@ -20,12 +22,22 @@ import type { Explanation, PodSets } from './explanation.js';
 import { planWorkload, type PlannedWorkload, type CommandSnapshot } from './plan.js';
 import { nextStepOf } from './next-step.js';
 import { type Queues, quotaOf } from './quota.js';
+import { shortagesOf } from './room.js';
 import { slicesOf } from './slices.js';
 
-export function explain(workload: Workload, queues: Queues, scene: CommandSnapshot): Explanation {
-  const planned = planWorkload(workload, scene);
-  const { plan, subject, deadline } = planned;
+export function explain(
+  workload: Workload,
+  queues: Queues,
+  snapshot: CommandSnapshot,
+): Explanation {
+  const planned = planWorkload(workload, snapshot);
+  const { plan, observed, deadline } = planned;
   const state = workloadStateOf(workload);
+  const { view, gaps, policy } = snapshot;
+  const pods = state === 'running' && !hides(gaps, PODS) ? surveyPods(workload, view) : null;
+  const queued = state === 'queued' ? readDemands(workload, policy).demands : [];
+  const isFleetHidden = queued.length > 0 && (hides(gaps, NODES) || hides(gaps, SLICES));
+  const shortages = isFleetHidden ? null : shortagesOf(workload, queued, view);
   const decision = plan
     ? {
         rule: plan.rule,
@@ -34,9 +46,17 @@ export function explain(workload: Workload, queues: Queues, scene: CommandSnapsh
         actions: plan.actions.flatMap((action) => describeAction(action, workload)),
       }
     : null;
-  const { summary, next } = nextStepOf(state, { ...planned, workload, decision, queues, scene });
+  const { summary, next } = nextStepOf(state, {
+    ...planned,
+    workload,
+    decision,
+    queues,
+    pods,
+    shortages,
+    snapshot,
+  });
   return {
-    namespace: subject.namespace,
+    namespace: observed.namespace,
     name: workload.metadata.name,
     owner: ownerOfWorkload(workload),
     state,
@@ -44,14 +64,16 @@ export function explain(workload: Workload, queues: Queues, scene: CommandSnapsh
     quota: quotaOf(workload, queues),
     checks: (workload.status?.admissionChecks ?? []).map((entry) => ({
       name: entry.name,
-      ours: hides(scene.gaps, ADMISSION_CHECKS) ? null : subject.checks.includes(entry),
+      ours: hides(gaps, ADMISSION_CHECKS) ? null : observed.checks.includes(entry),
       state: entry.state,
       since: stampOf(entry.lastTransitionTime),
       message: entry.message ?? '',
     })),
     placement: podSetsOf(workload, planned),
-    slices: hides(scene.gaps, SLICES) ? null : slicesOf(planned, scene),
-    lastFailure: lastFailureOf(workload),
+    slices: hides(gaps, SLICES) ? null : slicesOf(planned, snapshot),
+    pods,
+    shortages,
+    lastFailure: failureOf(workload),
     revisions: revisionsOf(state, planned),
     deadline: stampOf(deadline),
     decision,
@@ -75,25 +97,20 @@ function podSetsOf(workload: Workload, { policy }: PlannedWorkload): PodSets[] {
   });
 }
 
-function lastFailureOf(workload: Workload): Explanation['lastFailure'] {
-  const failure = findCondition(workload.status?.conditions, FAILURE_CONDITION);
+function failureOf(workload: Workload): Explanation['lastFailure'] {
+  const failure = lastFailureOf(workload);
   if (!failure) return null;
-  const recovered = failure.status !== 'True';
-  const earlier = recovered ? /^Recovered from (\w+): (.*)$/s.exec(failure.message) : null;
-  return {
-    reason: earlier?.[1] ?? failure.reason,
-    message: earlier?.[2] ?? failure.message,
-    time: stampOf(failure.lastTransitionTime),
-    recovered,
-  };
+  const { reason, message, lastTransitionTime, recovered } = failure;
+  return { reason, message, time: stampOf(lastTransitionTime), recovered };
 }
 
-/** The annotations are written in a quiet moment or not at all, so the target is worked out too. */
+/** The controller writes the annotations late, or not at all, so the target is computed here too. */
 function revisionsOf(state: WorkloadState, planned: PlannedWorkload): Explanation['revisions'] {
-  const { subject, policy, plan } = planned;
-  const stored = storedReport(subject.workload);
-  const found = state === 'pending' && plan?.verdict ? assess(subject, policy) : undefined;
+  const { observed, policy, plan } = planned;
+  const stored = storedReport(observed.workload);
+  const found = state === 'pending' && plan?.verdict ? assess(observed, policy) : undefined;
   const wanted = found?.broken.length === 0 ? found.progress.map(({ wanted }) => wanted) : [];
-  const target = reportAssignment(subject.workload, wanted).updateRevision ?? stored.updateRevision;
+  const target =
+    reportAssignment(observed.workload, wanted).updateRevision ?? stored.updateRevision;
   return { current: stored.currentRevision ?? null, target: target ?? null };
 }

@@ -1,6 +1,9 @@
+import type { Unfitness } from '../../node/fitness.js';
 import type { Phase } from '../../slice/phase.js';
 import type { CheckState } from '../../workload/workload.js';
 import type { Leader } from '../inspect/controller.js';
+import type { PodsReport } from '../inspect/pods.js';
+import type { PolicySource } from '../inspect/policy.js';
 import type { Gap } from '../inspect/reader.js';
 import type { SliceUse } from '../inspect/slice-use.js';
 import type { Job, WorkloadState } from '../inspect/workload-state.js';
@@ -8,8 +11,9 @@ import type { Job, WorkloadState } from '../inspect/workload-state.js';
 /** The output of `explain -o json`: see docs/commands.md. */
 export interface ExplainReport {
   time: string;
-  /** Whose flags the decisions were made with. */
+  /** Whether the flags of the controller's Deployment were read. */
   flags: 'deployment' | 'defaults';
+  policySource: PolicySource;
   leader: Leader;
   workloads: Explanation[];
   /** Set when the name is that of a job for which Kueue has made no Workload. */
@@ -28,6 +32,10 @@ export interface Explanation {
   placement: PodSets[];
   /** Null when they could not be read. */
   slices: SliceState[] | null;
+  /** Null unless it is running and Pods could be read. */
+  pods: PodsReport | null;
+  /** For a queued Workload, the pod sets that do not fit now. Null if that could not be read. */
+  shortages: Shortage[] | null;
   lastFailure: { reason: string; message: string; time: string | null; recovered: boolean } | null;
   revisions: { current: string | null; target: string | null };
   deadline: string | null;
@@ -83,6 +91,27 @@ export interface Holder {
   use: SliceUse;
   /** Kueue's pods that still use it. Null when Pods or Nodes could not be read. */
   pods: number | null;
+}
+
+/** The counts are of partitions: cubes, unless the shape is smaller than a cube. */
+export interface Shortage {
+  podSets: string[];
+  partitionShape: string;
+  /** The block that the counts are for. Null if they are for the whole fleet. */
+  block: string | null;
+  needed: number;
+  available: number;
+  total: number;
+  obstacles: Obstacle[];
+}
+
+export interface Obstacle {
+  cause: 'held' | 'nodes-missing' | Unfitness['cause'];
+  /** `namespace/name` of the Workload that holds the partitions. */
+  workload: string | null;
+  /** The cause in words, for the first of the partitions. */
+  detail: string;
+  partitions: string[];
 }
 
 export interface Decision {

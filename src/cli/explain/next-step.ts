@@ -8,16 +8,23 @@ import { TPU_RESOURCE } from '../../workload/pod-template.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
 import type { Workload } from '../../workload/workload.js';
 import { isLeaderless } from '../inspect/controller.js';
+import { failureBeforeEnd, whyStranded } from '../inspect/dead-ends.js';
+import {
+  describeReadyPods,
+  describeUnreadyPods,
+  type PodCause,
+  type PodsReport,
+} from '../inspect/pods.js';
 import { sentence } from '../inspect/page.js';
 import {
-  holding,
+  trueCondition,
   jobName,
   ownerOfWorkload,
   rejectionOf,
   type WorkloadState,
 } from '../inspect/workload-state.js';
 import { ago } from '../inspect/time.js';
-import type { Decision, Next } from './explanation.js';
+import type { Decision, Next, Shortage } from './explanation.js';
 import type { PlannedWorkload, CommandSnapshot } from './plan.js';
 import { obstacleOf, type Queues } from './quota.js';
 
@@ -25,10 +32,12 @@ export type NextStepInput = PlannedWorkload & {
   workload: Workload;
   decision: Decision | null;
   queues: Queues;
-  scene: CommandSnapshot;
+  pods: PodsReport | null;
+  shortages: Shortage[] | null;
+  snapshot: CommandSnapshot;
 };
 
-/** Why the job is as it is, and what happens next, by whose hand. */
+/** Why the job is in its state, what happens next, and who does it. */
 interface NextStep {
   summary: string;
   next: string;
@@ -37,31 +46,32 @@ interface NextStep {
 
 export function nextStepOf(
   state: WorkloadState,
-  facts: NextStepInput,
+  input: NextStepInput,
 ): { summary: string; next: Next } {
-  const { summary, next, commands = [] } = NEXT_STEPS[state](facts);
-  const message = [controllerStep(state, facts), next].filter(Boolean).join(' ');
+  const { summary, next, commands = [] } = NEXT_STEPS[state](input);
+  const message = [controllerStep(state, input), next].filter(Boolean).join(' ');
   return { summary: sentence(summary), next: { message: message || 'Nothing.', commands } };
 }
 
-function controllerStep(state: WorkloadState, { decision, scene }: NextStepInput): string {
+function controllerStep(state: WorkloadState, { decision, snapshot }: NextStepInput): string {
   const steps = inWords(decision?.actions ?? []);
-  if (isLeaderless(scene.controller) && (steps || state === 'pending' || state === 'running'))
+  if (isLeaderless(snapshot.controller) && (steps || state === 'pending' || state === 'running'))
     return `No controller is leading, so nothing moves: run slicegate doctor.${steps && ` A leader would ${steps}.`}`;
   return (
     steps && `slicegate will ${steps} (if that takes more than seconds, run slicegate doctor).`
   );
 }
 
-const NEXT_STEPS: Record<WorkloadState, (facts: NextStepInput) => NextStep> = {
+const NEXT_STEPS: Record<WorkloadState, (input: NextStepInput) => NextStep> = {
   queued,
-  pending: (facts) => (facts.plan ? pending(facts, facts.plan) : unjudged('Not running', facts)),
-  running: (facts) => (facts.plan ? running(facts.plan) : unjudged('Running', facts)),
+  pending: (input) => (input.plan ? pending(input, input.plan) : unjudged('Not running', input)),
+  running: (input) =>
+    input.plan ? running(input, input.plan) : unjudged(runningLead(input), input),
 
-  retrying: ({ workload, scene }) => {
+  retrying: ({ workload, snapshot }) => {
     const entry = workload.status!.admissionChecks!.find(({ state }) => state === 'Retry')!;
     const at = workload.status?.requeueState?.requeueAt;
-    const when = at && (timeOf(at) ?? 0) > scene.now ? ` ${ago(at, scene.now)}` : '';
+    const when = at && (timeOf(at) ?? 0) > snapshot.now ? ` ${ago(at, snapshot.now)}` : '';
     return {
       summary: `Not running: the check ${entry.name} asked for a Retry. ${entry.message}`,
       next: `Kueue evicts the job${when}, and then places it again.`,
@@ -69,54 +79,60 @@ const NEXT_STEPS: Record<WorkloadState, (facts: NextStepInput) => NextStep> = {
   },
 
   evicted: ({ workload }) => {
-    const { reason, message } = holding(workload, 'Evicted')!;
+    const { reason, message } = trueCondition(workload, 'Evicted')!;
     return {
       summary: `Not running: Kueue is evicting it (${reason})${message && `: ${message}`}`,
       next: 'Once its pods have stopped, Kueue puts it back in the queue.',
     };
   },
 
-  rejected: (facts) => ({
-    summary: `Rejected: ${rejectionOf(facts.workload)}`,
+  rejected: (input) => ({
+    summary: `Rejected: ${rejectionOf(input.workload)}`,
     ...resubmission(
-      facts,
+      input,
       'It will not run by itself, and setting spec.active does not requeue it.',
     ),
   }),
 
-  deactivated: ({ workload, scene }) => {
+  deactivated: ({ workload, snapshot }) => {
     const { name, namespace = '' } = workload.metadata;
     const patch = ['--type=merge', '-p', '{"spec":{"active":true}}'];
     return {
-      summary: `Not running: it is deactivated. ${holding(workload, 'Evicted')?.message ?? ''}`,
+      summary: `Not running: it is deactivated. ${trueCondition(workload, 'Evicted')?.message ?? ''}`,
       next: 'To put it back in the queue:',
-      commands: [scene.kubectl('patch', 'workload', name, '-n', namespace, ...patch)],
+      commands: [snapshot.kubectl('patch', 'workload', name, '-n', namespace, ...patch)],
     };
   },
 
-  finished: (facts) => {
-    const { reason, message } = holding(facts.workload, 'Finished')!;
-    return { summary: `Finished (${reason})${message && `: ${message}`}`, next: draining(facts) };
+  finished: (input) => {
+    const { reason, message } = trueCondition(input.workload, 'Finished')!;
+    const summary = `Finished (${reason})${message && `: ${message}`}`;
+    const failure = failureBeforeEnd(input.workload, input.observed.own);
+    if (!failure) return { summary, next: draining(input) };
+    return {
+      summary: `${sentence(summary)} A Slice failed just before, which is the likely cause: ${failure}`,
+      next: `Submit the job again. To outlive the next failure, it must tolerate failed pods: set backoffLimit on a Job, or failurePolicy.maxRestarts on a JobSet. ${draining(input)}`.trimEnd(),
+    };
   },
 
-  deleted: (facts) => ({
+  deleted: (input) => ({
     summary: 'Not running: the Workload is being deleted',
-    next: draining(facts),
+    next: draining(input),
   }),
 };
 
-function dependence(blindTo: string[]): string {
-  return `What slicegate does next depends on ${inWords(blindTo)}, which could not be read.`;
+function dependence(unread: string[]): string {
+  return `What slicegate does next depends on ${inWords(unread)}, which could not be read.`;
 }
 
 function inWords(items: string[]): string {
   return new Intl.ListFormat('en-GB').format(items);
 }
 
-function draining({ plan, scene, blindTo }: NextStepInput): string {
-  if (!plan) return dependence(blindTo);
+function draining({ plan, snapshot, unread }: NextStepInput): string {
+  if (!plan) return dependence(unread);
   if (plan.wakeAt === undefined) return '';
-  const when = ago(new Date(plan.wakeAt).toISOString(), scene.now);
+  const when = ago(new Date(plan.wakeAt).toISOString(), snapshot.now);
   return `Its Slices are released when its pods have ended, ${when} at the latest.`;
 }
 
@@ -125,23 +141,36 @@ function mistakesOf({ workload, policy }: NextStepInput): string[] {
   return [...mistakes, ...demands.flatMap((demand) => fillProblem(workload, demand) ?? [])];
 }
 
-function queued(facts: NextStepInput): NextStep {
-  const { workload, queues, scene } = facts;
-  const mistakes = mistakesOf(facts);
+function queued(input: NextStepInput): NextStep {
+  const { workload, queues, snapshot } = input;
+  const mistakes = mistakesOf(input);
   if (mistakes.length > 0) {
     return {
       summary: `Not running, and it never will. ${listSome(mistakes, 3, '. ')}`,
-      ...resubmission(facts, 'It would be Rejected as soon as Kueue reserved quota.'),
+      ...resubmission(input, 'It would be Rejected as soon as Kueue reserved quota.'),
     };
   }
-  const obstacle = obstacleOf(workload, queues, scene);
+  const stranded = whyStranded(workload, readDemands(workload, input.policy).demands);
+  if (stranded) {
+    const { namespace = '' } = workload.metadata;
+    const owner = ownerOfWorkload(workload);
+    return {
+      summary: `Not running, and it never will. ${stranded}`,
+      next: "Delete the job and submit it again, which runs all of its pods anew. To prevent this, turn Kueue's gate ReclaimablePods off: see slicegate doctor.",
+      commands: owner ? [snapshot.kubectl('delete', jobName(owner), '-n', namespace)] : [],
+    };
+  }
+  const obstacle = obstacleOf(workload, queues, snapshot);
   if (obstacle) return { summary: `Not running: ${obstacle.cause}`, next: obstacle.fix };
   const at = workload.status?.requeueState?.requeueAt;
   const backoff =
-    at && (timeOf(at) ?? 0) > scene.now ? `Kueue requeues it ${ago(at, scene.now)}. ` : '';
+    at && (timeOf(at) ?? 0) > snapshot.now ? `Kueue requeues it ${ago(at, snapshot.now)}. ` : '';
+  const tooLarge = input.shortages?.some(({ needed, total }) => total > 0 && needed > total)
+    ? 'It would not fit even if every node were free, so it needs a smaller shape or more nodes. '
+    : '';
   return {
     summary: 'Not running: waiting for Kueue to reserve quota',
-    next: `${backoff}${onceReserved(facts)}`,
+    next: `${backoff}${tooLarge}${onceReserved(input)}`,
   };
 }
 
@@ -157,15 +186,15 @@ function onceReserved({ workload, policy }: NextStepInput): string {
 }
 
 /** A mistake in the job needs a new job. For any other cause, a new Workload is enough. */
-function resubmission(facts: NextStepInput, lead: string): Omit<NextStep, 'summary'> {
-  const { workload, scene, plan } = facts;
+function resubmission(input: NextStepInput, lead: string): Omit<NextStep, 'summary'> {
+  const { workload, snapshot, plan } = input;
   const { name, namespace = '' } = workload.metadata;
   const owner = ownerOfWorkload(workload);
-  const failure = holding(workload, FAILURE_CONDITION);
   const isMisconfigured =
-    failure?.reason === 'ConfigurationFailure' && !failure.message.startsWith('Gave up');
-  const needsNewJob = isMisconfigured || mistakesOf(facts).length > 0 || plan?.rule === 'no-shape';
-  const deleteWorkload = scene.kubectl('delete', 'workload', name, '-n', namespace);
+    trueCondition(workload, FAILURE_CONDITION)?.reason === 'ConfigurationFailure' ||
+    (plan?.verdict?.state === 'Rejected' && plan.verdict.failure === 'ConfigurationFailure');
+  const needsNewJob = isMisconfigured || mistakesOf(input).length > 0;
+  const deleteWorkload = snapshot.kubectl('delete', 'workload', name, '-n', namespace);
   if (owner && !needsNewJob) {
     return {
       next: `${lead} To resubmit it, fix the cause and delete the Workload; Kueue makes a new one.`,
@@ -173,20 +202,22 @@ function resubmission(facts: NextStepInput, lead: string): Omit<NextStep, 'summa
     };
   }
   return {
-    next: `${lead} To resubmit it, fix the manifest (slicegate check FILE tests it), delete the ${owner?.kind ?? 'Workload'}, and apply the manifest again.`,
-    commands: [owner ? scene.kubectl('delete', jobName(owner), '-n', namespace) : deleteWorkload],
+    next: `${lead} To resubmit it, fix the cause (slicegate check FILE tests a manifest), delete the ${owner?.kind ?? 'Workload'}, and apply the manifest again.`,
+    commands: [
+      owner ? snapshot.kubectl('delete', jobName(owner), '-n', namespace) : deleteWorkload,
+    ],
   };
 }
 
-function pending(facts: NextStepInput, { rule, reason, verdict }: Plan): NextStep {
+function pending(input: NextStepInput, { rule, reason, verdict }: Plan): NextStep {
   const summary = `Not running: ${reason}`;
-  const others = facts.workload.status?.admissionChecks?.filter(
-    (entry) => entry.state !== 'Ready' && !facts.subject.checks.includes(entry),
+  const others = input.workload.status?.admissionChecks?.filter(
+    (entry) => entry.state !== 'Ready' && !input.observed.checks.includes(entry),
   );
   const awaited = others?.length ? listSome(others.map(({ name }) => name)) : undefined;
   switch (verdict?.state) {
     case 'Rejected':
-      return { summary, ...resubmission(facts, 'Kueue then deactivates the Workload.') };
+      return { summary, ...resubmission(input, 'Kueue then deactivates the Workload.') };
     case 'Retry':
       return { summary, next: 'Kueue then evicts the job, and places it again.' };
     case 'Ready':
@@ -209,29 +240,54 @@ function pending(facts: NextStepInput, { rule, reason, verdict }: Plan): NextSte
   }
 }
 
-function running({ reason, verdict, deadline }: Plan): NextStep {
-  if (verdict?.state === 'Retry') {
-    return {
-      summary: `About to be stopped: ${reason}`,
-      next: 'Kueue then evicts the job, and places it again.',
-    };
-  }
+/** What the user can do about the most serious cause of pods that are not ready. */
+const POD_ADVICE: Record<PodCause, string> = {
+  failing:
+    'slicegate evicts nothing for a container that fails to start, so the job holds its chips until you fix or delete it.',
+  unschedulable: 'Each pod can run only on the node that Kueue assigned to it.',
+  'awaiting-node-labels': 'The pods are scheduled once GKE has labelled the nodes of their Slice.',
+  gated: 'Kueue lifts the scheduling gates within seconds. If it does not, see whether it runs.',
+  'not-created':
+    "The job's controller creates the missing pods. If it does not, read the job's Events.",
+  starting: 'The job trains once its pods have started.',
+};
+
+function runningLead({ pods }: NextStepInput): string {
+  if (!pods?.unready.length) return 'Running';
+  return `Admitted, with ${describeReadyPods(pods)} (${pods.unready.map(describeUnreadyPods).join(', ')})`;
+}
+
+/** It goes by the Plan's verdict and deadline, so a new rule needs no words here. */
+function running(input: NextStepInput, { reason, verdict, deadline }: Plan): NextStep {
+  const summary = `About to be stopped: ${reason}`;
+  if (verdict?.state === 'Retry')
+    return { summary, next: 'Kueue then evicts the job, and places it again.' };
+  if (verdict?.state === 'Rejected')
+    return { summary, ...resubmission(input, 'Kueue then deactivates the Workload.') };
+
+  const [worst] = input.pods?.unready ?? [];
+  const { namespace = '' } = input.workload.metadata;
+  const next = [
+    worst && POD_ADVICE[worst.cause],
+    deadline !== undefined &&
+      'Unless this is over by the deadline, the check turns Retry and Kueue places the job again.',
+  ].filter(Boolean);
   return {
-    summary: `Running: ${reason}`,
-    next:
-      deadline === undefined
-        ? 'It runs until it ends, or until Kueue or a failed Slice evicts it.'
-        : 'Unless GKE reports the health of its Slices by the deadline, the check turns Retry.',
+    summary: `${runningLead(input)}: ${reason}`,
+    next: next.join(' ') || 'It runs until it ends, or until Kueue or a failed Slice evicts it.',
+    commands: worst?.example
+      ? [input.snapshot.kubectl('describe', 'pod', worst.example, '-n', namespace)]
+      : [],
   };
 }
 
-/** The controller's last word stands in for a decision that the user cannot see the grounds of. */
-function unjudged(lead: string, { workload, subject, blindTo }: NextStepInput): NextStep {
+/** When the Plan is withheld, the user gets the message that the controller last wrote. */
+function unjudged(lead: string, { workload, observed, unread }: NextStepInput): NextStep {
   const entries = workload.status?.admissionChecks ?? [];
-  const entry = entries.find(({ state }) => state !== 'Ready') ?? subject.checks[0] ?? entries[0];
+  const entry = entries.find(({ state }) => state !== 'Ready') ?? observed.checks[0] ?? entries[0];
   const said = entry && `the check ${entry.name} is ${entry.state}. ${entry.message}`;
   return {
     summary: said ? `${lead}: ${said}` : lead,
-    next: dependence(blindTo),
+    next: dependence(unread),
   };
 }

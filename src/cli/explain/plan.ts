@@ -1,26 +1,23 @@
 import { decide, workloadSnapshotOf } from '../../admission/decide/decide.js';
 import type { Plan } from '../../admission/decide/plan.js';
-import { DEFAULT_POLICY, type Policy } from '../../config/policy.js';
-import type {
-  CreateFailure,
-  ClusterIndex,
-  WorkloadSnapshot,
-} from '../../admission/decide/snapshot.js';
+import type { ClusterIndex, WorkloadSnapshot } from '../../admission/decide/snapshot.js';
+import { storedCreateFailure, storedDeadline } from '../../admission/decide/status.js';
 import type { ClusterView } from '../../admission/observe/view.js';
-import { timeOf, timestamp } from '../../conditions/conditions.js';
+import type { Policy } from '../../config/policy.js';
 import { NODES } from '../../kube/resources.js';
 import { keyOf, type Resource } from '../../kube/types.js';
-import { isIdle } from '../../slice/ownership.js';
 import { SLICES } from '../../slice/slice.js';
 import { stageOf } from '../../workload/lifecycle.js';
 import { PODS } from '../../workload/pod.js';
-import { ADMISSION_CHECKS, type CheckEntry, type Workload } from '../../workload/workload.js';
-import type { Controller } from '../inspect/controller.js';
+import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
+import { type Controller, isLeaderless } from '../inspect/controller.js';
 import type { Kubectl } from '../inspect/options.js';
-import { type Gap, hides, lacks } from '../inspect/reader.js';
+import type { FoundPolicy } from '../inspect/policy.js';
+import { type Gap, lacks } from '../inspect/reader.js';
+import { workloadStateOf } from '../inspect/workload-state.js';
 
 /** All that was read for the Workloads of one command. */
-export interface CommandSnapshot {
+export interface CommandSnapshot extends FoundPolicy {
   view: ClusterView;
   controller: Controller;
   gaps: Gap[];
@@ -29,44 +26,38 @@ export interface CommandSnapshot {
 }
 
 export interface PlannedWorkload {
-  subject: WorkloadSnapshot;
+  observed: WorkloadSnapshot;
   policy: Policy;
-  /** Undefined when it would rest on the kinds in `blindTo`. */
+  /** Undefined when it would rest on something in `unread`. */
   plan?: Plan;
-  blindTo: string[];
+  unread: string[];
   deadline?: number;
 }
 
-/** What the controller's `decide` makes of the Workload, as far as the user may see what it sees. */
-export function planWorkload(
-  workload: Workload,
-  { view, controller, gaps, now }: CommandSnapshot,
-): PlannedWorkload {
-  const observed = view.observe(keyOf(workload.metadata), now);
-  const entries = hides(gaps, ADMISSION_CHECKS)
-    ? (workload.status?.admissionChecks ?? [])
-    : observed.checks;
+/** The controller's Plan for the Workload, unless it rests on something that the user cannot read. */
+export function planWorkload(workload: Workload, snapshot: CommandSnapshot): PlannedWorkload {
+  const { view, controller, policy, policySource, gaps, now } = snapshot;
+  const observed = workloadSnapshotOf({
+    ...view.observe(keyOf(workload.metadata), now),
+    createFailure: storedCreateFailure(workload),
+  })!;
   const isReserved = stageOf(workload) === 'reserved';
-  const snapshot = { ...observed, createFailure: statedCreateFailure(entries, now) };
-  const stated = isReserved ? statedDeadline(entries) : undefined;
-  const policy = controller.options?.policy ?? {
-    ...DEFAULT_POLICY,
-    reuseSlices: view.stores.slices.list().some(isIdle),
-  };
-  // The controller's timeouts may be far longer than the defaults, and its message tells.
-  const trustsMessage = !controller.options && stated !== undefined && stated > now;
-
   const consulted = new Set<Resource<unknown>>(isReserved ? [SLICES, ADMISSION_CHECKS] : [SLICES]);
-  const cluster = recording(view, consulted);
-  const plan = decide({ ...snapshot, cluster, now: trustsMessage ? 0 : now }, policy);
-  // With no Slice API the controller decides nothing, so there a kind that is not served counts too.
-  const blindTo = [...consulted].filter((kind) => lacks(gaps, kind)).map(({ kind }) => `${kind}s`);
-  const known = { subject: workloadSnapshotOf(snapshot)!, policy, blindTo };
-  if (blindTo.length > 0) return { ...known, deadline: stated };
-  if (!trustsMessage || plan.deadline === undefined)
-    return { ...known, plan, deadline: plan.deadline };
-  const reason = plan.reason.replace(timestamp(plan.deadline), timestamp(stated));
-  return { ...known, plan: { ...plan, reason }, deadline: stated };
+  const plan = decide({ ...observed, cluster: recording(view, consulted) }, policy);
+  // With no Slice API the controller decides nothing, so here a kind that is not served counts too.
+  const unread = [...consulted].filter((kind) => lacks(gaps, kind)).map(({ kind }) => `${kind}s`);
+
+  // A working controller writes a Retry at once. If it has not, its timeouts are not the defaults.
+  const isAssumed = policySource === 'defaults';
+  const isDoubtful = isAssumed && plan.verdict?.state === 'Retry' && !isLeaderless(controller);
+  if (isDoubtful && unread.length === 0) unread.push("the controller's flags");
+
+  const stored = ['pending', 'running'].includes(workloadStateOf(workload))
+    ? storedDeadline(workload)
+    : undefined;
+  if (unread.length > 0) return { observed, policy, unread, deadline: stored };
+  const deadline = isAssumed ? plan.deadline && (stored ?? plan.deadline) : plan.deadline;
+  return { observed, policy, unread, plan, deadline };
 }
 
 /** Tells which kinds a decision looked at, since an empty store reads as "there is none". */
@@ -79,24 +70,4 @@ function recording(cluster: ClusterIndex, consulted: Set<Resource<unknown>>): Cl
       return target[lookUp].bind(target);
     },
   });
-}
-
-function matchIn(entries: CheckEntry[], pattern: RegExp): RegExpExecArray | undefined {
-  return entries.map(({ message }) => pattern.exec(message)).find(Boolean) ?? undefined;
-}
-
-function statedDeadline(entries: CheckEntry[]): number | undefined {
-  return timeOf(matchIn(entries, /(?:Waiting until|health is known by) (\S+)(?: at most)?$/)?.[1]);
-}
-
-/** The controller keeps a failed create in memory, and only its message shows it to us. */
-function statedCreateFailure(entries: CheckEntry[], now: number): CreateFailure | undefined {
-  const [, how, message] =
-    matchIn(
-      entries,
-      /the create of \S+ (was refused|failed): (.*?)(?:; the create of |; s-\d|(?: and \d+ more)?(?:\. Waiting until |$))/s,
-    ) ?? [];
-  return message === undefined
-    ? undefined
-    : { message, refused: how === 'was refused', retryAt: now };
 }

@@ -1,5 +1,7 @@
+import { CUBE } from '../../slice/shape.js';
 import { counted, listSome } from '../../text/wording.js';
 import { type Page, sentence, type Span, type Tone } from '../inspect/page.js';
+import { describeReadyPods, describeUnreadyPods, type PodsReport } from '../inspect/pods.js';
 import { jobName, type WorkloadState, TONES } from '../inspect/workload-state.js';
 import { ago } from '../inspect/time.js';
 import type {
@@ -10,11 +12,14 @@ import type {
   Next,
   PodSets,
   Quota,
+  Shortage,
   SliceState,
 } from './explanation.js';
 
 const MOST_SLICES = 12;
 const MOST_HOLDERS = 4;
+const MOST_OBSTACLES = 6;
+const LONG_TEXT = 300;
 const SUMMARY_TONES: Partial<Record<WorkloadState, Tone>> = { running: 'green', rejected: 'red' };
 
 export function renderExplanation(page: Page, report: ExplainReport): void {
@@ -33,30 +38,54 @@ export function renderExplanation(page: Page, report: ExplainReport): void {
   const dependsOnFlags = ({ state, decision }: Explanation): boolean =>
     decision !== null && (state === 'pending' || decision.actions.length > 0);
   if (report.flags === 'defaults' && report.workloads.some(dependsOnFlags)) {
-    const text =
-      "The controller's flags were not read from a Deployment; this assumes the defaults.";
+    const published =
+      report.policySource === 'admission-check'
+        ? 'apart from the options that the leader published on its AdmissionCheck, '
+        : '';
+    const text = `The controller's flags were not read from a Deployment; ${published}this assumes the defaults.`;
     page.field('Note', [{ text, tone: 'dim' }]);
   }
 }
 
 function renderWorkload(page: Page, workload: Explanation, now: number): void {
-  const { namespace, name, owner, state, summary, slices, deadline, decision } = workload;
+  const { namespace, name, owner, state, summary, slices, pods, deadline, decision } = workload;
+  const isNew = newTextFilter(summary);
   const title = `Workload ${namespace}/${name}${owner ? ` of ${jobName(owner)}` : ''}`;
   page.paragraph({ text: title, tone: 'bold' });
   const isStopping = decision?.verdict === 'Retry' || decision?.verdict === 'Rejected';
-  page.paragraph({ text: summary, tone: isStopping ? 'red' : SUMMARY_TONES[state] });
+  page.paragraph({
+    text: summary,
+    tone: isStopping ? 'red' : pods?.unready.length ? 'yellow' : SUMMARY_TONES[state],
+  });
   page.gap();
   page.field('Quota', describeQuota(workload.quota, state, now));
   page.field(
     'Check',
-    workload.checks.flatMap((check) => describeCheck(check, workload, now)),
+    workload.checks.flatMap((check) => describeCheck(check, workload, now, isNew)),
   );
   page.field('Placement', workload.placement.flatMap(describePodSets));
-  page.field('Slices', slices ? describeSlices(slices) : ['unknown']);
-  page.field('Failure', describeFailure(workload, now));
+  page.field('In the way', workload.shortages?.flatMap(describeShortage) ?? []);
+  page.field('Slices', slices ? describeSlices(slices, isNew) : ['unknown']);
+  page.field('Pods', pods ? describePods(pods) : state === 'running' ? ['unknown'] : []);
+  page.field('Failure', describeFailure(workload, now, isNew));
   page.field('Revision', describeRevisions(workload.revisions));
   if (deadline) page.field('Deadline', [`${deadline} (${ago(deadline, now)})`]);
   renderNext(page, workload.next);
+}
+
+/** Tells whether a text has not been shown yet, and from then on counts it as shown. */
+type TextFilter = (text: string) => boolean;
+
+/** GKE's message is quoted in several of ours, each with its own opening, so a sample is compared. */
+function newTextFilter(summary: string): TextFilter {
+  const shown = [summary];
+  return (text) => {
+    const middle = text.length / 2;
+    const sample = text.length > LONG_TEXT ? text.slice(middle, middle + LONG_TEXT / 2) : text;
+    if (shown.some((earlier) => earlier.includes(sample))) return false;
+    shown.push(text);
+    return true;
+  };
 }
 
 function renderNext(page: Page, { message, commands }: Next): void {
@@ -81,18 +110,19 @@ function describeQuota(quota: Quota, state: WorkloadState, now: number): Span[] 
 
 function describeCheck(
   check: Check,
-  { summary, decision, state }: Explanation,
+  { decision, state }: Explanation,
   now: number,
+  isNew: TextFilter,
 ): Span[] {
   const whose = check.ours === false ? " (not slicegate's)" : '';
   const since = check.since ? ` (set ${ago(check.since, now)})` : '';
-  const isSaid = summary.includes(check.message.replace(/\. Waiting until .*$/, ''));
+  const isSaid = decision !== null && check.message.startsWith(decision.reason);
   // Kueue leaves the message of an earlier placement on a check that it finds Pending.
   const isOutdated = check.ours && decision !== null && !['pending', 'running'].includes(state);
   const reset = state === 'rejected' && check.state === 'Pending' ? ' (reset by Kueue)' : '';
   return [
     { text: `${check.name}${whose} is ${check.state}${reset || since}`, tone: TONES[check.state] },
-    ...detail(!isSaid && !isOutdated && check.message),
+    ...detail(!isSaid && !isOutdated && isNew(check.message) && check.message),
   ];
 }
 
@@ -104,7 +134,7 @@ function describePodSets({ podSets, pods, shape, slices, nodes }: PodSets): Span
   ];
 }
 
-function describeSlices(slices: SliceState[]): Span[] {
+function describeSlices(slices: SliceState[], isNew: TextFilter): Span[] {
   const isReady = ({ phase }: SliceState): boolean => phase === 'active';
   // Of a long list, those that are not ready are what the reader came for.
   const shown =
@@ -113,10 +143,16 @@ function describeSlices(slices: SliceState[]): Span[] {
       : [...slices];
   const rest = shown.splice(MOST_SLICES);
   const more = `and ${rest.length} more, ${rest.filter(isReady).length} of them ACTIVE; -o json lists all`;
-  return [...shown.flatMap(describeSlice), ...(rest.length > 0 ? [more] : [])];
+  return [
+    ...shown.flatMap((slice) => describeSlice(slice, isNew)),
+    ...(rest.length > 0 ? [more] : []),
+  ];
 }
 
-function describeSlice({ name, phase, detail: state, partitions, holders }: SliceState): Span[] {
+function describeSlice(slice: SliceState, isNew: TextFilter): Span[] {
+  const { name, phase, partitions, holders } = slice;
+  const isRepeated = slice.detail && slice.detail.length > LONG_TEXT && !isNew(slice.detail);
+  const state = isRepeated ? `${phase}, with the message above` : slice.detail;
   const words = { 'not-created': 'not created yet', terminating: 'being deleted' };
   const tones: Partial<Record<string, Tone>> = { active: 'green', failed: 'red', down: 'red' };
   const text = phase === 'not-created' || phase === 'terminating' ? words[phase] : state;
@@ -129,17 +165,43 @@ function describeSlice({ name, phase, detail: state, partitions, holders }: Slic
   ];
 }
 
+function describePods(pods: PodsReport): Span[] {
+  return [
+    { text: describeReadyPods(pods), tone: pods.unready.length > 0 ? 'yellow' : 'green' },
+    ...pods.unready.flatMap((some) => {
+      const example = some.example ? `${some.count > 1 ? ', such as' : ':'} ${some.example}` : '';
+      return detail(
+        `${describeUnreadyPods(some)}${example}${some.detail ? ` (${some.detail})` : ''}`,
+      );
+    }),
+  ];
+}
+
+function describeShortage(shortage: Shortage): Span[] {
+  const { podSets, partitionShape, block, needed, available, total, obstacles } = shortage;
+  const unit = partitionShape === CUBE ? 'cube' : `${partitionShape} partition`;
+  const where = block ? `block ${block}` : 'the fleet';
+  const rest = obstacles.slice(MOST_OBSTACLES).flatMap(({ partitions }) => partitions).length;
+  return [
+    `${podSets.join(' + ')} needs ${counted(needed, unit)}, and ${where} has ${available} available of ${total}`,
+    ...obstacles
+      .slice(0, MOST_OBSTACLES)
+      .flatMap((one) => detail(`${listSome(one.partitions, 2)}: ${one.detail}`)),
+    ...detail(rest > 0 && `and ${counted(rest, `more ${unit}`)}; -o json lists all`),
+  ];
+}
+
 function describeHolder({ slice, workload, use, pods }: Holder): string {
   const whose = workload ? ` of Workload ${workload}` : '';
   const state = use === 'releasing' ? 'being released' : use.replace('-', ' ');
   return `held by Slice ${slice}${whose}: ${state}${pods ? `, ${counted(pods, 'pod')} on it` : ''}`;
 }
 
-function describeFailure({ lastFailure, summary }: Explanation, now: number): Span[] {
+function describeFailure({ lastFailure }: Explanation, now: number, isNew: TextFilter): Span[] {
   if (!lastFailure) return [];
   const { reason, message, time, recovered } = lastFailure;
   const when = time ? `, ${recovered ? 'recovered' : 'began'} ${ago(time, now)}` : '';
-  return [`${reason}${when}`, ...detail(!summary.includes(message) && sentence(message))];
+  return [`${reason}${when}`, ...detail(isNew(message) && sentence(message))];
 }
 
 function describeRevisions({ current, target }: Explanation['revisions']): Span[] {

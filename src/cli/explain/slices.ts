@@ -15,12 +15,12 @@ import type { PlannedWorkload, CommandSnapshot } from './plan.js';
 
 /** The Slices that a waiting Workload wants, in rank order; for any other, those that it has. */
 export function slicesOf(
-  { subject, policy }: PlannedWorkload,
-  scene: CommandSnapshot,
+  { observed, policy }: PlannedWorkload,
+  snapshot: CommandSnapshot,
 ): SliceState[] {
-  const { workload, own } = subject;
-  const isWaiting = stageOf(workload) === 'reserved' && !isRunning(subject);
-  const progress: Progress[] = isWaiting ? assess(subject, policy).progress : [];
+  const { workload, own } = observed;
+  const isWaiting = stageOf(workload) === 'reserved' && !isRunning(observed);
+  const progress: Progress[] = isWaiting ? assess(observed, policy).progress : [];
   const wanted = new Set(progress.map(({ slice }) => slice));
   return [
     ...progress.map(({ wanted: { name, spec }, slice, holders }): SliceState => {
@@ -29,7 +29,7 @@ export function slicesOf(
         ...outlineOf(name, spec),
         phase: 'not-created',
         detail: null,
-        holders: holders.toSorted(byName).map((holder) => holderOf(holder, scene)),
+        holders: holders.toSorted(byName).map((holder) => holderOf(holder, snapshot)),
       };
     }),
     ...own

@@ -9,13 +9,27 @@ import { UsageError } from '../../config/usage-error.js';
 import { endsEverything, type Reader } from './reader.js';
 import { ago } from './time.js';
 
+export interface Container {
+  name: string;
+  image?: string;
+  command?: string[];
+  args?: string[];
+  volumeMounts?: { name: string; mountPath: string; subPath?: string }[];
+}
+
+interface Volume {
+  name: string;
+  configMap?: { name: string; items?: { key: string; path: string }[] };
+}
+
 export interface Deployment extends KubeObject {
   spec: {
     replicas?: number;
     template: {
       spec: {
         serviceAccountName?: string;
-        containers: { name: string; command?: string[]; args?: string[] }[];
+        containers: Container[];
+        volumes?: Volume[];
       };
     };
   };
@@ -95,7 +109,7 @@ function leaderOf(leases: Lease[] | undefined, now: number): Leader {
   };
 }
 
-/** Certain signs only: a controller without `--leader-elect` holds no Lease and works all the same. */
+/** True only when it is certain. A controller without `--leader-elect` works and holds no Lease. */
 export function isLeaderless({ leader, options }: Controller): boolean {
   if (leader.state === 'none') return options?.leaderElect === true;
   return (

@@ -32,10 +32,14 @@ export function addScopeFlags(command: Command): Command {
   return command
     .addOption(
       new Option('-n, --namespace <name>', "of the Workloads; else the context's").argParser(
-        (text) => namespaceValue(withoutEquals(text)),
+        namespaceFlag,
       ),
     )
     .option('-A, --all-namespaces', 'look at the Workloads of every namespace');
+}
+
+export function namespaceFlag(text: string): string {
+  return namespaceValue(withoutEquals(text));
 }
 
 /** kubectl takes `-o=json` and `-n=team`, where commander leaves the sign in the value. */
@@ -67,7 +71,7 @@ export async function withCluster<T>(
 /** Makes a kubectl command line for the user to paste. */
 export type Kubectl = (...args: string[]) => string;
 
-/** A pasted command must reach the cluster that was looked at, and an object's text stays one word. */
+/** The command names the cluster that was looked at. Words are quoted for a shell where needed. */
 export function kubectlFor({ kubeconfig, context }: ClusterChoice): Kubectl {
   const target = [kubeconfig && `--kubeconfig=${kubeconfig}`, context && `--context=${context}`];
   return (...args) =>

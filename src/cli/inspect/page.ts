@@ -14,6 +14,9 @@ export interface Look {
 
 const NARROWEST = 40;
 const LABEL_WIDTH = 11;
+/** A message of GKE's can have 32 KB, which would push the answer off the screen. */
+const LONGEST_PARAGRAPH = 2000;
+const KEPT_AT_THE_END = 400;
 
 export function terminalLook(): Look {
   const { stdout, env } = process;
@@ -38,6 +41,14 @@ function fill(words: string[], width: number): string[] {
     else lines[lines.length - 1] = `${last} ${word}`;
   }
   return lines;
+}
+
+function shortened(text: string): string {
+  const excess = text.length - LONGEST_PARAGRAPH;
+  if (excess <= 0) return text;
+  const start = text.slice(0, LONGEST_PARAGRAPH - KEPT_AT_THE_END).replace(/[\ud800-\udbff]$/, '');
+  const end = text.slice(-KEPT_AT_THE_END).replace(/^[\udc00-\udfff]/, '');
+  return `${start} [${excess} characters left out; -o json has all] ${end}`;
 }
 
 export function sentence(text: string): string {
@@ -67,7 +78,7 @@ export class Page {
   paragraph(span: Span, lead: Span = ''): void {
     const indent = textOf(lead).length;
     const tone = typeof span === 'string' ? undefined : span.tone;
-    wrap(textOf(span), this.look.width - indent).forEach((text, at) =>
+    wrap(shortened(textOf(span)), this.look.width - indent).forEach((text, at) =>
       this.line(at === 0 ? lead : ' '.repeat(indent), { text, tone }),
     );
   }

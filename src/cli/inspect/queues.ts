@@ -11,6 +11,7 @@ export interface FlavorQuota {
 
 export interface ClusterQueue extends KubeObject {
   spec?: {
+    concurrentAdmissionPolicy?: object;
     resourceGroups?: { flavors?: FlavorQuota[] }[];
     admissionChecksStrategy?: { admissionChecks?: { name: string; onFlavors?: string[] }[] };
   };

@@ -3,10 +3,10 @@ import { isOurCheck, type Stores } from '../../admission/observe/view.js';
 import { type Condition, findCondition } from '../../conditions/conditions.js';
 import { assignedChips, type Demand } from '../../workload/demands.js';
 import { isAdmitted, jobOf, stageOf } from '../../workload/lifecycle.js';
-import type { CheckEntry, Workload } from '../../workload/workload.js';
+import type { CheckEntry, PodSet, Workload } from '../../workload/workload.js';
 import type { Tone } from './page.js';
 
-/** Where a Workload stands, going by its own status alone. */
+/** A Workload's state for display, from its own status alone. */
 export type WorkloadState =
   | 'queued'
   | 'pending'
@@ -31,7 +31,7 @@ export interface Job {
 }
 
 /** The condition, if it is True. */
-export function holding(workload: Workload, type: string): Condition | undefined {
+export function trueCondition(workload: Workload, type: string): Condition | undefined {
   const condition = findCondition(workload.status?.conditions, type);
   return condition?.status === 'True' ? condition : undefined;
 }
@@ -41,7 +41,8 @@ export function workloadStateOf(workload: Workload): WorkloadState {
   if (stage === 'deleted' || stage === 'finished') return stage;
   const states = workload.status?.admissionChecks?.map(({ state }) => state) ?? [];
   // Kueue resets a Rejected check to Pending, and only the eviction's reason remains.
-  const wasRejected = holding(workload, 'Evicted')?.reason === 'DeactivatedDueToAdmissionCheck';
+  const wasRejected =
+    trueCondition(workload, 'Evicted')?.reason === 'DeactivatedDueToAdmissionCheck';
   if (wasRejected || states.includes('Rejected')) return 'rejected';
   if (stage !== 'reserved') return stage;
   if (states.includes('Retry')) return 'retrying';
@@ -52,13 +53,13 @@ export function workloadStateOf(workload: Workload): WorkloadState {
 export function rejectionOf(workload: Workload): string {
   return (
     workload.status?.admissionChecks?.find(({ state }) => state === 'Rejected')?.message ||
-    holding(workload, FAILURE_CONDITION)?.message ||
-    holding(workload, 'Evicted')?.message ||
+    trueCondition(workload, FAILURE_CONDITION)?.message ||
+    trueCondition(workload, 'Evicted')?.message ||
     'An admission check rejected it'
   );
 }
 
-/** Kueue's own word on a Workload that has no quota. */
+/** Kueue's reason for reserving no quota. */
 export function kueueMessageOf(workload: Workload): string | undefined {
   const reserved = findCondition(workload.status?.conditions, 'QuotaReserved');
   return (reserved?.status === 'False' && reserved.message) || undefined;
@@ -76,6 +77,11 @@ export function ownerOfWorkload(workload: Workload): Job | null {
 /** As `explain` and kubectl take it. */
 export function jobName({ kind, name }: Job): string {
   return `${kind.toLowerCase()}/${name}`;
+}
+
+/** The pods that Kueue counts as finished. It counts none with its gate `ReclaimablePods` off. */
+export function finishedPods({ status }: Workload, podSet: PodSet): number {
+  return status?.reclaimablePods?.find(({ name }) => name === podSet.name)?.count ?? 0;
 }
 
 export function slicesNeeded(workload: Workload, demand: Demand): number {

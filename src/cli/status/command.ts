@@ -2,7 +2,6 @@ import type { Command } from 'commander';
 import { SOURCES } from '../../admission/observe/caches.js';
 import { ClusterView } from '../../admission/observe/view.js';
 import type { KubeClient } from '../../kube/client.js';
-import { Store } from '../../kube/store.js';
 import {
   addClusterFlags,
   addScopeFlags,
@@ -35,14 +34,15 @@ async function status(api: KubeClient, flags: Flags): Promise<void> {
   if (flags.watch) return watchStatus(api, { namespace, controllerNamespace }, output);
 
   const reader = new Reader(api);
-  const [workloads, checks, slices, nodes, { leader, gaps }] = await Promise.all([
+  const [workloads, checks, slices, nodes, pods, { gaps, ...controller }] = await Promise.all([
     reader.load(SOURCES.workloads, namespace),
     reader.load(SOURCES.checks),
     reader.load(SOURCES.slices),
     reader.load(SOURCES.nodes),
+    reader.load(SOURCES.pods, namespace),
     readLeader(api, controllerNamespace),
   ]);
-  const view = new ClusterView({ workloads, checks, slices, nodes, pods: new Store() });
-  const snapshot = { view, namespace, leader, gaps: [...reader.gaps, ...gaps] };
+  const view = new ClusterView({ workloads, checks, slices, nodes, pods });
+  const snapshot = { view, namespace, ...controller, gaps: [...reader.gaps, ...gaps] };
   print(statusReport(snapshot, Date.now()), output, renderStatus);
 }

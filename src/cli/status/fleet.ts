@@ -1,6 +1,7 @@
 import type { Stores } from '../../admission/observe/view.js';
 import { counted } from '../../text/wording.js';
-import type { KubeObject } from '../../kube/types.js';
+import { unfitnessOf } from '../../node/fitness.js';
+import type { TrimmedNode } from '../../node/trim.js';
 import {
   BLOCK_LABEL,
   partitionIdOf,
@@ -11,10 +12,12 @@ import { describeState } from '../../slice/phase.js';
 import { hasQuarantineMarks, quarantinedUntil } from '../../node/quarantine-marks.js';
 import { CUBE, CUBE_CHIPS, SUB_SLICE_SHAPES } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
+import { CHIPS_ON_A_HOST, groupBy, hasRealHosts, sorted } from '../inspect/partitions.js';
 import { type SliceUse, useOf } from '../inspect/slice-use.js';
 import { stampOf } from '../inspect/time.js';
+import { type Fit, largestFit } from './largest-fit.js';
 
-/** `unknown` stands for all that Slices decide, when those could not be read. */
+/** When Slices could not be read, `unknown` stands for every state that depends on them. */
 export type ChipState = SliceUse | 'free' | 'unhealthy' | 'quarantined' | 'unknown';
 export type CubeState = ChipState | 'partly-used';
 
@@ -27,17 +30,17 @@ export interface Cube {
 }
 
 export interface FleetReport {
-  blocks: { id: string | null; cubes: Cube[] }[];
+  /** `largestFit` is null if nothing fits, or if Slices could not be read. */
+  blocks: { id: string | null; cubes: Cube[]; largestFit: Fit | null }[];
   chips: Record<ChipState | 'total', number>;
 }
 
 interface Use {
-  node: KubeObject;
+  node: TrimmedNode;
   slices: Slice[];
   state: ChipState;
 }
 
-const CHIPS_ON_A_HOST = 4;
 /** Where the nodes of a cube, or the Slices of a node, differ, the first of these is shown. */
 const PRECEDENCE: ChipState[] = [
   'failed',
@@ -71,35 +74,44 @@ export function surveyFleet(stores: Stores, slicesAreKnown: boolean): FleetRepor
       return { node, slices, state: nodeState(node, slices, slicesAreKnown) };
     });
     const missing = addChips(chips, uses);
-    return { block: nodes[0]!.metadata.labels?.[BLOCK_LABEL], cube: cubeOf(id, uses, missing) };
+    const available = uses.filter(({ state }) => state === 'free' || state === 'idle');
+    return {
+      block: nodes[0]!.metadata.labels?.[BLOCK_LABEL],
+      cube: cubeOf(id, uses, missing),
+      nodes,
+      available: new Set(available.map(({ node }) => node)),
+    };
   });
   const blocks = sorted(groupBy(surveyed, ({ block }) => [block ?? ''])).map(([id, members]) => ({
     id: id || null,
     cubes: members.map(({ cube }) => cube),
+    largestFit: largestFit(members),
   }));
   return { blocks, chips };
 }
 
-function nodeState(node: KubeObject, slices: Slice[], slicesAreKnown: boolean): ChipState {
+function nodeState(node: TrimmedNode, slices: Slice[], slicesAreKnown: boolean): ChipState {
   const use = foremost(slices.map(useOf));
   if (use === 'failed' || use === 'in-use' || use === 'forming') return use;
   if (hasQuarantineMarks(node)) return 'quarantined';
-  if (illness(node)) return 'unhealthy';
+  if (whyUnusable(node)) return 'unhealthy';
   return use ?? (slicesAreKnown ? 'free' : 'unknown');
 }
 
-/** The webhook keeps pods off a cube in any state but these two. */
-function illness(node: KubeObject): string | undefined {
+/** Why no TPU job can use the node. A taint that a ResourceFlavor may tolerate is no such reason. */
+function whyUnusable(node: TrimmedNode): string | undefined {
+  // The webhook keeps pods off a cube in any state but these two.
   const state = partitionStateOf(node, CUBE) ?? 'HEALTHY';
   if (state !== 'HEALTHY' && state !== 'DEGRADED') return `GKE labels it ${state}`;
   const shape = SUB_SLICE_SHAPES.find((shape) => partitionStateOf(node, shape) === 'UNHEALTHY');
-  return shape && `GKE labels a ${shape} partition UNHEALTHY`;
+  if (shape) return `GKE labels a ${shape} partition UNHEALTHY`;
+  const unfit = unfitnessOf(node, { hasUnknownTolerations: true });
+  return unfit && `Node ${node.metadata.name} ${unfit.detail}`;
 }
 
 /** Adds a cube's chips to the totals. Those of missing nodes are unhealthy, and are returned. */
 function addChips(chips: FleetReport['chips'], uses: Use[]): number {
-  // A cube that has no one-host partitions may be a test cluster's, on any number of nodes.
-  const each = partitionIdOf(uses[0]!.node, '2x2x1')
+  const each = hasRealHosts([uses[0]!.node])
     ? Math.min(CHIPS_ON_A_HOST, CUBE_CHIPS / uses.length)
     : CUBE_CHIPS / uses.length;
   let [nodes, added] = [0, 0];
@@ -129,7 +141,7 @@ function cubeOf(id: string, uses: Use[], missingChips: number): Cube {
 }
 
 function detailOf({ node, slices, state }: Use): string | null {
-  if (state === 'unhealthy') return illness(node)!;
+  if (state === 'unhealthy') return whyUnusable(node)!;
   if (state === 'quarantined')
     return `quarantined until ${stampOf(quarantinedUntil(node)) ?? 'the controller lifts it'}`;
   const failed = slices.find((slice) => useOf(slice) === 'failed');
@@ -138,20 +150,4 @@ function detailOf({ node, slices, state }: Use): string | null {
 
 function foremost(states: ChipState[]): ChipState | undefined {
   return PRECEDENCE.find((state) => states.includes(state));
-}
-
-function groupBy<T>(items: T[], keysOf: (item: T) => string[]): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    for (const key of keysOf(item)) {
-      if (!groups.has(key)) groups.set(key, []);
-      groups.get(key)!.push(item);
-    }
-  }
-  return groups;
-}
-
-function sorted<T>(groups: Map<string, T>): [string, T][] {
-  const collator = new Intl.Collator('en', { numeric: true });
-  return [...groups].sort(([a], [b]) => collator.compare(a, b));
 }

@@ -3,14 +3,16 @@ import { ClusterView } from '../../admission/observe/view.js';
 import { Cache } from '../../kube/cache.js';
 import type { KubeClient } from '../../kube/client.js';
 import { hasCode, messageOf } from '../../kube/errors.js';
-import { Store } from '../../kube/store.js';
 import { type KubeObject, qualifiedName } from '../../kube/types.js';
 import { LEASES } from '../../runtime/lease.js';
-import { type Leader, readController } from '../inspect/controller.js';
+import { type Controller, type Leader, readController } from '../inspect/controller.js';
 import { type Gap, gapFor, Reader } from '../inspect/reader.js';
 import { type StatusSnapshot, statusReport, type StatusReport } from './report.js';
 
-/** The Lease goes stale by not changing, and a kind that may be listed but not watched needs it too. */
+/**
+ * How often the Lease is read again: it goes stale with no event. Kinds that the user may list but
+ * not watch are listed again as often.
+ */
 const REREAD_MS = 5000;
 
 interface Followed {
@@ -25,7 +27,7 @@ interface Followed {
 export class Follower {
   private readonly followed: Followed[] = [];
   private readonly view: ClusterView;
-  private lease: { leader: Leader; gaps: Gap[] } = { leader: UNKNOWN, gaps: [] };
+  private lease: Leadership = { leader: UNKNOWN, gaps: [] };
   private timer?: NodeJS.Timeout;
   private isStopped = false;
 
@@ -39,7 +41,7 @@ export class Follower {
       checks: this.follow(SOURCES.checks),
       slices: this.follow(SOURCES.slices),
       nodes: this.follow(SOURCES.nodes),
-      pods: new Store(),
+      pods: this.follow(SOURCES.pods, scope.namespace),
     });
   }
 
@@ -57,7 +59,7 @@ export class Follower {
   }
 
   report(now: number): StatusReport {
-    const { leader } = this.lease;
+    const { leader, options } = this.lease;
     const gaps = [...this.lease.gaps];
     const outdated: Gap[] = [];
     for (const { cache, namespace, isFilled } of this.followed) {
@@ -75,9 +77,11 @@ export class Follower {
       view: this.view,
       namespace: this.scope.namespace,
       leader,
+      options,
       gaps,
     };
-    return { ...statusReport(snapshot, now), unreadable: [...gaps, ...outdated] };
+    const report = statusReport(snapshot, now);
+    return { ...report, unreadable: [...report.unreadable, ...outdated] };
   }
 
   private follow<T extends KubeObject>(source: Source<T>, namespace?: string): Cache<T> {
@@ -119,12 +123,15 @@ export class Follower {
 
 const UNKNOWN: Leader = { state: 'unknown', instance: null, renewedAt: null };
 
-/** The Deployment only tells where to look, so the user need not hear that it was unreadable. */
+type Leadership = Pick<Controller, 'leader' | 'options'> & { gaps: Gap[] };
+
+/** `status` works without the Deployment, so the user need not hear that it was unreadable. */
 export async function readLeader(
   api: KubeClient,
   controllerNamespace: string,
-): Promise<{ leader: Leader; gaps: Gap[] }> {
+): Promise<Leadership> {
   const reader = new Reader(api);
-  const { leader } = await readController(reader, controllerNamespace);
-  return { leader, gaps: reader.gaps.filter(({ resource }) => resource === qualifiedName(LEASES)) };
+  const { leader, options } = await readController(reader, controllerNamespace);
+  const gaps = reader.gaps.filter(({ resource }) => resource === qualifiedName(LEASES));
+  return { leader, options, gaps };
 }

@@ -28,7 +28,7 @@ const number = (count: number): string => count.toLocaleString('en-US');
 
 export function renderFleet(page: Page, { blocks, chips }: FleetReport): void {
   if (blocks.length === 0)
-    return page.field('FleetReport', [`No Node has the label ${PARTITION_ID_LABEL[CUBE]}.`]);
+    return page.field('Fleet', [`No Node has the label ${PARTITION_ID_LABEL[CUBE]}.`]);
 
   for (const { id, cubes } of blocks) {
     page.line(
@@ -45,10 +45,16 @@ export function renderFleet(page: Page, { blocks, chips }: FleetReport): void {
     .filter((state) => chips[state] > 0)
     .map((state) => `${number(chips[state])} ${wordsFor(state)}`);
   page.list('Chips', [`${number(chips.total)}:`, ...totals.map(withComma)]);
+  if (chips.unknown === 0) page.field('Fits now', blocks.map(describeFit));
   renderTroubles(
     page,
     blocks.flatMap(({ cubes }) => cubes),
   );
+}
+
+function describeFit({ id, largestFit }: FleetReport['blocks'][number]): string {
+  const fit = largestFit && `up to ${largestFit.shape} (${number(largestFit.chips)} chips)`;
+  return `${id ?? 'no block'}: ${fit ?? 'nothing'}`;
 }
 
 function withComma(text: string, at: number, all: string[]): string {

@@ -12,21 +12,23 @@ const MESSAGE_INDENT = 2;
 
 export function renderTable(page: Page, workloads: WorkloadRow[], withNamespace: boolean): void {
   const { width } = page.look;
-  const rows = workloads.map((workload) => cellsOf(workload, withNamespace));
-  const starts = columnStarts(rows, width);
+  const withPods = workloads.some(({ state }) => state === 'running');
+  const columns = withPods ? [...HEADINGS, 'PODS'] : HEADINGS;
+  const rows = workloads.map((row) => cellsOf(row, withNamespace).slice(0, columns.length));
+  const starts = columnStarts([columns, ...rows], width);
   const end = starts.at(-1)!;
   const isBeside = width - end >= NARROWEST_MESSAGE;
   const isStacked = starts[1] === GUTTER;
   const indent = isBeside ? end : MESSAGE_INDENT + (isStacked ? GUTTER : 0);
 
-  const headings = isBeside ? [...HEADINGS, 'MESSAGE'] : HEADINGS;
+  const headings = isBeside ? [...columns, 'MESSAGE'] : columns;
   renderRow(
     page,
     headings.map((text) => ({ text, tone: 'bold' })),
     starts,
   );
-  workloads.forEach(({ message, state }, at) => {
-    const tone = state === 'running' ? 'dim' : undefined;
+  workloads.forEach(({ message, state, pods }, at) => {
+    const tone = state === 'running' && !pods?.unready.length ? 'dim' : undefined;
     const lines = clip(message, width - indent).map((text): Span => ({ text, tone }));
     renderRow(page, [...rows[at]!, ...(isBeside ? lines.splice(0, 1) : [])], starts);
     for (const line of lines) page.line(' '.repeat(indent), line);
@@ -42,7 +44,15 @@ function cellsOf(row: WorkloadRow, withNamespace: boolean): Span[] {
     slices.wanted > 0 ? `${slices.ready ?? '?'}/${slices.wanted}` : '-',
     { text: check ?? '-', tone: TONES[check ?? ''] },
     waitedSeconds === null ? '-' : span(waitedSeconds * 1000),
+    podsCell(row),
   ];
+}
+
+/** Pods that have succeeded are no longer wanted, so a healthy job always shows `n/n`. */
+function podsCell({ state, pods }: WorkloadRow): Span {
+  if (!pods) return state === 'running' ? '?' : '-';
+  const text = `${pods.ready}/${pods.wanted - pods.succeeded}`;
+  return { text, tone: pods.unready.length > 0 ? 'yellow' : undefined };
 }
 
 /**
@@ -51,10 +61,10 @@ function cellsOf(row: WorkloadRow, withNamespace: boolean): Span[] {
  */
 function columnStarts(rows: Span[][], width: number): number[] {
   const widest = (column: number, limit = Infinity): number =>
-    [HEADINGS, ...rows]
+    rows
       .map((cells) => textOf(cells[column]!).length)
       .reduce((most, length) => (length <= limit ? Math.max(most, length) : most));
-  const widths = HEADINGS.map((_, column) => widest(column));
+  const widths = rows[0]!.map((_, column) => widest(column));
   const excess = (): number => widths.reduce((sum, each) => sum + each + GUTTER, -GUTTER) - width;
   if (excess() > 0) widths[0] = 0;
   // One long owner, or list of shapes, must not push every other row over the edge.

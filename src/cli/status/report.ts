@@ -1,10 +1,14 @@
 import { ACTIVE_CONDITION } from '../../admission/reconcilers/admission-check.js';
 import { type ClusterView, isOurCheck } from '../../admission/observe/view.js';
 import { findCondition, timestamp } from '../../conditions/conditions.js';
+import type { RunOptions } from '../../config/options.js';
 import { NODES } from '../../kube/resources.js';
+import { qualifiedName } from '../../kube/types.js';
+import { PODS } from '../../workload/pod.js';
 import { SLICES } from '../../slice/slice.js';
 import { ADMISSION_CHECKS, WORKLOADS } from '../../workload/workload.js';
 import type { Leader } from '../inspect/controller.js';
+import { findPolicy } from '../inspect/policy.js';
 import { byName, type Gap, hides } from '../inspect/reader.js';
 import { type FleetReport, surveyFleet } from './fleet.js';
 import { surveyWorkloads, type WorkloadRow } from './workloads.js';
@@ -25,14 +29,17 @@ export interface StatusSnapshot {
   view: ClusterView;
   namespace: string | undefined;
   leader: Leader;
+  /** The flags of the controller's Deployment, if they were read. */
+  options?: RunOptions;
   /** What is missing from the view. */
   gaps: Gap[];
 }
 
 export function statusReport(
-  { view, namespace, leader, gaps }: StatusSnapshot,
+  { view, namespace, leader, options, gaps }: StatusSnapshot,
   now: number,
 ): StatusReport {
+  const { policy } = findPolicy(options, view.stores.checks);
   const checks = view.stores.checks
     .list()
     .filter(isOurCheck)
@@ -45,13 +52,15 @@ export function statusReport(
         message: active?.message ?? 'no controller has marked it yet',
       };
     });
+  const workloads = hides(gaps, WORKLOADS) ? null : surveyWorkloads({ view, gaps, policy, now });
+  const needsPods = workloads?.some(({ state }) => state === 'running');
   return {
     time: timestamp(now),
     namespace: namespace ?? null,
     fleet: hides(gaps, NODES) ? null : surveyFleet(view.stores, !hides(gaps, SLICES)),
     admissionChecks: hides(gaps, ADMISSION_CHECKS) ? null : checks,
     leader,
-    workloads: hides(gaps, WORKLOADS) ? null : surveyWorkloads(view, gaps, now),
-    unreadable: gaps,
+    workloads,
+    unreadable: gaps.filter(({ resource }) => needsPods || resource !== qualifiedName(PODS)),
   };
 }

@@ -79,16 +79,16 @@ function stream(output: 'text' | 'json'): Display {
   let shown: string | undefined;
   return {
     show(report) {
-      const facts = JSON.stringify(report, (key, value: unknown) =>
+      const content = JSON.stringify(report, (key, value: unknown) =>
         clocks.includes(key) ? undefined : value,
       );
-      if (facts === shown) return;
+      if (content === shown) return;
       print(report, output, (page) => {
         if (shown) page.line();
         page.line(`--- ${report.time}`);
         renderStatus(page, report);
       });
-      shown = facts;
+      shown = content;
     },
     close: () => undefined,
   };

@@ -1,21 +1,25 @@
 import { FAILURE_CONDITION } from '../../admission/decide/status.js';
 import type { ClusterView } from '../../admission/observe/view.js';
 import { findCondition, timeOf } from '../../conditions/conditions.js';
+import type { Policy } from '../../config/policy.js';
 import { keyOf } from '../../kube/types.js';
 import { isOwnedBy } from '../../slice/ownership.js';
 import { isReady } from '../../slice/phase.js';
 import { SLICES } from '../../slice/slice.js';
 import { readDemands } from '../../workload/demands.js';
 import { hasEnded } from '../../workload/lifecycle.js';
+import { PODS } from '../../workload/pod.js';
 import {
   ADMISSION_CHECKS,
   type CheckEntry,
   type CheckState,
   type Workload,
 } from '../../workload/workload.js';
+import { failureBeforeEnd, whyStranded } from '../inspect/dead-ends.js';
+import { describeUnreadyPods, type PodsReport, surveyPods } from '../inspect/pods.js';
 import { type Gap, hides } from '../inspect/reader.js';
 import {
-  holding,
+  trueCondition,
   type Job,
   kueueMessageOf,
   ourEntriesOf,
@@ -34,12 +38,24 @@ export interface WorkloadRow {
   shapes: string[];
   /** `ready` is null when Slices could not be read. */
   slices: { ready: number | null; wanted: number };
+  /** Null unless it is running and Pods could be read. */
+  pods: PodsReport | null;
   check: CheckState | null;
   waitedSeconds: number | null;
   message: string;
 }
 
-/** What needs a person comes first. */
+/** A job that a Slice failure ended stays in the table this long, though it holds nothing. */
+const FATAL_FAILURE_SHOWN_MS = 60 * 60_000;
+
+interface Survey {
+  view: ClusterView;
+  gaps: Gap[];
+  policy: Policy;
+  now: number;
+}
+
+/** Workloads that need a person's attention come first. */
 const ORDER: WorkloadState[] = [
   'rejected',
   'retrying',
@@ -53,34 +69,34 @@ const ORDER: WorkloadState[] = [
 ];
 
 /** The Workloads that hold Slices, and the unfinished ones that ask for some or carry our check. */
-export function surveyWorkloads(view: ClusterView, gaps: Gap[], now: number): WorkloadRow[] {
-  return view.stores.workloads
+export function surveyWorkloads(survey: Survey): WorkloadRow[] {
+  return survey.view.stores.workloads
     .list()
-    .flatMap((workload) => rowOf(workload, view, gaps, now) ?? [])
+    .flatMap((workload) => rowOf(workload, survey) ?? [])
     .sort(
       (a, b) =>
         ORDER.indexOf(a.state) - ORDER.indexOf(b.state) || keyOf(a).localeCompare(keyOf(b), 'en'),
     );
 }
 
-function rowOf(
-  workload: Workload,
-  view: ClusterView,
-  gaps: Gap[],
-  now: number,
-): WorkloadRow | undefined {
+function rowOf(workload: Workload, { view, gaps, policy, now }: Survey): WorkloadRow | undefined {
   const { metadata, status } = workload;
   const own = view.slicesOf(keyOf(metadata)).filter((slice) => isOwnedBy(slice, metadata));
-  const { demands, mistakes } = readDemands(workload, { shapeFromSelector: true });
+  const { demands, mistakes } = readDemands(workload, policy);
   // Without the AdmissionChecks nobody knows which entry is ours, so the one that holds it up counts.
   const entries = hides(gaps, ADMISSION_CHECKS)
     ? (status?.admissionChecks ?? [])
     : ourEntriesOf(workload, view.stores.checks);
   const entry = entries.find(({ state }) => state !== 'Ready') ?? entries[0];
   const concernsUs = entry !== undefined || demands.length + mistakes.length > 0;
-  if (own.length === 0 && (hasEnded(workload) || !concernsUs)) return undefined;
+  const fatal = failureBeforeEnd(workload, own);
+  const endedAt = timeOf(trueCondition(workload, 'Finished')?.lastTransitionTime) ?? 0;
+  const isNews = fatal !== undefined && now < endedAt + FATAL_FAILURE_SHOWN_MS;
+  if (own.length === 0 && !isNews && (hasEnded(workload) || !concernsUs)) return undefined;
 
   const state = workloadStateOf(workload);
+  const pods = state === 'running' && !hides(gaps, PODS) ? surveyPods(workload, view) : null;
+  const stranded = state === 'queued' ? whyStranded(workload, demands) : undefined;
   return {
     namespace: metadata.namespace ?? '',
     name: metadata.name,
@@ -91,10 +107,22 @@ function rowOf(
       ready: hides(gaps, SLICES) ? null : own.filter(isReady).length,
       wanted: demands.reduce((sum, demand) => sum + slicesNeeded(workload, demand), 0),
     },
+    pods,
     check: state === 'rejected' ? 'Rejected' : (entry?.state ?? null),
     waitedSeconds: waitedSeconds(workload, state, now),
-    message: messageOf(workload, state, entry),
+    message:
+      (fatal && `Ended after a Slice failure: ${fatal}`) ??
+      (stranded && `Queued for ever; slicegate explain says how to go on. ${stranded}`) ??
+      [...podTroubleOf(pods), messageOf(workload, state, entry)].join('. '),
   };
+}
+
+function podTroubleOf(pods: PodsReport | null): string[] {
+  if (!pods?.unready.length) return [];
+  const { detail } = pods.unready[0]!;
+  return [
+    `Pods: ${pods.unready.map(describeUnreadyPods).join(', ')}${detail ? ` (${detail})` : ''}`,
+  ];
 }
 
 /** From when it was submitted or last stopped running, until it was admitted or else until now. */
@@ -107,7 +135,7 @@ function waitedSeconds(workload: Workload, state: WorkloadState, now: number): n
   const seconds = (from: number, to: number): number => Math.max(0, Math.floor((to - from) / 1000));
   if (state === 'running')
     return seconds(changed('Requeued') ?? created, changed('Admitted') ?? now);
-  if (!holding(workload, 'Admitted')) return seconds(changed('Admitted') ?? created, now);
+  if (!trueCondition(workload, 'Admitted')) return seconds(changed('Admitted') ?? created, now);
   // It ran until a moment ago, and Kueue has not taken the admission back yet.
   return seconds(changed(state === 'evicted' ? 'Evicted' : FAILURE_CONDITION) ?? now, now);
 }
@@ -123,7 +151,7 @@ function messageOf(
     case 'rejected':
       return rejectionOf(workload);
     case 'evicted':
-      return `Being evicted: ${holding(workload, 'Evicted')?.message}`;
+      return `Being evicted: ${trueCondition(workload, 'Evicted')?.message}`;
     case 'deactivated':
       return 'Deactivated: spec.active is false';
     case 'finished':

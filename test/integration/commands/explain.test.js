@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { withoutPolicy } from '../../../src/admission/published-policy.js';
 import { DEPLOYMENTS } from '../../../src/cli/inspect/controller.js';
 import { NAMESPACE } from '../../../src/config/installation.js';
 import { LEASES } from '../../../src/runtime/lease.js';
@@ -86,6 +87,7 @@ describe('a job whose second Slice is forming', () => {
     expect((await explain(['two', '-ojson'])).json).toEqual({
       time: text,
       flags: 'deployment',
+      policySource: 'deployment',
       leader: { state: 'none', instance: null, renewedAt: null },
       jobWithoutWorkload: null,
       unreadable: [],
@@ -125,6 +127,8 @@ describe('a job whose second Slice is forming', () => {
               holders: [],
             },
           ],
+          pods: null,
+          shortages: [],
           lastFailure: null,
           revisions: { current: null, target: text },
           deadline,
@@ -154,6 +158,16 @@ describe('a job whose second Slice is forming', () => {
     expect(flat).toContain(`Deadline ${deadline}`);
     expect(flat).toContain('You may not get deployments.apps');
     expect(flat).toContain('this assumes the defaults');
+  });
+
+  test('times out by the policy that the leader published, when it may not read the flags', async () => {
+    const kinds = ['workloads', 'admissionchecks', 'slices', 'nodes', 'pods'];
+    const kubeconfig = await userWho(cluster, ['list'], kinds);
+    const env = clockAhead(61 * MINUTE_MS);
+    expect((await explain(['two', '-ojson'], { kubeconfig, env })).json).toMatchObject({
+      policySource: 'admission-check',
+      workloads: [{ decision: { reason: expect.stringContaining('--activation-timeout=1h') } }],
+    });
   });
 
   test.each([
@@ -460,5 +474,14 @@ describe('a controller that cannot act', () => {
       'slicegate will add its finalizer and create 1 Slice',
     );
     expect(await workload.slices()).toEqual([]);
+  });
+
+  test('with no policy to be found, it predicts no timeout from the defaults', async () => {
+    const check = withoutPolicy(await api.get(CUSTOM.AdmissionCheck, { name: CHECK }));
+    const { status } = check;
+    await cluster.mergePatch(CUSTOM.AdmissionCheck, { name: CHECK }, { status }, 'status');
+    const { flat } = await explain('two', { env: clockAhead(30 * MINUTE_MS) });
+    expect(flat).toContain('the check slices is Pending. 1 of 2 Slices ready');
+    expect(flat).toContain("depends on the controller's flags, which could not be read");
   });
 });

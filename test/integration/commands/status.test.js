@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { NAMESPACE } from '../../../src/config/installation.js';
 import { NODES } from '../../../src/kube/resources.js';
-import { CUSTOM } from '../../../src/sandbox/kinds.js';
+import { CUSTOM, PODS } from '../../../src/sandbox/kinds.js';
 import { Daemon, run } from '../../../src/sandbox/process.js';
 import { isolatedEnv } from '../../support/cli.js';
 import { startCluster } from '../../support/cluster.js';
@@ -52,6 +52,9 @@ beforeAll(async () => {
   await training.reserve(cubes[0].nodes);
   await setEntry(training, { state: 'Ready', message: '1 Slice ready: a' });
   await training.admit();
+  const ready = { type: 'Ready', status: 'True' };
+  const { metadata: pod } = await training.startPod(cubes[0].nodes[0]);
+  await cluster.mergePatch(PODS, pod, { status: { conditions: [ready] } }, 'status');
   const forming = await submit(api, { name: 'forming', podSets });
   await forming.reserve(cubes[1].nodes);
   await setEntry(forming, { message: `0 of 1 Slice ready: ${HOSTILE}` });
@@ -92,7 +95,7 @@ describe('slicegate status', () => {
       'Check slices is Active Leader pod-a WORKLOAD OWNER SHAPE SLICES CHECK WAITED',
     );
     expect(flat).toMatch(
-      /forming job\/forming 4x4x4 0\/1 Pending \w+ 0 of 1 .* training job\/training 4x4x4 1\/1 Ready \w+ 1 Slice ready: a $/,
+      /forming job\/forming 4x4x4 0\/1 Pending \w+ - 0 of 1 .* training job\/training 4x4x4 1\/1 Ready \w+ 1\/1 1 Slice ready: a $/,
     );
     expect(flat).not.toMatch(/budget|cpus|over|queued/);
     expect(widestLine(stdout)).toBeLessThanOrEqual(80);
@@ -107,10 +110,11 @@ describe('slicegate status', () => {
       namespace: null,
       fleet: {
         blocks: [
-          { id: 'one-b0', cubes: expect.any(Array) },
+          { id: 'one-b0', cubes: expect.any(Array), largestFit: { shape: '4x4x8', chips: 128 } },
           {
             id: 'sub-b0',
             cubes: [{ id: 'sub-b0-c0', state: 'partly-used', slices: ['f'], detail: null }],
+            largestFit: { shape: '2x4x4', chips: 32 },
           },
         ],
         chips: {
@@ -137,6 +141,7 @@ describe('slicegate status', () => {
           state: 'queued',
           shapes: ['4x4x4'],
           slices: { ready: 0, wanted: 1 },
+          pods: null,
           check: 'Pending',
           waitedSeconds: expect.any(Number),
           message: 'Queued: Full',
@@ -209,6 +214,8 @@ describe('with few rights', () => {
     expect(code).toBe(0);
     expect(flat).toContain('You may not list slices.accelerator.gke.io.');
     expect(flat).toContain('8 cubes ? ? ? ? ? ! Q ? Block');
+    expect(flat).not.toContain('Fits now');
+    expect(flat).toContain('You may not list pods in default.');
     expect(flat).toContain('Leader unknown');
     expect(flat).toContain('training job/training 4x4x4 ?/1 Ready');
   });

@@ -4,6 +4,7 @@ import { Page } from '../../../../src/cli/inspect/page.js';
 import { storeOf } from '../../../../src/cli/inspect/reader.js';
 import { renderStatus } from '../../../../src/cli/status/render.js';
 import { statusReport } from '../../../../src/cli/status/report.js';
+import { trimNode } from '../../../../src/node/trim.js';
 import { planFleet } from '../../../../src/sandbox/fleet.js';
 import { idle, widestLine } from '../../../support/operator.js';
 import { CHECK, CONTROLLER, podSet, setCondition, stamp } from '../../../support/workloads.js';
@@ -105,6 +106,49 @@ describe('a cube', () => {
       blocks: [{ cubes: [{ state: 'unhealthy', detail: 'it lacks 2 nodes' }] }],
       chips: { total: 64, unhealthy: 8, free: 56 },
     });
+  });
+});
+
+describe('what fits now', () => {
+  const NOT_READY = { status: { conditions: [{ type: 'Ready', status: 'Unknown' }] } };
+  const blockOf = (count, changes = {}) => {
+    const { nodes } = planFleet({ cubes: count });
+    const changed = nodes.map((node, at) => trimNode({ ...node, ...changes[at] }));
+    return reportOn({ nodes: changed }).fleet.blocks[0];
+  };
+
+  test.each([
+    ['is cordoned', { spec: { unschedulable: true } }],
+    ['is NotReady', NOT_READY],
+  ])('leaves out a cube with a node that %s', (words, change) => {
+    expect(blockOf(3, { 16: change })).toMatchObject({
+      cubes: [
+        { state: 'free' },
+        { state: 'unhealthy', detail: `Node tpu-b0-c1-n00 ${words}` },
+        { state: 'free' },
+      ],
+      largestFit: { shape: '4x4x8', chips: 128 },
+    });
+  });
+
+  test.each([
+    [1, '4x4x4'],
+    [7, '4x4x28'],
+    [8, '8x8x8'],
+    [12, '8x8x12'],
+    [144, '16x24x24'],
+  ])('of %d free cubes is %s', (count, shape) => {
+    expect(blockOf(count).largestFit).toEqual({ shape, chips: count * 64 });
+  });
+
+  test.each([
+    [[0], '2x4x4'],
+    [[0, 8], '2x2x4'],
+    [[0, 2, 4, 6, 8, 10, 12, 14], '2x2x1'],
+    [[...Array(16).keys()], undefined],
+  ])('of one cube with the nodes %j down is %s', (down, shape) => {
+    const changes = Object.fromEntries(down.map((at) => [at, NOT_READY]));
+    expect(blockOf(1, changes).largestFit?.shape).toBe(shape);
   });
 });
 

@@ -1,0 +1,40 @@
+// Two ways in which a job stops for good, which its state alone does not show.
+import { lastFailureOf } from '../../admission/decide/status.js';
+import { describeSlices } from '../../admission/decide/verdicts.js';
+import { isBroken } from '../../slice/phase.js';
+import type { Slice } from '../../slice/slice.js';
+import { counted } from '../../text/wording.js';
+import { type Demand, describeDemand } from '../../workload/demands.js';
+import type { Workload } from '../../workload/workload.js';
+import { finishedPods, trueCondition } from './workload-state.js';
+
+/**
+ * Why a queued Workload can never run again, if some of its pods have succeeded. Kueue places only
+ * the others. When they do not fill whole partitions it fails to, and tries again for ever.
+ */
+export function whyStranded(workload: Workload, demands: Demand[]): string | undefined {
+  for (const demand of demands) {
+    let [finished, left, chipsLeft] = [0, 0, 0];
+    for (const { podSet, tpusPerPod } of demand.members) {
+      const done = finishedPods(workload, podSet);
+      const rest = Math.max(0, (podSet.count ?? 1) - done);
+      finished += done;
+      left += rest;
+      chipsLeft += rest * tpusPerPod;
+    }
+    if (finished > 0 && chipsLeft % demand.shape.chips !== 0)
+      return `${describeDemand(demand)}: ${counted(finished, 'pod')} succeeded before the job was evicted. Kueue asks for nodes only for the other ${left}, which cannot fill a ${demand.shape.name} Slice`;
+  }
+  return undefined;
+}
+
+/** The failure of a Slice that a job did not recover from before it ended without success. */
+export function failureBeforeEnd(workload: Workload, own: Slice[]): string | undefined {
+  const finished = trueCondition(workload, 'Finished');
+  if (!finished || finished.reason === 'Succeeded') return undefined;
+  const broken = own.filter(isBroken);
+  if (broken.length > 0) return describeSlices(broken);
+  const failure = lastFailureOf(workload);
+  const isOfSlice = failure?.reason === 'RuntimeFailure' || failure?.reason === 'Deletion';
+  return isOfSlice && !failure.recovered ? failure.message : undefined;
+}

@@ -1,0 +1,31 @@
+import type { KubeObject } from '../../kube/types.js';
+import { partitionIdOf } from '../../node/labels.js';
+
+export const CHIPS_ON_A_HOST = 4;
+
+/** A cube that has no one-host partitions may be a test cluster's, on any number of nodes. */
+export function hasRealHosts(nodes: KubeObject[]): boolean {
+  return partitionIdOf(nodes[0]!, '2x2x1') !== undefined;
+}
+
+/** How many nodes a partition of this many chips lacks. */
+export function missingHosts(nodes: KubeObject[], chips: number): number {
+  return hasRealHosts(nodes) ? Math.max(0, chips / CHIPS_ON_A_HOST - nodes.length) : 0;
+}
+
+export function groupBy<T>(items: T[], keysOf: (item: T) => string[]): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    for (const key of keysOf(item)) {
+      if (!groups.has(key)) groups.set(key, []);
+      groups.get(key)!.push(item);
+    }
+  }
+  return groups;
+}
+
+/** By key, with the numbers in a key compared as numbers. */
+export function sorted<T>(groups: Map<string, T>): [string, T][] {
+  const collator = new Intl.Collator('en', { numeric: true });
+  return [...groups].sort(([a], [b]) => collator.compare(a, b));
+}

@@ -1,0 +1,251 @@
+// What `explain` and `status` say about one Workload, from objects as the caches hold them.
+import { describe, expect, test } from '@jest/globals';
+import { ClusterView } from '../../../../src/admission/observe/view.js';
+import { explain } from '../../../../src/cli/explain/explain.js';
+import { renderExplanation } from '../../../../src/cli/explain/render.js';
+import { kubectlFor } from '../../../../src/cli/inspect/options.js';
+import { Page } from '../../../../src/cli/inspect/page.js';
+import { storeOf } from '../../../../src/cli/inspect/reader.js';
+import { renderStatus } from '../../../../src/cli/status/render.js';
+import { statusReport } from '../../../../src/cli/status/report.js';
+import { DEFAULT_POLICY } from '../../../../src/config/policy.js';
+import { trimNode } from '../../../../src/node/trim.js';
+import { planFleet } from '../../../../src/sandbox/fleet.js';
+import { trimPod } from '../../../../src/workload/pod.js';
+import { CONTROL_CHARACTER, HOSTILE, idle, ownedBy } from '../../../support/operator.js';
+import {
+  assignment,
+  CHECK,
+  CONTROLLER,
+  podSet,
+  setCondition,
+  stamp,
+} from '../../../support/workloads.js';
+
+const NOW = Date.parse('2026-03-01T12:00:00Z');
+const ID = { namespace: 'default', name: 'train', uid: 'u' };
+const TOPOLOGY = 'cloud.google.com/gke-tpu-topology';
+const BLOCK = 'cloud.google.com/gce-topology-block';
+const fleet = planFleet({ blocks: 2, cubes: 3 });
+const [quarter] = fleet.cubes[0].partitions['2x2x4'];
+
+function queued(set = { shape: '2x2x4', count: 4 }, status = {}) {
+  const active = [{ name: CHECK, state: 'Pending', message: '' }];
+  return {
+    metadata: { ...ID, ownerReferences: [{ apiVersion: 'batch/v1', kind: 'Job', name: 'train' }] },
+    spec: { podSets: [podSet(set)] },
+    status: { admissionChecks: active, ...status },
+  };
+}
+
+function admitted(...conditions) {
+  const podSetUpdates = [{ name: 'main', nodeSelector: { [TOPOLOGY]: '2x2x4' } }];
+  const workload = queued(undefined, {
+    admission: { clusterQueue: 'queue', podSetAssignments: [assignment('main', quarter.nodes)] },
+    admissionChecks: [{ name: CHECK, state: 'Ready', message: '1 Slice ready: s', podSetUpdates }],
+  });
+  for (const [type, reason] of [['QuotaReserved'], ['Admitted'], ...conditions])
+    setCondition(workload, type, 'True', reason, NOW);
+  return workload;
+}
+
+function slice({ on = quarter, topology = '2x2x4', annotations = ownedBy(ID), ...state } = {}) {
+  const ready = { type: 'Ready', status: 'True', reason: 'ACTIVE', message: '', ...state };
+  return {
+    metadata: { name: `s-${on.id}`, annotations, creationTimestamp: stamp(NOW) },
+    spec: { type: 'tpu7x', topology, partitionIds: [on.id] },
+    status: { conditions: [ready] },
+  };
+}
+
+const POD_STATES = {
+  ready: (nodeName) => [{ nodeName }, { conditions: [{ type: 'Ready', status: 'True' }] }],
+  succeeded: (nodeName) => [{ nodeName }, { phase: 'Succeeded' }],
+  pulling: (nodeName) => [{ nodeName }, {}],
+  badImage: (nodeName) => [
+    { nodeName },
+    { containerStatuses: [{ state: { waiting: { reason: 'ImagePullBackOff', message: 'no' } } }] },
+  ],
+  gated: () => [{ schedulingGates: [{ name: 'kueue.x-k8s.io/topology' }] }, {}],
+  pending: (hostname) => [
+    { nodeSelector: { 'kubernetes.io/hostname': hostname } },
+    {
+      conditions: [{ type: 'PodScheduled', reason: 'Unschedulable', message: 'Insufficient cpu' }],
+    },
+  ],
+};
+
+const podsIn = (...states) =>
+  states.map((state, at) => {
+    const [spec, status] = POD_STATES[state](quarter.nodes[at]);
+    const metadata = {
+      namespace: 'default',
+      name: `pod-${at}`,
+      creationTimestamp: stamp(NOW),
+      labels: { 'kueue.x-k8s.io/podset': 'main' },
+      annotations: { 'kueue.x-k8s.io/workload': 'train' },
+    };
+    return trimPod({ metadata, spec: { ...podSet({}).template.spec, ...spec }, status });
+  });
+
+/** `changes` are merged into the Nodes that they name. Both texts have their wrapping undone. */
+function reportsOn(workload, { slices = [], pods = [], labels, changes = {}, now = NOW } = {}) {
+  const nodes = fleet.nodes.map(({ metadata, ...rest }) =>
+    trimNode({
+      ...rest,
+      metadata: { ...metadata, labels: { ...metadata.labels, ...labels } },
+      ...changes[metadata.name],
+    }),
+  );
+  const conditions = [{ type: 'Active', status: 'True' }];
+  const checks = [
+    { metadata: { name: CHECK }, spec: { controllerName: CONTROLLER }, status: { conditions } },
+  ];
+  const lists = Object.entries({ nodes, slices, pods, checks, workloads: [workload] });
+  const view = new ClusterView(Object.fromEntries(lists.map(([k, all]) => [k, storeOf(all)])));
+  const leader = { state: 'held', instance: 'pod-a', renewedAt: stamp(now) };
+  const shared = { view, gaps: [], now, policy: DEFAULT_POLICY, policySource: 'deployment' };
+  const json = explain(
+    workload,
+    {},
+    { ...shared, controller: { leader }, kubectl: kubectlFor({}) },
+  );
+  const printed = (render, report) => {
+    const page = new Page({ width: 80, colour: false });
+    render(page, report);
+    return page.toString().replace(/[ \n]+/g, ' ');
+  };
+  return {
+    json,
+    explained: printed(renderExplanation, { time: stamp(now), workloads: [json], unreadable: [] }),
+    status: printed(renderStatus, statusReport({ ...shared, namespace: 'default', leader }, now)),
+  };
+}
+
+describe('the pods of an admitted job', () => {
+  const formed = { slices: [slice()], labels: { [TOPOLOGY]: '2x2x4' } };
+  const withLast = (state, more) =>
+    reportsOn(admitted(), { ...formed, pods: podsIn('ready', 'ready', 'ready', state), ...more });
+
+  test.each([
+    ['ready', '4 of 4 pods ready', '4/4'],
+    ['succeeded', '3 of 4 pods ready, 1 succeeded', '3/3'],
+  ])('run when the last is %s', (state, line, cell) => {
+    const { json, explained, status } = withLast(state);
+    expect(json.summary).toMatch(/^Running: /);
+    expect(explained).toContain(`Pods ${line} `);
+    expect(status).toContain(` ${cell} 1 Slice ready`);
+  });
+
+  test.each([
+    ['gated', {}, '1 gated', null],
+    ['pulling', {}, '1 starting', null],
+    ['badImage', {}, '1 failing to start', 'ImagePullBackOff: no'],
+    ['pending', {}, '1 unschedulable', 'Insufficient cpu'],
+    [
+      'pending',
+      { changes: { [quarter.nodes[3]]: { spec: { unschedulable: true } } } },
+      '1 unschedulable',
+      `Node ${quarter.nodes[3]} is cordoned`,
+    ],
+    [
+      'pending',
+      { labels: {} },
+      "1 waiting for GKE's node labels",
+      `Node ${quarter.nodes[3]} lacks the label ${TOPOLOGY}=2x2x4`,
+    ],
+  ])('do not run when the last is %s, with %j', (state, more, words, detail) => {
+    const { json, explained, status } = withLast(state, more);
+    expect(json.summary).toContain(`Admitted, with 3 of 4 pods ready (${words})`);
+    expect(json.pods.unready).toMatchObject([{ count: 1, example: 'pod-3', detail }]);
+    expect(explained).toContain('kubectl describe pod pod-3 -n default');
+    expect(status).toContain(` 3/4 Pods: ${words}`);
+  });
+
+  test('are not ready while they terminate', () => {
+    const pods = podsIn('ready', 'ready');
+    pods[0].metadata.deletionTimestamp = stamp(NOW);
+    expect(reportsOn(admitted(), { ...formed, pods }).explained).toContain(
+      'Pods 1 of 4 pods ready 3 not created (1 earlier pod still terminating)',
+    );
+  });
+});
+
+describe('a job that died', () => {
+  const failed = slice({ status: 'False', reason: 'FAILED', message: 'link down' });
+
+  test('is told of its Slice that has failed, unless it succeeded', () => {
+    const after = (reason) => reportsOn(admitted(['Finished', reason]), { slices: [failed] });
+    expect(after('Failed').json.summary).toMatch(/A Slice failed just before.* \(link down\)/);
+    expect(after('Failed').status).toMatch(/Ended after a Slice failure: .*link down/);
+    expect(after('Succeeded').json.summary).not.toContain('A Slice failed');
+  });
+
+  test('is told of it once the Slice is gone, and stays in the table for an hour', () => {
+    const workload = admitted(['TPUSliceFailure', 'RuntimeFailure'], ['Finished', 'Failed']);
+    const after = (minutes) => reportsOn(workload, { now: NOW + minutes * 60_000 });
+    expect(after(59).status).toContain('Ended after a Slice failure');
+    expect(after(61).status).not.toContain('train');
+    expect(after(61).json.summary).toContain('A Slice failed just before');
+  });
+});
+
+describe('a queued job', () => {
+  test('with one succeeded pod is told that it will never run, and how to go on', () => {
+    const reclaimablePods = [{ name: 'main', count: 1 }];
+    const { json, status } = reportsOn(queued(undefined, { reclaimablePods }));
+    expect(json.summary).toMatch(/never will.* 1 pod succeeded .* other 3, which cannot fill/);
+    expect(json.next).toEqual({
+      message: expect.stringContaining('ReclaimablePods'),
+      commands: ['kubectl delete job/train -n default'],
+    });
+    expect(status).toContain('Queued for ever');
+  });
+
+  const cube = (at, annotations) => slice({ on: fleet.cubes[at], topology: '4x4x4', annotations });
+  const other = ownedBy({ namespace: 'team', name: 'other', uid: 'o' });
+  const crowded = {
+    slices: [cube(0, idle()), cube(1, other), cube(3, other), cube(4, other), cube(5, other)],
+    changes: { 'tpu-b0-c2-n07': { spec: { unschedulable: true } } },
+  };
+
+  test('that does not fit is told what is in the way, in the block that comes closest', () => {
+    expect(reportsOn(queued({ shape: '4x4x8', count: 32 }), crowded).explained).toContain(
+      'In the way main needs 2 cubes, and block tpu-b0 has 1 available of 3 tpu-b0-c1: held by Workload team/other tpu-b0-c2: Node tpu-b0-c2-n07 is cordoned',
+    );
+  });
+
+  test('that fits, be it on an idle Slice, has nothing in the way', () => {
+    expect(reportsOn(queued({ shape: '4x4x4', count: 16 }), crowded).json.shortages).toEqual([]);
+  });
+
+  test('is told when it is larger than any block', () => {
+    const four = { shape: '4x4x4', count: 64, subGroupCount: 4 };
+    expect(reportsOn(queued(four)).json.shortages).toEqual([]);
+    expect(reportsOn(queued({ ...four, required: BLOCK })).json.next.message).toContain(
+      'would not fit even if every node were free',
+    );
+  });
+});
+
+test.each([
+  ['is about to be stopped', 'Ready'],
+  ['has been told to retry', 'Retry'],
+])("GKE's message is shown once, cut and escaped, for a job that %s", (_, state) => {
+  const numbers = Array.from({ length: 5000 }, (_, at) => at).join(' ');
+  const message = `MARK${HOSTILE} ${numbers}`;
+  const workload = admitted();
+  if (state === 'Retry') {
+    const said = `Slice s is FAILED (${message})`;
+    Object.assign(workload.status.admissionChecks[0], { state, message: said });
+    const failure = { type: 'TPUSliceFailure', status: 'True', reason: 'RuntimeFailure' };
+    workload.status.conditions.push({ ...failure, message: said });
+  }
+  const slices = [slice({ status: 'False', reason: 'FAILED', message })];
+  const { explained, status } = reportsOn(workload, { slices });
+  expect(explained.match(/MARK/g)).toHaveLength(1);
+  for (const text of [explained, status]) {
+    expect(text.length).toBeLessThan(4000);
+    expect(text).not.toMatch(CONTROL_CHARACTER);
+  }
+});
