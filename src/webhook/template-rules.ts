@@ -47,7 +47,6 @@ export function annotationFindings(member: Member, ours: Record<string, string>)
 
 export function requestPath(member: Member, field: RequestField): Path {
   const spec = [...member.path, 'spec'];
-  if (field === 'claims') return [...spec, 'resourceClaims'];
   if (field === 'tpus')
     return [...(tpuContainers(member)[0]?.path ?? spec), 'limits', TPU_RESOURCE];
   if (annotationOf(member, SHAPE_ANNOTATION) !== undefined)

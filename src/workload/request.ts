@@ -8,7 +8,6 @@ import {
 import { ACCELERATOR, normalizeShape, parseShape, type Shape } from '../slice/shape.js';
 import {
   allowsLabel,
-  type PodSpec,
   type PodTemplate,
   type Requirement,
   requirementsOf,
@@ -18,8 +17,8 @@ import {
 
 export const SHAPE_ANNOTATION = 'cloud.google.com/gke-tpu-slice-topology';
 
-/** The part of a pod template that makes its request invalid. */
-export type RequestField = 'annotation' | 'selector' | 'tpus' | 'claims';
+/** Where in a pod template a mistake is. */
+export type RequestField = 'annotation' | 'selector' | 'tpus';
 
 /** What one pod template asks of slicegate. */
 export type SliceRequest =
@@ -34,31 +33,13 @@ export interface RequestOptions {
   shapeFromSelector: boolean;
 }
 
-/**
- * Kueue copies only the pod spec of a StatefulSet, Deployment or Pod into its Workload. For those
- * kinds the webhook repeats an annotation as a toleration of the same key, which matches no taint.
- */
-export function annotationOrToleration(
-  template: PodTemplate | undefined,
-  key: string,
-): string | undefined {
-  const spec: { tolerations?: { key?: string; value?: string }[] } & PodSpec = template?.spec ?? {};
-  return (
-    template?.metadata?.annotations?.[key] ??
-    spec.tolerations?.find((toleration) => toleration.key === key)?.value
-  );
-}
-
 /** The one reading of a pod template, shared by the webhook, `check` and the reconciler. */
 export function readRequest(
   template: PodTemplate | undefined,
   options: RequestOptions,
 ): SliceRequest {
   const tpus = tpusPerPod(template?.spec);
-  const annotation = annotationOrToleration(template, SHAPE_ANNOTATION);
-  const spec: { resourceClaims?: unknown[] } & PodSpec = template?.spec ?? {};
-  const claimsTpus = tpus === 0 && annotation !== undefined && !!spec.resourceClaims?.length;
-  if (tpus === 0 && !claimsTpus) return { kind: 'none', why: 'no-tpus' };
+  if (tpus === 0) return { kind: 'none', why: 'no-tpus' };
 
   const selected = requirementsOf(template?.spec).filter(
     ({ operator }) => operator === 'In' || operator === 'Exists',
@@ -69,13 +50,15 @@ export function readRequest(
   if (accelerators.length > 0 && !accelerators.includes(ACCELERATOR))
     return { kind: 'none', why: 'other-accelerator' };
 
-  const named = annotation === undefined ? shapesSelected(selected, options) : [annotation];
+  const annotation = template?.metadata?.annotations?.[SHAPE_ANNOTATION];
+  const named =
+    annotation !== undefined
+      ? [annotation]
+      : options.shapeFromSelector
+        ? shapesSelected(selected)
+        : [];
   if (bringsOwnSlice(selected, named)) return { kind: 'none', why: 'own-slice' };
 
-  if (claimsTpus) {
-    const problem = `the pods name a shape and have a resource claim but no ${TPU_RESOURCE} limit, and slicegate forms no Slice for TPUs that come by a claim; set that limit instead, or remove the shape if they use no TPUs`;
-    return { kind: 'invalid', field: 'claims', problem };
-  }
   if (!Number.isSafeInteger(tpus) || tpus < 0) {
     return {
       kind: 'invalid',
@@ -108,8 +91,7 @@ function valuesOf(requirements: Requirement[], label: string): string[] {
   return requirements.filter(({ key }) => key === label).flatMap(({ values }) => values ?? []);
 }
 
-function shapesSelected(selected: Requirement[], options: RequestOptions): string[] {
-  if (!options.shapeFromSelector) return [];
+function shapesSelected(selected: Requirement[]): string[] {
   return [...new Set(selected.flatMap(({ key }) => shapeInPartitionLabel(key) ?? []))];
 }
 

@@ -4,7 +4,7 @@ import { JOB_KINDS } from '../../webhook/kinds.js';
 import { ADMISSION_CHECKS, KUEUE_API, WORKLOADS } from '../../workload/workload.js';
 import { CLUSTER_QUEUES, FLAVORS, TOPOLOGIES } from '../inspect/queues.js';
 import { hides, lacks } from '../inspect/reader.js';
-import type { Problem } from './finding.js';
+import type { Finding } from './finding.js';
 import type { Setup } from './setup.js';
 
 const KUEUE_KINDS = [WORKLOADS, ADMISSION_CHECKS, CLUSTER_QUEUES, FLAVORS, TOPOLOGIES];
@@ -14,7 +14,7 @@ export function isServed({ versions }: Setup, apiVersion: string): boolean {
   return versions.get(group)?.includes(version) ?? false;
 }
 
-export function* examineApis(setup: Setup): Iterable<Problem> {
+export function* examineApis(setup: Setup): Iterable<Finding> {
   const { gaps } = setup.reader;
   const isAbsent = (kind: Resource<unknown>): boolean =>
     !isServed(setup, kind.apiVersion) || (lacks(gaps, kind) && !hides(gaps, kind));

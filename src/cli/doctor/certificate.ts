@@ -14,7 +14,7 @@ import {
   type WebhookConfiguration,
 } from '../../runtime/certificates/resources.js';
 import { CERTIFICATE_SECRET_NAME } from '../../config/installation.js';
-import type { Problem } from './finding.js';
+import type { Finding } from './finding.js';
 import type { Setup } from './setup.js';
 
 const decoded = (base64 = ''): string => Buffer.from(base64, 'base64').toString();
@@ -23,7 +23,7 @@ const decoded = (base64 = ''): string => Buffer.from(base64, 'base64').toString(
 export async function examineCertificate(
   configuration: WebhookConfiguration,
   { reader, controller, now }: Setup,
-): Promise<Problem[]> {
+): Promise<Finding[]> {
   const { namespace, options } = controller;
   const webhooks = configuration.webhooks ?? [];
   const files = options?.webhookServer?.certificateFiles;

@@ -5,7 +5,7 @@ import { listSome } from '../../text/wording.js';
 import { ADMISSION_CHECKS, CONTROLLER_NAME } from '../../workload/workload.js';
 import { checksOf, type ClusterQueue } from '../inspect/queues.js';
 import { byName, lacks } from '../inspect/reader.js';
-import type { Problem } from './finding.js';
+import type { Finding } from './finding.js';
 import { quotasOf, sliceFlavorsOf } from './flavors.js';
 import { named, namesOf, type Setup } from './setup.js';
 
@@ -15,7 +15,7 @@ const DELAYING_CONTROLLERS = new Map([
   ['kueue.x-k8s.io/multikueue', 'MultiKueue'],
 ]);
 
-export function* examineChecks(setup: Setup): Iterable<Problem> {
+export function* examineChecks(setup: Setup): Iterable<Finding> {
   const { view, reader, queues, kubectl } = setup;
   if (lacks(reader.gaps, ADMISSION_CHECKS)) return;
   const checks = view.stores.checks.list().filter(isOurCheck).sort(byName);
@@ -58,7 +58,7 @@ export function* examineChecks(setup: Setup): Iterable<Problem> {
   for (const queue of queues) yield* examineQueue(queue, ours, setup);
 }
 
-function* examineQueue(queue: ClusterQueue, ours: string[], setup: Setup): Iterable<Problem> {
+function* examineQueue(queue: ClusterQueue, ours: string[], setup: Setup): Iterable<Finding> {
   const { name } = queue.metadata;
   const object = `clusterqueue/${name}`;
   const about = { object, commands: [setup.kubectl('edit', object)] };

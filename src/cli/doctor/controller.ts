@@ -8,12 +8,12 @@ import { isLeaderless } from '../inspect/controller.js';
 import { ago } from '../inspect/time.js';
 import { CONTAINER_NAME, DEPLOYMENT_NAME } from '../../config/installation.js';
 import { permissionsFor } from '../../manager/permissions.js';
-import { APPLY_DEPLOY, type Problem } from './finding.js';
+import { APPLY_DEPLOY, type Finding } from './finding.js';
 import { namesOf, type Setup } from './setup.js';
 
 const OBJECT = `deployment/${DEPLOYMENT_NAME}`;
 
-export function* examineController(setup: Setup): Iterable<Problem> {
+export function* examineController(setup: Setup): Iterable<Finding> {
   const { controller, kubectl, view, now } = setup;
   const { deployment, namespace, leader } = controller;
   if (deployment) yield* examineDeployment(setup);
@@ -44,7 +44,7 @@ export function* examineController(setup: Setup): Iterable<Problem> {
   };
 }
 
-function* examineDeployment({ controller, kubectl }: Setup): Iterable<Problem> {
+function* examineDeployment({ controller, kubectl }: Setup): Iterable<Finding> {
   const { deployment, namespace, options, flagError } = controller;
   const { spec, status } = deployment!;
   const { replicas = 1 } = spec;
@@ -83,7 +83,7 @@ function* examineDeployment({ controller, kubectl }: Setup): Iterable<Problem> {
 }
 
 /** A controller outside the cluster has no ServiceAccount to ask about, and checks its own at start. */
-export async function examinePermissions({ controller, reader }: Setup): Promise<Problem[]> {
+export async function examinePermissions({ controller, reader }: Setup): Promise<Finding[]> {
   const { deployment, namespace, options } = controller;
   if (!deployment || !options) return [];
   const account = deployment.spec.template.spec.serviceAccountName ?? 'default';

@@ -13,16 +13,18 @@ import { type Gap, lacks } from '../inspect/reader.js';
 import { examineApis } from './apis.js';
 import { examineChecks } from './checks.js';
 import { examineController, examinePermissions } from './controller.js';
-import { type Problem, SEVERITIES } from './finding.js';
+import { type Finding, SEVERITIES, type Severity } from './finding.js';
+import { examineKueue } from './kueue.js';
+import { CONFIG_MAPS, type KueueInstallation } from './kueue-installation.js';
 import { examineNodes } from './nodes.js';
 import type { Setup } from './setup.js';
 import { examineSlices } from './slices.js';
 import { examineTopologies } from './topology.js';
 import { examineWebhooks, SERVICES } from './webhooks.js';
 
-export interface Finding {
-  id: Problem['id'];
-  severity: 'error' | 'warning';
+export interface ReportedFinding {
+  id: Finding['id'];
+  severity: Severity;
   area: string;
   object: string | null;
   message: string;
@@ -35,19 +37,26 @@ export interface DoctorReport {
   time: string;
   /** An area is not complete when it was skipped, or something that it looks at could not be read. */
   areas: { name: string; complete: boolean; skipped: string | null }[];
-  findings: Finding[];
+  findings: ReportedFinding[];
+  /** Null if Kueue's Deployment was not found, or could not be read. */
+  kueue: KueueInstallation | null;
   unreadable: Gap[];
 }
 
 interface Area {
   reads: Resource<unknown>[];
-  /** Why there is nothing to examine, which must not read as a clean bill. */
+  /** Why the area cannot be examined at all. It is then not shown as `ok`. */
   skipped?: (setup: Setup) => string | null;
-  examine: (setup: Setup) => Iterable<Problem> | Promise<Problem[]>;
+  examine: (setup: Setup) => Iterable<Finding> | Promise<Finding[]>;
 }
 
 const AREAS: Record<string, Area> = {
   APIs: { reads: [], examine: examineApis },
+  Kueue: {
+    reads: [DEPLOYMENTS, CONFIG_MAPS],
+    skipped: ({ kueue }) => (kueue === null ? 'found no Deployment of Kueue' : null),
+    examine: examineKueue,
+  },
   Controller: { reads: [DEPLOYMENTS, LEASES], examine: examineController },
   Permissions: {
     reads: [DEPLOYMENTS, ACCESS_REVIEWS],
@@ -69,7 +78,7 @@ const AREAS: Record<string, Area> = {
 };
 
 export async function examine(setup: Setup): Promise<DoctorReport> {
-  const findings: Finding[] = [];
+  const findings: ReportedFinding[] = [];
   for (const [area, { examine }] of Object.entries(AREAS)) {
     for (const { id, object = null, message, fix, commands = [] } of await examine(setup)) {
       const texts = { message: sentence(message), fix: sentence(fix) };
@@ -84,6 +93,7 @@ export async function examine(setup: Setup): Promise<DoctorReport> {
       return { name, complete: !skipped && !area.reads.some((kind) => lacks(gaps, kind)), skipped };
     }),
     findings,
+    kueue: setup.kueue ?? null,
     unreadable: gaps,
   };
 }

@@ -1,8 +1,18 @@
-/** Every finding, with its severity. The ids are a promise: see docs/troubleshooting.md. */
+/** Advice is about a set-up that works but costs something, and leaves the exit code alone. */
+export type Severity = 'error' | 'warning' | 'advice';
+
+/** Every finding, with its severity. Scripts rely on the ids: see docs/troubleshooting.md. */
 export const SEVERITIES = {
   'kueue-api': 'error',
   'slice-api': 'error',
   'job-api': 'warning',
+
+  'kueue-topology-off': 'error',
+  'kueue-version': 'advice',
+  'kueue-reclaimable-pods': 'advice',
+  'kueue-warm-reuse': 'advice',
+  'kueue-concurrent-admission': 'advice',
+  'kueue-integration': 'advice',
 
   'controller-missing': 'warning',
   'controller-down': 'error',
@@ -40,9 +50,9 @@ export const SEVERITIES = {
   'slice-stuck-forming': 'warning',
   'slice-stuck-deleting': 'warning',
   'workload-stuck-deleting': 'warning',
-} as const;
+} as const satisfies Record<string, Severity>;
 
-export interface Problem {
+export interface Finding {
   id: keyof typeof SEVERITIES;
   /** What it is about, as kubectl names it, such as `clusterqueue/tpu`. */
   object?: string;

@@ -11,7 +11,7 @@ import {
 } from '../../node/labels.js';
 import { CUBE } from '../../slice/shape.js';
 import { hides } from '../inspect/reader.js';
-import type { Problem } from './finding.js';
+import type { Finding } from './finding.js';
 import { allSliceFlavors, nodesOf } from './flavors.js';
 import { named, namesOf, type Setup } from './setup.js';
 import { levelsOf } from './topology.js';
@@ -36,7 +36,7 @@ function without(label: string, nodes: KubeObject[]): string | undefined {
   return names.length > 0 ? `${counted(names.length, 'Node')} (${listSome(names)})` : undefined;
 }
 
-export function* examineNodes(setup: Setup): Iterable<Problem> {
+export function* examineNodes(setup: Setup): Iterable<Finding> {
   if (hides(setup.reader.gaps, NODES)) return;
   const nodes = setup.view.stores.nodes.list().filter(needsSlices);
   if (nodes.length === 0) {

@@ -1,20 +1,27 @@
 import { counted } from '../../text/wording.js';
-import type { Page, Span } from '../inspect/page.js';
-import type { DoctorReport, Finding } from './examine.js';
+import type { Page, Span, Tone } from '../inspect/page.js';
+import type { DoctorReport, ReportedFinding } from './examine.js';
+import type { Severity } from './finding.js';
 
 /** One cause, such as a controller that is down, can orphan every Slice. */
 const MOST_ALIKE = 5;
 const AREA_WIDTH = 13;
 
-export function renderFindings(page: Page, { areas, findings, unreadable }: DoctorReport): void {
+const TONES: Record<Severity, Tone> = { error: 'red', warning: 'yellow', advice: 'cyan' };
+const FROM_WORST: Severity[] = ['error', 'warning', 'advice'];
+
+export function renderFindings(page: Page, report: DoctorReport): void {
+  const { areas, findings, kueue, unreadable } = report;
   for (const { name, complete, skipped } of areas) {
     const own = findings.filter(({ area }) => area === name);
     page.line(
       { text: name.padEnd(AREA_WIDTH), tone: 'bold' },
+      name === 'Kueue' && kueue ? `${kueue.version ?? 'unknown version'}: ` : '',
       skipped ? { text: `not checked: ${skipped}`, tone: 'dim' } : verdictOn(own, complete),
     );
   }
-  for (const id of new Set(findings.map((finding) => finding.id))) {
+  const worstFirst = FROM_WORST.flatMap((severity) => having(severity, findings));
+  for (const id of new Set(worstFirst.map((finding) => finding.id))) {
     const alike = findings.filter((finding) => finding.id === id);
     const rest = alike.splice(MOST_ALIKE).length;
     for (const finding of alike) renderFinding(page, finding);
@@ -22,33 +29,46 @@ export function renderFindings(page: Page, { areas, findings, unreadable }: Doct
   }
   page.gaps(unreadable.filter(({ cause }) => cause !== 'not-served'));
   page.gap();
-  const isComplete = areas.every(({ complete }) => complete);
+  const incomplete = areas.filter(({ complete }) => !complete).length;
+  // The area APIs needs no rights, so even a user who may read nothing has one complete.
+  if (areas.length - incomplete <= 2 && unreadable.some(({ cause }) => cause !== 'not-served')) {
+    const text = `doctor could check almost nothing: ${incomplete} of ${areas.length} areas were not fully checked, so this does not show that the cluster is healthy. Run it again with the rights that are listed under Not read.`;
+    page.paragraph({ text, tone: 'yellow' });
+  }
   if (findings.length > 0) page.line(`${tally(findings)}.`);
-  else page.line(isComplete ? 'No findings.' : 'No findings in what could be checked.');
+  else page.line(incomplete === 0 ? 'No findings.' : 'No findings in what could be checked.');
 }
 
-function verdictOn(findings: Finding[], isComplete: boolean): Span {
+function verdictOn(findings: ReportedFinding[], isComplete: boolean): Span {
   if (findings.length === 0)
     return isComplete ? { text: 'ok', tone: 'green' } : { text: 'not fully checked', tone: 'dim' };
-  const hasErrors = findings.some(({ severity }) => severity === 'error');
-  return { text: tally(findings), tone: hasErrors ? 'red' : 'yellow' };
+  const worst = FROM_WORST.find((severity) => having(severity, findings).length > 0)!;
+  return {
+    text: `${tally(findings)}${isComplete ? '' : ', not fully checked'}`,
+    tone: TONES[worst],
+  };
 }
 
-function tally(findings: Finding[]): string {
-  return ['error', 'warning']
-    .flatMap((severity) => {
-      const count = findings.filter((finding) => finding.severity === severity).length;
-      return count > 0 ? [counted(count, severity)] : [];
-    })
-    .join(', ');
+function having(severity: Severity, findings: ReportedFinding[]): ReportedFinding[] {
+  return findings.filter((finding) => finding.severity === severity);
 }
 
-function renderFinding(page: Page, { id, severity, message, fix, commands }: Finding): void {
+function tally(findings: ReportedFinding[]): string {
+  return FROM_WORST.flatMap((severity) => {
+    const count = having(severity, findings).length;
+    if (count === 0) return [];
+    return severity === 'advice'
+      ? `${counted(count, 'piece')} of advice`
+      : counted(count, severity);
+  }).join(', ');
+}
+
+function renderFinding(
+  page: Page,
+  { id, severity, message, fix, commands }: ReportedFinding,
+): void {
   page.gap();
-  page.line(
-    { text: `${severity}: `, tone: severity === 'error' ? 'red' : 'yellow' },
-    { text: id, tone: 'bold' },
-  );
+  page.line({ text: `${severity}: `, tone: TONES[severity] }, { text: id, tone: 'bold' });
   page.paragraph(message, '  ');
   page.paragraph(fix, '  Fix: ');
   page.commands(commands, 7);

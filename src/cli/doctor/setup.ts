@@ -12,17 +12,22 @@ import {
   TOPOLOGIES,
   type Topology,
 } from '../inspect/queues.js';
+import { findPolicy, type FoundPolicy } from '../inspect/policy.js';
 import { byName, type Reader } from '../inspect/reader.js';
+import { type KueueInstallation, readKueue } from './kueue-installation.js';
 
 /** What the examinations share. A list that could not be read is undefined, and a store is empty. */
-export interface Setup {
+export interface Setup extends FoundPolicy {
   reader: Reader;
   kubectl: Kubectl;
+  /** Where the dry runs are made. */
+  namespace: string;
   now: number;
   /** The versions that are served, by API group. */
   versions: Map<string, string[]>;
   controller: Controller;
-  /** Its Nodes have all their labels, and it has no Pods. */
+  kueue: KueueInstallation | null | undefined;
+  /** It has no Pods. */
   view: ClusterView;
   queues?: ClusterQueue[];
   flavors?: ResourceFlavor[];
@@ -35,36 +40,43 @@ interface Discovery {
 
 export async function readSetup(
   reader: Reader,
-  controllerNamespace: string,
+  { controllerNamespace, namespace }: { controllerNamespace: string; namespace: string },
   kubectl: Kubectl,
 ): Promise<Setup> {
   const { groups } = await reader.api.request<Discovery>({ method: 'GET', path: '/apis' });
   // A Workload is older than its Slices, so in this order no new Slice looks orphaned.
   const slices = await reader.load(SOURCES.slices);
-  const [workloads, checks, nodes, queues, flavors, topologies, controller] = await Promise.all([
-    reader.load(SOURCES.workloads),
-    reader.load(SOURCES.checks),
-    reader.load<KubeObject>({ ...SOURCES.nodes, trim: labelsOnly }),
-    reader.list(CLUSTER_QUEUES),
-    reader.list(FLAVORS),
-    reader.list(TOPOLOGIES),
-    readController(reader, controllerNamespace),
-  ]);
+  const [workloads, checks, nodes, queues, flavors, topologies, controller, kueue] =
+    await Promise.all([
+      reader.load(SOURCES.workloads),
+      reader.load(SOURCES.checks),
+      reader.load(SOURCES.nodes),
+      reader.list(CLUSTER_QUEUES),
+      reader.list(FLAVORS),
+      reader.list(TOPOLOGIES),
+      readController(reader, controllerNamespace),
+      readKueue(reader),
+    ]);
   return {
     reader,
     kubectl,
+    namespace,
+    kueue,
     now: Date.now(),
-    versions: new Map(groups.map(({ name, versions }) => [name, versions.map((v) => v.version)])),
+    versions: new Map([
+      ['', ['v1']],
+      ...groups.map(({ name, versions }): [string, string[]] => [
+        name,
+        versions.map((v) => v.version),
+      ]),
+    ]),
     controller,
+    ...findPolicy(controller.options, checks),
     view: new ClusterView({ workloads, checks, slices, nodes, pods: new Store() }),
     queues: queues?.sort(byName),
     flavors,
     topologies,
   };
-}
-
-function labelsOnly({ metadata: { name, uid, resourceVersion, labels } }: KubeObject): KubeObject {
-  return { metadata: { name, uid, resourceVersion, labels } };
 }
 
 export function named<T extends KubeObject>(objects: T[] | undefined, name: string): T | undefined {

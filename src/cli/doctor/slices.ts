@@ -1,5 +1,8 @@
 import { slicesOverlapping } from '../../admission/decide/occupancy.js';
-import { DEFAULT_POLICY, type Policy } from '../../config/policy.js';
+import { decide } from '../../admission/decide/decide.js';
+import { graceDeadline } from '../../admission/decide/idle-pool.js';
+import { drainDeadline, formationDeadline } from '../../admission/decide/release.js';
+import { storedDeadline } from '../../admission/decide/status.js';
 import { describeHolder } from '../../admission/decide/progress.js';
 import { ownerKeyOf } from '../../admission/observe/view.js';
 import { timeOf } from '../../conditions/conditions.js';
@@ -14,37 +17,31 @@ import {
   readyCondition,
 } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
-import { hasFinalizer, reservedAt, stageOf } from '../../workload/lifecycle.js';
+import { hasFinalizer, stageOf } from '../../workload/lifecycle.js';
 import { WORKLOADS } from '../../workload/workload.js';
 import { byName, lacks } from '../inspect/reader.js';
 import { span } from '../inspect/time.js';
-import type { Problem } from './finding.js';
+import type { Finding } from './finding.js';
 import type { Setup } from './setup.js';
 
-/** What a working controller is given to act on a deadline. */
+/** The time that a working controller is given to act after a deadline. */
 const SLACK_MS = 60_000;
 const SLOW_DELETION_MS = 10 * 60_000;
-/** The timeout of GKE's guide. Where the controller's own is unknown, a shorter one would cry wolf. */
-const ASSUMED_POLICY = { ...DEFAULT_POLICY, activationTimeoutMs: 60 * 60_000 };
 
-export function* examineSlices(setup: Setup): Iterable<Problem> {
-  const policy = setup.controller.options?.policy ?? ASSUMED_POLICY;
+export function* examineSlices(setup: Setup): Iterable<Finding> {
   const reported = new Set<Slice>();
   for (const slice of setup.view.stores.slices.list().sort(byName)) {
     const object = `slices.accelerator.gke.io/${slice.metadata.name}`;
-    const problems = isTerminating(slice)
+    const findings = isTerminating(slice)
       ? [stuckDeleting(slice, setup)]
-      : [
-          overlap(slice, reported, setup),
-          orphaned(slice, policy, setup) ?? stuckForming(slice, policy, setup),
-        ];
-    for (const problem of problems) if (problem) yield { object, ...problem };
+      : [overlap(slice, reported, setup), orphaned(slice, setup) ?? stuckForming(slice, setup)];
+    for (const finding of findings) if (finding) yield { object, ...finding };
   }
-  yield* examineFinalizers(policy, setup);
+  yield* examineFinalizers(setup);
 }
 
 /** `reported` keeps one clash from being found again from its other side. */
-function overlap(slice: Slice, reported: Set<Slice>, { view }: Setup): Problem | undefined {
+function overlap(slice: Slice, reported: Set<Slice>, { view }: Setup): Finding | undefined {
   reported.add(slice);
   const others = slicesOverlapping(view, slice.spec)
     .filter((other) => !reported.has(other) && !isTerminating(other))
@@ -59,14 +56,14 @@ function overlap(slice: Slice, reported: Set<Slice>, { view }: Setup): Problem |
   };
 }
 
-function orphaned(slice: Slice, policy: Policy, setup: Setup): Problem | undefined {
-  const { view, reader, kubectl, now } = setup;
+function orphaned(slice: Slice, setup: Setup): Finding | undefined {
+  const { view, reader, policy, kubectl, now } = setup;
   const key = ownerKeyOf(slice);
   if (!key || lacks(reader.gaps, WORKLOADS)) return undefined;
   const workload = view.stores.workloads.get(key);
   const stage = workload && isOwnedBy(slice, workload.metadata) ? stageOf(workload) : 'gone';
   const draining = drainingSince(slice);
-  const isDraining = draining !== undefined && now < draining + policy.drainTimeoutMs + SLACK_MS;
+  const isDraining = draining !== undefined && now < drainDeadline(draining, policy) + SLACK_MS;
   if (stage === 'reserved' || isDraining) return undefined;
   const { name } = slice.metadata;
   return {
@@ -77,26 +74,34 @@ function orphaned(slice: Slice, policy: Policy, setup: Setup): Problem | undefin
   };
 }
 
-function stuckForming(slice: Slice, policy: Policy, setup: Setup): Problem | undefined {
-  const { view, kubectl, now } = setup;
-  if (isReady(slice) || isForeign(slice)) return undefined;
-  const owner = view.stores.workloads.get(ownerKeyOf(slice) ?? '');
-  const since = Math.max(
-    timeOf(readyCondition(slice)?.lastTransitionTime) ?? createdAt(slice),
-    owner ? reservedAt(owner) : 0,
+/** The latest time until which the controller may still wait for a Slice that is not ready. */
+function lastDeadline(slice: Slice, { view, policy, now }: Setup): number {
+  const key = ownerKeyOf(slice);
+  const owner = key === undefined ? undefined : view.observe(key, now);
+  return Math.max(
+    formationDeadline(slice, policy),
+    graceDeadline(slice, policy),
+    (owner && decide(owner, policy).deadline) ?? 0,
+    (owner?.workload && storedDeadline(owner.workload)) ?? 0,
   );
-  const patienceMs = Math.max(policy.activationTimeoutMs, policy.unknownHealthGraceMs);
-  if (now < since + patienceMs + SLACK_MS) return undefined;
+}
+
+function stuckForming(slice: Slice, setup: Setup): Finding | undefined {
+  const { policySource, kubectl, now } = setup;
+  if (isReady(slice) || isForeign(slice)) return undefined;
+  if (now < lastDeadline(slice, setup) + SLACK_MS) return undefined;
+  const since = timeOf(readyCondition(slice)?.lastTransitionTime) ?? createdAt(slice);
+  const timeouts = `the ${policySource === 'defaults' ? 'default' : "controller's"} timeouts`;
   const { name } = slice.metadata;
   return {
     id: 'slice-stuck-forming',
-    message: `Slice ${name} has not been ready for ${span(now - since)}, which is past the controller's timeouts. It is ${describeState(slice)}`,
+    message: `Slice ${name} has not been ready for ${span(now - since)}, which is past ${timeouts}. It is ${describeState(slice)}`,
     fix: 'See that the controller works, and that Kueue, whose webhook must pass each verdict, is up. Or delete the Slice',
     commands: [kubectl('delete', 'slices.accelerator.gke.io', name)],
   };
 }
 
-function stuckDeleting(slice: Slice, { kubectl, now }: Setup): Problem | undefined {
+function stuckDeleting(slice: Slice, { kubectl, now }: Setup): Finding | undefined {
   const { name, deletionTimestamp, finalizers = [] } = slice.metadata;
   const waitedMs = now - (timeOf(deletionTimestamp) ?? now);
   if (waitedMs < SLOW_DELETION_MS) return undefined;
@@ -108,14 +113,14 @@ function stuckDeleting(slice: Slice, { kubectl, now }: Setup): Problem | undefin
   };
 }
 
-function* examineFinalizers(policy: Policy, { view, now }: Setup): Iterable<Problem> {
+function* examineFinalizers({ view, policy, now }: Setup): Iterable<Finding> {
   for (const workload of view.stores.workloads.list().filter(hasFinalizer).sort(byName)) {
-    const waitedMs = now - (timeOf(workload.metadata.deletionTimestamp) ?? now);
-    if (waitedMs < policy.drainTimeoutMs + SLACK_MS) continue;
+    const deletedAt = timeOf(workload.metadata.deletionTimestamp) ?? now;
+    if (now < drainDeadline(deletedAt, policy) + SLACK_MS) continue;
     yield {
       id: 'workload-stuck-deleting',
       object: `workload/${workload.metadata.name}`,
-      message: `Workload ${keyOf(workload.metadata)} was deleted ${span(waitedMs)} ago, and keeps its quota behind slicegate's finalizer`,
+      message: `Workload ${keyOf(workload.metadata)} was deleted ${span(now - deletedAt)} ago, and keeps its quota behind slicegate's finalizer`,
       fix: 'Bring the controller back, or if it is gone for good, run slicegate uninstall',
     };
   }

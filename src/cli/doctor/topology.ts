@@ -5,7 +5,7 @@ import { CUBE, PARTITION_SHAPES, SUB_SLICE_SHAPES } from '../../slice/shape.js';
 import { readDemands } from '../../workload/demands.js';
 import { stageOf } from '../../workload/lifecycle.js';
 import type { Topology } from '../inspect/queues.js';
-import type { Problem } from './finding.js';
+import type { Finding } from './finding.js';
 import { allSliceFlavors } from './flavors.js';
 import { named, namesOf, type Setup } from './setup.js';
 
@@ -21,7 +21,7 @@ export function levelsOf(topology: Topology | undefined): string[] {
   return topology?.spec?.levels?.map(({ nodeLabel }) => nodeLabel) ?? [];
 }
 
-export function* examineTopologies(setup: Setup): Iterable<Problem> {
+export function* examineTopologies(setup: Setup): Iterable<Finding> {
   const inUse = new Set<Topology>();
   for (const { metadata, spec } of allSliceFlavors(setup)) {
     const object = `resourceflavor/${metadata.name}`;
@@ -47,7 +47,7 @@ export function* examineTopologies(setup: Setup): Iterable<Problem> {
   if (inUse.size > 0) yield* examineShapes([...inUse], setup);
 }
 
-function* examineLevels(topology: Topology): Iterable<Problem> {
+function* examineLevels(topology: Topology): Iterable<Finding> {
   const levels = levelsOf(topology);
   const lacking = NEEDED.filter((label) => !levels.includes(label));
   const known = levels.filter((label) => FROM_LARGE_TO_SMALL.includes(label));
@@ -64,15 +64,13 @@ function* examineLevels(topology: Topology): Iterable<Problem> {
 }
 
 /** Nodes of an older GKE have no smaller partitions, so a level is missed only once a job needs it. */
-function* examineShapes(topologies: Topology[], { view }: Setup): Iterable<Problem> {
+function* examineShapes(topologies: Topology[], { view, policy }: Setup): Iterable<Finding> {
   const levels = topologies.flatMap(levelsOf);
   const queued = view.stores.workloads.list().filter((one) => stageOf(one) === 'queued');
   for (const shape of SUB_SLICE_SHAPES) {
     if (levels.includes(PARTITION_ID_LABEL[shape])) continue;
     const askers = queued.filter((workload) =>
-      readDemands(workload, { shapeFromSelector: true }).demands.some(
-        (demand) => demand.shape.name === shape,
-      ),
+      readDemands(workload, policy).demands.some((demand) => demand.shape.name === shape),
     );
     if (askers.length === 0) continue;
     const keys = askers.map(({ metadata }) => keyOf(metadata)).sort();

@@ -8,7 +8,7 @@ import { JOB_KINDS } from '../../webhook/kinds.js';
 import { WEBHOOK_CONFIGURATION_NAME } from '../../config/installation.js';
 import { isServed } from './apis.js';
 import { examineCertificate } from './certificate.js';
-import { APPLY_DEPLOY, type Problem } from './finding.js';
+import { APPLY_DEPLOY, type Finding } from './finding.js';
 import type { Setup } from './setup.js';
 
 type Webhook = NonNullable<WebhookConfiguration['webhooks']>[number] & {
@@ -19,7 +19,7 @@ type Webhook = NonNullable<WebhookConfiguration['webhooks']>[number] & {
 export const SERVICES = resource('v1', 'Service', 'services');
 const object = `mutatingwebhookconfiguration/${WEBHOOK_CONFIGURATION_NAME}`;
 
-export async function examineWebhooks(setup: Setup): Promise<Problem[]> {
+export async function examineWebhooks(setup: Setup): Promise<Finding[]> {
   const name = WEBHOOK_CONFIGURATION_NAME;
   const configuration = await setup.reader.get(WEBHOOK_CONFIGURATIONS, { name });
   if (configuration === undefined) return [];
@@ -35,7 +35,7 @@ export async function examineWebhooks(setup: Setup): Promise<Problem[]> {
   ];
 }
 
-function* examineRegistration(webhooks: Webhook[], setup: Setup): Iterable<Problem> {
+function* examineRegistration(webhooks: Webhook[], setup: Setup): Iterable<Finding> {
   const isRegistered = (route: string): boolean =>
     webhooks.some(({ clientConfig: { service, url } }) => (service?.path ?? url)?.endsWith(route));
   const hasLeaderWorkerSets = JOB_KINDS.some(
@@ -59,9 +59,9 @@ function* examineRegistration(webhooks: Webhook[], setup: Setup): Iterable<Probl
   }
 }
 
-async function examineServer(webhooks: Webhook[], setup: Setup): Promise<Problem[]> {
+async function examineServer(webhooks: Webhook[], setup: Setup): Promise<Finding[]> {
   const { reader, controller } = setup;
-  const unserved = (cause: string, fix: string): Problem[] => [
+  const unserved = (cause: string, fix: string): Finding[] => [
     { id: 'webhook-unserved', object, message: `${cause}, so every TPU job is refused`, fix },
   ];
   const services = webhooks.flatMap(({ clientConfig }) => clientConfig.service ?? []);

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
 import { SEVERITIES } from '../../../src/cli/doctor/finding.js';
+import { CONFIG_MAPS } from '../../../src/cli/doctor/kueue-installation.js';
 import { SERVICES } from '../../../src/cli/doctor/webhooks.js';
 import { DEPLOYMENTS } from '../../../src/cli/inspect/controller.js';
 import * as installed from '../../../src/config/installation.js';
@@ -41,6 +42,14 @@ const [QUEUE, FLAVOR, CHECK] = [{ name: 'tpu-fleet' }, { name: 'tpu7x' }, { name
 const label = (name) => `cloud.google.com/${name}`;
 const [BLOCK, CUBE] = [label('gce-topology-block'), label('gke-tpu-partition-4x4x4-id')];
 const HOSTNAME = 'kubernetes.io/hostname';
+
+const KUEUE = { namespace: 'kueue-system', name: 'kueue-controller-manager' };
+const KUEUE_CONFIG = { namespace: 'kueue-system', name: 'kueue-manager-config' };
+const CONFIG_FILE = 'controller_manager_config.yaml';
+/** The recommended settings, as the docs give them. */
+const [, RECOMMENDED] = /```yaml\n([^`]*)/.exec(
+  readFileSync(join(ROOT, 'docs/kueue-settings.md'), 'utf8'),
+);
 
 let cluster, api, cubes;
 /** Each test breaks the healthy set-up in its own way, and these mend it. */
@@ -104,6 +113,25 @@ const listChecks = (...admissionChecks) =>
 
 const setArguments = (...args) =>
   edit(DEPLOYMENTS, DEPLOYMENT, ({ spec }) => (spec.template.spec.containers[0].args = args));
+
+function kueueDeployment(id = KUEUE, args = []) {
+  const labels = { 'app.kubernetes.io/name': 'kueue', 'control-plane': 'controller-manager' };
+  const manager = {
+    name: 'manager',
+    image: 'example.com:5000/kueue:v0.19.2',
+    args: [`--config=/${CONFIG_FILE}`, ...args],
+    volumeMounts: [{ name: 'config', mountPath: `/${CONFIG_FILE}`, subPath: CONFIG_FILE }],
+  };
+  const volumes = [{ name: 'config', configMap: { name: KUEUE_CONFIG.name } }];
+  const template = { metadata: { labels }, spec: { containers: [manager], volumes } };
+  return { metadata: { ...id, labels }, spec: { selector: { matchLabels: labels }, template } };
+}
+
+const editKueue = (change) =>
+  edit(DEPLOYMENTS, KUEUE, ({ spec }) => change(spec.template.spec.containers[0]));
+
+const configureKueue = (text) =>
+  edit(CONFIG_MAPS, KUEUE_CONFIG, ({ data }) => (data[CONFIG_FILE] = text));
 
 /** Kueue's schema keeps the topologyName of a flavor from changing. */
 async function useTopologyNamed(topologyName) {
@@ -177,6 +205,9 @@ beforeAll(async () => {
   await cluster.kubectl(['apply', '-f', join(ROOT, 'examples/kueue-setup.yaml')]);
   ({ cubes } = await cluster.addFleet({ cubes: 2 }));
   await api.create(NODES, { metadata: { name: 'cpu-node', labels: { [HOSTNAME]: 'cpu-node' } } });
+  await cluster.addNamespace(KUEUE.namespace);
+  await api.create(DEPLOYMENTS, kueueDeployment());
+  await api.create(CONFIG_MAPS, { metadata: KUEUE_CONFIG, data: { [CONFIG_FILE]: RECOMMENDED } });
   await setReadyReplicas(cluster, 2);
   await setLease(cluster);
   await setActive(CUSTOM.AdmissionCheck, CHECK, 'True');
@@ -191,6 +222,33 @@ afterAll(() => cluster?.stop());
 
 /** What is wrong, how to bring that about, and each finding that it must give, with its message. */
 const CASES = [
+  [
+    'Kueue is old, and has its default settings',
+    async () => {
+      await editKueue((manager) => (manager.image = 'kueue:v0.9.5@sha256:0'));
+      await configureKueue('kind: Configuration');
+    },
+    {
+      'kueue-version': /Kueue is v0.9.5/,
+      'kueue-reclaimable-pods': /stays queued for ever/,
+      'kueue-warm-reuse': /TASRespectNodeAffinityPreferred is off/,
+      'kueue-integration': /does not manage .*StatefulSet/,
+    },
+  ],
+  [
+    'Kueue has another name, and gates among its arguments',
+    async () => {
+      await takeAway(DEPLOYMENTS, KUEUE);
+      await configureKueue(RECOMMENDED.replace(/^featureGates:\n( .*\n)*/m, ''));
+      const gates =
+        'ReclaimablePods=False, TASRespectNodeAffinityPreferred=1,ConcurrentAdmission=true,TopologyAwareScheduling=false';
+      await add(
+        DEPLOYMENTS,
+        kueueDeployment({ ...KUEUE, name: 'helm' }, ['-feature-gates', gates]),
+      );
+    },
+    { 'kueue-topology-off': /assigns no nodes/, 'kueue-concurrent-admission': /node selector/ },
+  ],
   [
     'the Deployment is gone',
     async () => {
@@ -494,7 +552,7 @@ describe('slicegate doctor', () => {
   test('finds nothing in deploy/ with examples/kueue-setup.yaml', async () => {
     const { code, stdout, flat } = await doctor(['-A']);
     expect(code).toBe(0);
-    expect(stdout.match(/ ok$/gm)).toHaveLength(8);
+    expect(stdout.match(/ ok$/gm)).toHaveLength(9);
     expect(flat).toMatch(/ No findings\. $/);
   });
 
@@ -513,7 +571,7 @@ describe('slicegate doctor', () => {
         async () => {
           const { code, json } = await doctor(['-o', 'json'], { env });
           expect(json.findings).toMatchObject(wanted);
-          expect(code).toBe(wanted.length > 0 ? 1 : 0);
+          expect(code).toBe(wanted.some(({ severity }) => severity !== 'advice') ? 1 : 0);
         },
         { timeoutMs: 20_000 },
       );
@@ -553,6 +611,16 @@ describe('slicegate doctor', () => {
     expect(flat).toContain('Slices not fully checked');
     expect(flat).toContain('You may not list workloads.kueue.x-k8s.io.');
     expect(flat).toContain('No findings in what could be checked.');
+    expect(flat).toContain('doctor could check almost nothing: 8 of 9 areas');
+  });
+
+  test("draws nothing from a configuration of Kueue's that is not YAML", async () => {
+    await configureKueue('featureGates: [');
+    const { code, flat } = await doctor();
+    expect(code).toBe(0);
+    expect(flat).toContain('Kueue v0.19.2: not fully checked');
+    expect(flat).toContain('kueue-system/kueue-manager-config does not hold valid YAML');
+    expect(flat).not.toMatch(/advice|almost nothing/);
   });
 
   test('names APIs that are missing, or served at another version', async () => {
