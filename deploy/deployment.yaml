@@ -49,6 +49,11 @@ spec:
             - --default-slice-health-node-affinity=HEALTHY_AND_DEGRADED
             - --reuse-slices=true
             - --add-preferred-node-affinity=true
+            # For `slicegate cubes`. It changes no decision.
+            - --record-failures
+            # These two take effect once you turn quarantine on: see docs/reuse-and-quarantine.md.
+            - --max-probes=16
+            - --max-quarantine-duration=8h
           ports:
             - { name: webhook-server, containerPort: 9443, protocol: TCP }
             - { name: metrics, containerPort: 8443, protocol: TCP }

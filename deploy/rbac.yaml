@@ -1,4 +1,4 @@
-# Every role has the name of one of Google's, so an upgrade leaves none of their wider grants behind.
+# Google's roles are replaced under their own names, so an upgrade leaves none of their wider grants.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -102,6 +102,35 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: slice-controller-webhook-secrets-role
+subjects:
+  - kind: ServiceAccount
+    name: slice-controller-controller-manager
+    namespace: slice-controller-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: slicegate-failure-history
+  namespace: slice-controller-system
+rules:
+  # RBAC cannot limit a create to one name.
+  - apiGroups: ['']
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [slicegate-failure-history]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: slicegate-failure-history
+  namespace: slice-controller-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: slicegate-failure-history
 subjects:
   - kind: ServiceAccount
     name: slice-controller-controller-manager

@@ -4,6 +4,7 @@ import type { Log } from '../runtime/log.js';
 import type { Caches } from './observe/caches.js';
 import type { Policy } from '../config/policy.js';
 import type { ControllerObserver } from './metrics/observer.js';
+import type { FailureHistory } from './observe/failure-history.js';
 import type { ClusterView } from './observe/view.js';
 
 /** What every reconciler of one controller shares. */
@@ -11,6 +12,9 @@ export interface Context {
   api: Api;
   caches: Caches;
   view: ClusterView;
+  history: FailureHistory;
+  /** Where the history is stored. Undefined keeps it in memory alone. */
+  historyNamespace?: string;
   policy: Policy;
   clock: Clock;
   log: Log;

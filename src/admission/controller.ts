@@ -9,7 +9,7 @@ import { type Caches, createCaches, eachCache } from './observe/caches.js';
 import type { Context } from './context.js';
 import type { Policy } from '../config/policy.js';
 import type { ControllerObserver } from './metrics/observer.js';
-import { ConsecutiveFailures } from './observe/consecutive-failures.js';
+import { FailureHistory } from './observe/failure-history.js';
 import { LeaderSession } from './leader-session.js';
 import { ClusterView } from './observe/view.js';
 import { RECONCILERS } from './reconcilers/all.js';
@@ -20,6 +20,8 @@ export interface ControllerOptions {
   log: Log;
   /** Names this replica in Events. */
   instance: string;
+  /** Where the failure history is stored. Undefined keeps it in memory alone. */
+  historyNamespace?: string;
   observer?: ControllerObserver;
   clock?: Clock;
 }
@@ -29,7 +31,6 @@ export class Controller {
   readonly caches: Caches;
   readonly view: ClusterView;
   private readonly context: Context;
-  private readonly consecutiveFailures = new ConsecutiveFailures();
   private filled?: Promise<unknown>;
   private session?: LeaderSession;
   private ended: Promise<void> = Promise.resolve();
@@ -39,8 +40,8 @@ export class Controller {
       this.onCacheState(resource, state),
     );
     this.view = new ClusterView(this.caches);
-    this.context = { ...options, clock, observer, caches: this.caches, view: this.view };
-    this.caches.slices.onChange((before, after) => this.consecutiveFailures.observe(before, after));
+    const history = new FailureHistory(this.caches.slices, clock, options.policy);
+    this.context = { ...options, clock, observer, history, caches: this.caches, view: this.view };
     for (const reconciler of RECONCILERS)
       reconciler.watch(this.context, (key, priority) =>
         this.session?.wake(reconciler, key, priority),
@@ -64,7 +65,7 @@ export class Controller {
   lead(): void {
     if (this.session) return;
     this.start();
-    const session = (this.session = new LeaderSession(this.context, this.consecutiveFailures));
+    const session = (this.session = new LeaderSession(this.context));
     const { workloads, slices } = this.caches;
     session.wakeUnsynced();
     void Promise.all([this.filled, this.ended, workloads.catchUp(), slices.catchUp()]).then(() => {

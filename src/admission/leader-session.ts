@@ -12,13 +12,13 @@ import { WorkQueue } from '../runtime/work-queue.js';
 import type { Writers } from './apply/apply.js';
 import { UnsettledError } from './apply/confirm.js';
 import { EventRecorder } from './apply/event-recorder.js';
+import { NodeWriter } from './apply/node-writer.js';
+import { Quarantine } from './apply/quarantine.js';
 import { SliceWriter } from './apply/slice-writer.js';
 import { UnconfirmedWrites } from './apply/unconfirmed-writes.js';
 import type { Context } from './context.js';
-import type { ConsecutiveFailures } from './observe/consecutive-failures.js';
 import { parseQueueKey, queueKey } from './observe/keys.js';
 import { RECONCILERS } from './reconcilers/all.js';
-import { Quarantine } from './reconcilers/quarantine.js';
 import type { Reconcile, Reconciler } from './reconcilers/reconciler.js';
 import { workloadReconciler } from './reconcilers/workload.js';
 
@@ -34,10 +34,7 @@ export class LeaderSession {
   private readonly stops: (() => void)[] = [];
   private isCaughtUp = false;
 
-  constructor(
-    private readonly context: Context,
-    consecutiveFailures: ConsecutiveFailures,
-  ) {
+  constructor(private readonly context: Context) {
     const { clock, observer } = context;
     this.queue = new WorkQueue({
       work: (queued) => {
@@ -56,7 +53,11 @@ export class LeaderSession {
       unconfirmed,
       recorder,
       slices: new SliceWriter(context, unconfirmed, (key) => this.wake(workloadReconciler, key)),
-      quarantine: new Quarantine(context, consecutiveFailures, recorder),
+      quarantine: new Quarantine(
+        context,
+        new NodeWriter(context, recorder),
+        this.background.signal,
+      ),
     };
     for (const reconciler of RECONCILERS) {
       const reconcile = reconciler.start({
@@ -100,7 +101,8 @@ export class LeaderSession {
   async end(): Promise<void> {
     await this.queue.stop();
     for (const stop of this.stops) stop();
-    await Promise.all([this.background.stop(), this.writers.recorder.flush()]);
+    const { recorder, quarantine } = this.writers;
+    await Promise.all([this.background.stop(), recorder.flush(), quarantine.settled()]);
   }
 
   private report(key: string, error: unknown, failures: number): void {

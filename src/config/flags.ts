@@ -207,7 +207,7 @@ function fleetFlags(): Option[] {
     ),
     duration(
       '--max-quarantine-duration',
-      'a quarantine that recurs doubles up to this',
+      'a quarantine that recurs doubles up to this; with 0 it never grows',
       DEFAULT_POLICY.maxQuarantineDurationMs,
     ),
     flag(

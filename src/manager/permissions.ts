@@ -1,4 +1,5 @@
 import { CONTROLLER_PERMISSIONS } from '../admission/permissions.js';
+import { CONFIG_MAPS } from '../admission/stored-history.js';
 import { type Permission, permissions } from '../kube/access.js';
 import { EVENTS, NODES } from '../kube/resources.js';
 import { SECRETS, WEBHOOK_CONFIGURATIONS } from '../runtime/certificates/resources.js';
@@ -6,6 +7,7 @@ import { LEASES } from '../runtime/lease.js';
 import { ACCESS_REVIEWS, TOKEN_REVIEWS } from '../runtime/reviews.js';
 import {
   CERTIFICATE_SECRET_NAME,
+  HISTORY_CONFIG_MAP_NAME,
   LEASE_NAME,
   WEBHOOK_CONFIGURATION_NAME,
 } from '../config/installation.js';
@@ -32,6 +34,12 @@ export function permissionsFor(options: RunOptions, namespace: string): NeededPe
       ...permissions(LEASES, KEEP, { ...scope, name: LEASE_NAME }),
     );
   }
+  if (options.storesFailures && !webhooksOnly) {
+    all.push(
+      ...permissions(CONFIG_MAPS, ['create'], { namespace }),
+      ...permissions(CONFIG_MAPS, ['get', 'update'], { namespace, name: HISTORY_CONFIG_MAP_NAME }),
+    );
+  }
   if (webhookServer && !webhookServer.certificateFiles) {
     all.push(
       ...permissions(SECRETS, KEEP, { namespace, name: CERTIFICATE_SECRET_NAME }),
@@ -42,6 +50,8 @@ export function permissionsFor(options: RunOptions, namespace: string): NeededPe
     all.push(...permissions(TOKEN_REVIEWS, ['create']), ...permissions(ACCESS_REVIEWS, ['create']));
 
   const isOptional = ({ resource, verb }: Permission): boolean =>
-    resource === EVENTS || (resource === NODES && verb === 'patch' && !isQuarantineOn(policy));
+    resource === EVENTS ||
+    resource === CONFIG_MAPS ||
+    (resource === NODES && verb === 'patch' && !isQuarantineOn(policy));
   return { required: all.filter((one) => !isOptional(one)), optional: all.filter(isOptional) };
 }

@@ -57,6 +57,7 @@ async function start(parts: Parts): Promise<void> {
     policy: options.policy,
     log,
     instance,
+    historyNamespace: options.storesFailures ? parts.namespace : undefined,
     observer: metrics?.controller,
   });
   metrics?.follow(controller);

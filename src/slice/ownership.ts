@@ -10,6 +10,8 @@ export const OWNER_HOSTS = 'slicegate.dev/owner-hosts';
 export const IDLE_SINCE = 'slicegate.dev/idle-since';
 /** When a released Slice began to wait for pods. It anchors the drain timeout across restarts. */
 export const DRAINING_SINCE = 'slicegate.dev/draining-since';
+/** Marks a Slice that tests one suspect cube. */
+export const PROBE_LABEL = 'slicegate.dev/probe';
 export const USED_BY_NAMESPACE = 'kueue.gke.io/tpu-slice-used-by-namespace';
 export const USED_BY_WORKLOAD = 'kueue.gke.io/tpu-slice-used-by-workload';
 export const IN_USE_CONDITION = 'KueueAcInUse';
@@ -65,9 +67,14 @@ export function isIdle(slice: Slice): boolean {
   );
 }
 
+/** It has no owner, and no job may claim it. */
+export function isProbe(slice: Slice): boolean {
+  return slice.metadata.labels?.[PROBE_LABEL] !== undefined && !ownerOf(slice) && !isIdle(slice);
+}
+
 /** No slice controller made it, so it is never changed or deleted. */
 export function isForeign(slice: Slice): boolean {
-  return !ownerOf(slice) && !isIdle(slice);
+  return !ownerOf(slice) && !isIdle(slice) && !isProbe(slice);
 }
 
 export function idleSince(slice: Slice): number | undefined {
@@ -105,6 +112,10 @@ export function ownerMarks(owner: Required<Owner>, podSet: string, hostsHash: st
 
 export function idleMarks(now: number): Marks {
   return { labels: {}, annotations: { [IDLE_SINCE]: new Date(now).toISOString() } };
+}
+
+export function probeMarks(): Marks {
+  return { labels: { [PROBE_LABEL]: 'true' }, annotations: {} };
 }
 
 export function hasMarks({ metadata }: Slice, marks: Marks): boolean {

@@ -52,7 +52,9 @@ test("the Deployment keeps the guide's policy, and serves where its Services and
   const container = deployedContainer();
   const ours = parseRunArguments(container.args);
   const { policy, webhook, leaderElect } = parseRunArguments(GUIDE_ARGUMENTS);
-  expect(ours).toMatchObject({ policy, webhook, leaderElect });
+  // These two decide nothing while quarantine is off.
+  const dormant = { maxProbes: 16, maxQuarantineDurationMs: 8 * 3_600_000 };
+  expect(ours).toMatchObject({ policy: { ...policy, ...dormant }, webhook, leaderElect });
   expect(ofKind('Service').map(({ spec }) => spec.ports[0].targetPort)).toEqual([
     ours.metricsServer.address.port,
     ours.webhookServer.address.port,

@@ -8,7 +8,7 @@ import { withMetadata } from '../decide/annotations.js';
 import type { Snapshot } from '../decide/snapshot.js';
 import { withVerdict } from '../decide/status.js';
 import type { UnconfirmedWrites } from './unconfirmed-writes.js';
-import type { Quarantine } from '../reconcilers/quarantine.js';
+import type { Quarantine } from './quarantine.js';
 import type { EventRecorder } from './event-recorder.js';
 import { nameOf, type SliceWriter } from './slice-writer.js';
 
@@ -49,8 +49,7 @@ export class Applier {
           unsent = [];
           await this.changeSlices(key, workload, action.changes);
         } else if (action.kind === 'quarantine') {
-          if (action.when === 'forming' && this.context.policy.quarantineAfter > 0)
-            await this.writers.quarantine.recordFailures(action.slices);
+          await this.writers.quarantine.recordFailures(action.slices, action.when, workload!);
         } else if (action.kind === 'metadata') {
           workload = await this.patch(
             key,

@@ -15,6 +15,7 @@ const FAILURE_REASONS: FailureReason[] = [
   'ConfigurationFailure',
   'Deletion',
   'FormationTimeout',
+  'ReplicaSplit',
   'RuntimeFailure',
 ];
 const PROBLEM_LABELS: Record<Problem, string> = {
@@ -23,6 +24,7 @@ const PROBLEM_LABELS: Record<Problem, string> = {
   'internal-error': 'INTERNAL_ERROR',
   'create-refused': 'CREATE_REFUSED',
   'event-dropped': 'EVENT_DROPPED',
+  'history-refused': 'HISTORY_REFUSED',
   'quarantine-limit': 'QUARANTINE_LIMIT',
   'quarantine-refused': 'QUARANTINE_REFUSED',
 };
@@ -40,7 +42,18 @@ export function controllerMetrics(
   const quarantines = instruments.counter(
     'slicegate_quarantine_changes_total',
     'Nodes that were tainted, or whose quarantine ended.',
-    { change: ['tainted', 'expired', 'removed-by-hand', 'option-off'] },
+    {
+      change: [
+        'tainted',
+        'suspected',
+        'expired',
+        'removed-by-hand',
+        'option-off',
+        'formed',
+        'inconclusive',
+        'fleet-wide',
+      ],
+    },
   );
   return {
     onVerdict: verdictMetrics(instruments),

@@ -1,5 +1,6 @@
 import type { QueueObserver } from '../../runtime/work-queue.js';
 import type { Workload } from '../../workload/workload.js';
+import type { LiftCause } from '../apply/node-writer.js';
 import type { SliceChange, Verdict } from '../decide/plan.js';
 
 export type Problem =
@@ -8,6 +9,7 @@ export type Problem =
   | 'internal-error'
   | 'create-refused'
   | 'event-dropped'
+  | 'history-refused'
   | 'quarantine-limit'
   | 'quarantine-refused';
 
@@ -22,6 +24,6 @@ export interface ControllerObserver {
   ): void;
   onSliceChange?(change: SliceChange): void;
   /** One Node was tainted, or had its quarantine taken off. */
-  onQuarantine?(change: 'tainted' | 'expired' | 'removed-by-hand' | 'option-off'): void;
+  onQuarantine?(change: 'tainted' | 'suspected' | LiftCause): void;
   onProblem?(problem: Problem): void;
 }

@@ -1,5 +1,7 @@
 import { admissionCheckReconciler } from './admission-check.js';
+import { historyReconciler } from './history.js';
 import { idlePoolReconciler } from './idle-pool.js';
+import { probeReconciler } from './probes.js';
 import { quarantineReconciler } from './quarantine.js';
 import type { Reconciler } from './reconciler.js';
 import { workloadReconciler } from './workload.js';
@@ -10,4 +12,6 @@ export const RECONCILERS: Reconciler[] = [
   admissionCheckReconciler,
   idlePoolReconciler,
   quarantineReconciler,
+  probeReconciler,
+  historyReconciler,
 ];

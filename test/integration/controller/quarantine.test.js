@@ -1,29 +1,35 @@
-import { afterEach, expect, test } from '@jest/globals';
+import { once } from 'node:events';
+import { afterEach, describe, expect, test } from '@jest/globals';
 import { listAll } from '../../../src/kube/api.js';
+import { CONFIG_MAPS, readHistory } from '../../../src/admission/stored-history.js';
 import { EVENTS, NODES } from '../../../src/kube/resources.js';
+import { SLICES } from '../../../src/slice/slice.js';
 import { freePort } from '../../support/controller.js';
 import { hostsOf, useScene } from '../../support/scene.js';
-import { eventually } from '../../support/until.js';
+import { eventually, until } from '../../support/until.js';
 
 const scene = useScene(['--quarantine-after=2']);
 const KEY = 'slicegate.dev/quarantined';
 const UNTIL = 'slicegate.dev/quarantined-until';
+const HISTORY = { namespace: 'default', name: 'slicegate-failure-history' };
+const NO_CLUE = { message: 'an internal error' };
 const TPU_TAINT = { key: 'google.com/tpu', value: 'present', effect: 'NoSchedule' };
 
 // The limit depends on the fleet's size, so each test has the whole fleet to itself.
 afterEach(() => scene.cluster.kubectl(['delete', 'nodes', '--all', '--wait=false']));
 
+const storedHistory = async () => readHistory(await scene.api.get(CONFIG_MAPS, HISTORY));
 const nodeOf = ({ nodes }) => scene.api.get(NODES, { name: nodes[0] });
 const tainted = async () =>
   (await listAll(scene.api, NODES))
     .filter(({ spec }) => spec.taints.some(({ key }) => key === KEY))
     .map(({ metadata }) => metadata.name);
 
-async function failToForm(job, cubes, times = 1) {
-  const undo = scene.gke.failForming(cubes[0].id);
+async function failToForm(job, cubes, times = 1, fault = undefined) {
+  const undo = scene.gke.failForming(cubes[0].id, fault);
   for (let time = 0; time < times; time++) {
     await job.reserve(hostsOf(cubes));
-    await job.until('Retry');
+    await job.until('Retry', /FAILED/);
     await job.requeue().then(() => job.untilReleased());
   }
   undo();
@@ -107,7 +113,7 @@ test.each([
   await Promise.all(
     Array.from({ length: slices }, async (_, at) => {
       const job = await scene.job({ shape: `4x4x${4 * sliceCubes}`, count: sliceCubes });
-      await failToForm(job, cubes.slice(at * sliceCubes, (at + 1) * sliceCubes), 2);
+      await failToForm(job, cubes.slice(at * sliceCubes, (at + 1) * sliceCubes), 2, NO_CLUE);
     }),
   );
   expect(await tainted()).toHaveLength(limit);
@@ -125,6 +131,49 @@ test('a Retry does not wait for a taint that is forbidden', async () => {
   expect(scene.controller.logs).toContainEqual(
     expect.objectContaining({ level: 'error', cause: 'not yours' }),
   );
+});
+
+test.each([
+  ['keeps failing with 500', () => ({ code: 500, message: 'etcd is unwell' })],
+  ['is never answered', (mended) => mended],
+])('a Node patch that %s holds up no Retry, and lands later', async (_, answer) => {
+  const [cube] = await scene.cubes(4);
+  const mending = new AbortController();
+  const mended = once(mending.signal, 'abort').then(() => undefined);
+  scene.during(
+    scene.tap.intercept(
+      ({ method, kind }) =>
+        method === 'PATCH' && kind === 'nodes' && !mending.signal.aborted && answer(mended),
+    ),
+  );
+  await failToForm(await scene.job(), [cube], 2);
+  expect(await tainted()).toEqual([]);
+  mending.abort();
+  await eventually(async () => expect(await tainted()).toEqual(cube.nodes));
+});
+
+test('the count survives a restart, and the history says what failed', async () => {
+  const [cube] = await scene.cubes(4);
+  const job = await scene.job();
+  await failToForm(job, [cube], 1, { message: `\u001b[2J${'x'.repeat(30_000)}` });
+  const failure = await until('the failure is stored', async () =>
+    (await storedHistory()).failures.find(({ workload }) => workload === job.key),
+  );
+  expect(failure).toMatchObject({ when: 'forming', partitions: [`4x4x4/${cube.id}`] });
+  expect(failure.message).toMatch(/^FAILED \(\\u001b\[2Jx{1,500}\.\.\.\)?$/);
+  await scene.restart();
+  await failToForm(job, [cube]);
+  expect(await tainted()).toEqual(cube.nodes);
+});
+
+test('a history that cannot be read or written holds up nothing', async () => {
+  const [cube] = await scene.cubes(4);
+  scene.during(
+    scene.tap.intercept(({ kind }) => kind === 'configmaps' && { code: 500, message: 'no' }),
+  );
+  await scene.restart();
+  await failToForm(await scene.job(), [cube], 2);
+  expect(await tainted()).toEqual(cube.nodes);
 });
 
 test('taints are removed when the option is off', async () => {
@@ -149,4 +198,147 @@ test('a formation that times out counts, and its taint expires on time across a 
   await scene.restart(['--quarantine-duration=24h']);
   await expectNoTrace(cube);
   expect(Date.now()).toBeGreaterThanOrEqual(until);
+});
+
+test('a failure expires from the stored history, and no option means no request for it', async () => {
+  await scene.restart(['--quarantine-after=0', '--record-failures', '--failure-window=3s']);
+  const [cube] = await scene.cubes(4);
+  const job = await scene.job();
+  await failToForm(job, [cube]);
+  await until('it is stored', () =>
+    scene.tap.writes().some(({ body }) => body.data?.['history.json'].includes(cube.id)),
+  );
+  await eventually(async () => expect((await storedHistory()).failures).toEqual([]));
+  expect(await tainted()).toEqual([]);
+
+  await scene.restart(['--quarantine-after=0']);
+  const since = scene.tap.requests.length;
+  await failToForm(job, [cube]);
+  expect(scene.tap.requests.slice(since).filter(({ kind }) => kind === 'configmaps')).toEqual([]);
+});
+
+describe('failures under jobs', () => {
+  const use = (count) =>
+    scene.use('--quarantine-after=0', `--quarantine-after-run-failures=${count}`, '--max-probes=4');
+
+  async function stopWhileRunning(job, cubes, stop = (name) => scene.gke.failSlice(name)) {
+    await job.run(hostsOf(cubes));
+    await stop((await job.slices())[0].metadata.name);
+    await job.until('Retry');
+    await job.requeue().then(() => job.untilReleased());
+  }
+
+  test('count though the cube forms each time, and a deletion by hand does not', async () => {
+    await use(2);
+    const [cube] = await scene.cubes(4);
+    const job = await scene.job();
+    await stopWhileRunning(job, [cube]);
+    await stopWhileRunning(job, [cube], (name) => scene.api.remove(SLICES, { name }));
+    expect(await tainted()).toEqual([]);
+    await stopWhileRunning(job, [cube]);
+    expect(await tainted()).toEqual(cube.nodes);
+  });
+
+  test('single out the one cube that the failed Slices have in common', async () => {
+    await use(2);
+    const [bad, a, b] = await scene.cubes(8);
+    const job = await scene.job({ shape: '4x4x8', count: 2 });
+    await stopWhileRunning(job, [a, bad]);
+    await stopWhileRunning(job, [bad, b]);
+    expect(await tainted()).toEqual(bad.nodes);
+  });
+
+  test('leave no quarantine when the whole fleet fails at once', async () => {
+    await use(1);
+    await scene.cluster.kubectl(['delete', 'workloads', '--all']);
+    await until('no Slice is left', async () => (await listAll(scene.api, SLICES)).length === 0);
+    await scene.cubes(40);
+    const running = await Promise.all([1, 2, 3, 4].map(() => scene.running()));
+    for (const { job, name } of running)
+      await scene.gke.failSlice(name).then(() => job.until('Retry'));
+    await eventually(async () => expect(await tainted()).toEqual([]));
+    await eventually(async () =>
+      expect((await storedHistory()).failures.slice(-4).map((one) => one.fleetWide)).toEqual(
+        Array(4).fill(true),
+      ),
+    );
+  });
+});
+
+describe('probes', () => {
+  const PROBING = ['--quarantine-after=1', '--max-probes=2'];
+  const probes = () => listAll(scene.api, SLICES, { labelSelector: 'slicegate.dev/probe' });
+  const probed = (since) =>
+    scene.tap
+      .writes(since)
+      .filter(
+        ({ method, body }) => method === 'POST' && body.metadata.labels?.['slicegate.dev/probe'],
+      )
+      .flatMap(({ body }) => body.spec.partitionIds);
+
+  /** A job fails on three of eight cubes, of which the last is bad. It keeps its reservation. */
+  async function failOnThree(fault = NO_CLUE) {
+    const cubes = (await scene.cubes(8)).slice(0, 3);
+    scene.during(scene.gke.failForming(cubes[2].id, fault));
+    const job = await scene.job({ shape: '4x4x12', count: 3 });
+    const since = scene.tap.requests.length;
+    await job.reserve(hostsOf(cubes)).then(() => job.until('Retry'));
+    return { job, cubes, bad: cubes[2], since };
+  }
+
+  async function expectAloneInQuarantine(bad) {
+    await eventually(async () => {
+      expect((await nodeOf(bad)).metadata.labels[KEY]).toBe('true');
+      expect([await tainted(), await probes()]).toEqual([bad.nodes, []]);
+    });
+  }
+
+  test("are not needed when GKE's message names the cube", async () => {
+    await scene.use(...PROBING);
+    const { job, bad, since } = await failOnThree({});
+    await job.requeue().then(() => job.untilReleased());
+    await expectAloneInQuarantine(bad);
+    expect(probed(since)).toEqual([]);
+  });
+
+  test('wait for the job to leave, go two at a time, and leave only the bad cube tainted', async () => {
+    await scene.use(...PROBING);
+    const { job, cubes, bad, since } = await failOnThree();
+    expect(await tainted()).toEqual(hostsOf(cubes.slice(0, 2)));
+    await job.untilSlices(0);
+    await scene.quiesce();
+    expect(probed(since)).toEqual([]);
+
+    await job.requeue();
+    await expectAloneInQuarantine(bad);
+    expect(probed(since).sort()).toEqual(cubes.map(({ id }) => id));
+    await eventually(async () =>
+      expect(
+        (await storedHistory()).failures.find(({ workload }) => workload === job.key).blame,
+      ).toMatchObject({ partitions: [`4x4x4/${bad.id}`] }),
+    );
+  });
+
+  test('are carried on after a crash, and swept once they are turned off', async () => {
+    await scene.use('--quarantine-after=1', '--max-probes=3');
+    const { job, cubes, bad } = await failOnThree();
+    const finish = cubes.map(({ id }) => scene.during(scene.gke.holdForming(id)));
+    await job.requeue();
+    await until('all three are probed', async () => (await probes()).length === 3);
+    await scene.restart(scene.args, () => [finish[1](), finish[2]()]);
+    await eventually(async () => {
+      expect((await nodeOf(bad)).metadata.labels[KEY]).toBe('true');
+      expect(await tainted()).toEqual(hostsOf([cubes[0], bad]));
+    });
+    await scene.restart(['--quarantine-after=1']);
+    await expectAloneInQuarantine(bad);
+  });
+
+  test('count a cube that never forms as failed', async () => {
+    await scene.use(...PROBING, '--probe-timeout=3s');
+    const { job, bad } = await failOnThree();
+    scene.during(scene.gke.holdForming(bad.id));
+    await job.requeue();
+    await expectAloneInQuarantine(bad);
+  });
 });
