@@ -8,7 +8,7 @@ import {
   type Stage,
   stageOf,
 } from '../../workload/lifecycle.js';
-import { holdingOf } from './slice-matches.js';
+import { matchSlices } from './slice-matches.js';
 import { planFor } from './write-order.js';
 import { firstMatch, type Plan, type Report, type Rules } from './plan.js';
 import type { Policy } from '../../config/policy.js';
@@ -89,7 +89,7 @@ const RULES: Rules<{ snapshot: WorkloadSnapshot; policy: Policy }> = {
       return { reason: "The Workload carries no check of slicegate's" };
     return {
       reason: 'Our check was removed from its queue, so it keeps its Slices until it ends',
-      release: holdingOf(snapshot).surplus,
+      release: matchSlices(snapshot).surplus,
     };
   },
 

@@ -17,7 +17,7 @@ import { deadlineAfter, earliest, type SliceChange } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import { isWorthKeeping, releaseStep } from './release.js';
 import type { WorkloadSnapshot } from './snapshot.js';
-import { hostsHash, type WantedSlice } from './wanted.js';
+import { type WantedSlice } from './wanted.js';
 
 /** How far one wanted Slice has come, and what moves it on. */
 export interface Progress {
@@ -83,7 +83,7 @@ function marksFor(wanted: WantedSlice, { workload, namespace }: WorkloadSnapshot
   return ownerMarks(
     { namespace, name, uid },
     wanted.demand.members.at(-1)!.podSet.name,
-    hostsHash(wanted.run),
+    wanted.hosts,
   );
 }
 

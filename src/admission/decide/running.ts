@@ -4,7 +4,7 @@ import { drainingSince } from '../../slice/ownership.js';
 import { isBroken, isReady, isTerminating, phaseOf, readyCondition } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
 import { describeDemand } from '../../workload/demands.js';
-import { type Holding, holdingOf } from './slice-matches.js';
+import { matchSlices, type SliceMatches } from './slice-matches.js';
 import {
   earliest,
   type FailureReason,
@@ -19,15 +19,15 @@ import { promoted, reportAssignment, storedReport } from './annotations.js';
 import type { WorkloadSnapshot } from './snapshot.js';
 import { describeSlices, evict, isTooDegraded, ready, readyMessage } from './verdicts.js';
 
-type Facts = Holding & { snapshot: WorkloadSnapshot; policy: Policy; slices: Slice[] };
+type Facts = SliceMatches & { snapshot: WorkloadSnapshot; policy: Policy; slices: Slice[] };
 
 /** The verdict on a Workload whose pods may be training. Its only way out is Retry. */
 export function judgeRunning(snapshot: WorkloadSnapshot, policy: Policy): RuleDecision {
-  const holding = holdingOf(snapshot);
-  const slices = [...holding.inUse.keys()].sort((a, b) =>
-    a.metadata.name < b.metadata.name ? -1 : 1,
-  );
-  return firstMatch(RULES, { ...holding, snapshot, policy, slices });
+  const matches = matchSlices(snapshot);
+  const slices = [
+    ...new Set([...matches.unexplained, ...matches.replicas.flatMap(({ slices }) => slices)]),
+  ].sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+  return firstMatch(RULES, { ...matches, snapshot, policy, slices });
 }
 
 const RULES: Rules<Facts> = {
@@ -35,7 +35,7 @@ const RULES: Rules<Facts> = {
     const deleted = facts.slices.filter(isTerminating).map(({ metadata }) => metadata.name);
     if (deleted.length > 0)
       return stop(facts, 'Deletion', `Slice ${listSome(deleted)} was deleted while the job ran`);
-    const [demand] = facts.short;
+    const demand = facts.replicas.find(({ isMissing }) => isMissing)?.demand;
     if (!demand) return undefined;
     const message = `${describeDemand(demand)}: a ${demand.shape.name} Slice was deleted while the job ran`;
     return { ...stop(facts, 'Deletion', message), evidence: [{ kind: 'owned-slices' }] };
@@ -43,7 +43,13 @@ const RULES: Rules<Facts> = {
 
   'slice-failed': (facts) => {
     const failed = facts.slices.filter(
-      (slice) => hasStopped(slice) || isTooDegraded(slice, facts.inUse.get(slice), facts.policy),
+      (slice) =>
+        hasStopped(slice) ||
+        isTooDegraded(
+          slice,
+          facts.replicas.find(({ slices }) => slices.includes(slice))?.demand,
+          facts.policy,
+        ),
     );
     if (failed.length === 0) return undefined;
     return {
@@ -53,7 +59,7 @@ const RULES: Rules<Facts> = {
   },
 
   'node-outside-slices': (facts) => {
-    const hostnames = facts.outsiders;
+    const hostnames = facts.replicas.flatMap(({ outsiders }) => outsiders);
     if (hostnames.length === 0) return undefined;
     const message = `The assignment now has node ${listSome(hostnames)}, which is in none of the job's Slices`;
     return {
@@ -63,7 +69,7 @@ const RULES: Rules<Facts> = {
   },
 
   'replica-across-slices': (facts) => {
-    const hostnames = facts.strays;
+    const hostnames = facts.replicas.flatMap(({ strays }) => strays);
     if (hostnames.length === 0) return undefined;
     const message = `The assignment now has node ${listSome(hostnames)}, which is in another Slice than the rest of its replica`;
     return { ...stop(facts, 'RuntimeFailure', message), evidence: [{ kind: 'nodes', hostnames }] };

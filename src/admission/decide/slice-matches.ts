@@ -1,79 +1,67 @@
 import { partitionIdOf } from '../../node/labels.js';
-import { partitionKey } from '../../slice/shape.js';
 import { OWNER_HOSTS } from '../../slice/ownership.js';
 import { createdAt, isTerminating } from '../../slice/phase.js';
+import { partitionKey } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
-import {
-  assignedChips,
-  type Demand,
-  readDemands,
-  type Run,
-  runsOf,
-} from '../../workload/demands.js';
+import { assignedChips, type Demand, readDemands } from '../../workload/demands.js';
 import { hasFinalizer } from '../../workload/lifecycle.js';
-import type { WorkloadSnapshot } from './snapshot.js';
-import { hostsHash } from './wanted.js';
+import { type Replica, replicaOn, replicasOf } from './replicas.js';
+import type { ClusterIndex, WorkloadSnapshot } from './snapshot.js';
 
-/** The Slices that a running Workload stands on. */
-export interface Holding {
+/** What one replica of a running Workload stands on. */
+interface Match {
+  /** It is one Slice, unless something is wrong. */
+  slices: Slice[];
+  /** Its hosts whose labels put them in none of the Workload's Slices. */
+  outsiders: string[];
+  /** Its hosts that are in another Slice than the rest. */
+  strays: string[];
+  /** The Workload has no Slice left that could be this replica's. */
+  isMissing?: boolean;
+}
+
+export type MatchedReplica = Replica & Match;
+
+export interface SliceMatches {
   /** The demands that were given Slices. */
   demands: Demand[];
-  /** A Slice has no demand when the pod sets are unreadable. */
-  inUse: Map<Slice, Demand | undefined>;
-  /** Demands that have fewer Slices than they need. */
-  short: Demand[];
-  /** Assigned hosts whose labels put them in none of the Slices. */
-  outsiders: string[];
-  /** Assigned hosts that are in another Slice than the rest of their replica. */
-  strays: string[];
-  /** Slices of an earlier placement. */
+  replicas: MatchedReplica[];
+  /** Slices that are taken to be in use because the pod sets are unreadable. */
+  unexplained: Slice[];
+  /** Slices of an earlier assignment. */
   surplus: Slice[];
 }
 
 /**
- * Matches Slices to the assignment: by the hosts recorded on them; failing that, as for Google's
- * Slices or a changed assignment, by Node labels; and where no Node is known, by count. So a Node
- * that is missing never costs a job its Slice.
+ * Matches a running Workload's Slices to its replicas, in three ways. The first is by the hosts
+ * recorded on a Slice. The second, for Google's Slices or a changed assignment, is by Node labels.
+ * The last is by count, so that a missing Node never costs a job its Slice.
  */
-export function holdingOf(snapshot: WorkloadSnapshot): Holding {
-  const { workload, own } = snapshot;
+export function matchSlices(snapshot: WorkloadSnapshot): SliceMatches {
+  const { workload, own, cluster } = snapshot;
   // The gate that was on when the job started may be off now.
   const read = readDemands(workload, { shapeFromSelector: true });
   const demands = read.demands.filter((demand) => wasGivenSlices(demand, snapshot));
-  const holding: Holding = {
-    demands,
-    inUse: new Map(),
-    short: [],
-    outsiders: [],
-    strays: [],
-    surplus: [],
-  };
-  if (workload.malformed || read.mistakes.length > 0) {
-    return { ...holding, inUse: new Map(own.map((slice) => [slice, undefined])) };
-  }
+  if (workload.malformed || read.mistakes.length > 0)
+    return { demands, replicas: [], unexplained: own, surplus: [] };
 
-  const unmatched = demands.flatMap((demand) => matchRuns(demand, snapshot, holding));
-  // Whatever is left is a guess, so it favours the Slice that a live placement would have.
-  const spare = own
-    .filter((slice) => !holding.inUse.has(slice))
-    .sort(
-      (a, b) => Number(isTerminating(a)) - Number(isTerminating(b)) || createdAt(b) - createdAt(a),
-    );
-  for (const { demand, isLocated } of unmatched) {
-    const at = spare.findIndex((slice) => slice.spec.topology === demand.shape.name);
-    const [slice] = at < 0 ? [] : spare.splice(at, 1);
-    if (!slice) holding.short.push(demand);
-    else if (!isLocated) holding.inUse.set(slice, demand);
-  }
-  if (unmatched.length === 0) holding.surplus = spare;
-  return holding;
+  const located = demands.flatMap((demand) => {
+    const candidates = candidatesFor(demand, own);
+    return replicasOrPlaceholders(demand, snapshot).map((replica) => ({
+      ...replica,
+      ...(byRecordedHosts(replica, candidates) ?? byNodeLabels(replica, candidates, cluster)),
+    }));
+  });
+  const matched = new Set(located.flatMap(({ slices }) => slices));
+  const leftOver = own.filter((slice) => !matched.has(slice));
+  // While any replica's Slice is a guess, no Slice is certain to be unused.
+  const surplus = located.every(({ slices }) => slices.length > 0) ? leftOver : [];
+  return { demands, replicas: byCount(located, leftOver), unexplained: [], surplus };
 }
 
 /** False for a pod set that started without us, as when our check was added later. */
-function wasGivenSlices(
-  { members, shape }: Demand,
-  { workload, checks, own }: WorkloadSnapshot,
-): boolean {
+function wasGivenSlices({ members, shape }: Demand, snapshot: WorkloadSnapshot): boolean {
+  const { workload, checks, own } = snapshot;
   if (own.some((slice) => slice.spec.topology === shape.name && !isTerminating(slice))) return true;
   const promised = checks.flatMap(({ state, podSetUpdates }) =>
     state === 'Ready' ? (podSetUpdates ?? []) : [],
@@ -83,68 +71,81 @@ function wasGivenSlices(
   return hasFinalizer(workload);
 }
 
-/** Adds what it can match to `holding`, and returns the runs that found no Slice. */
-function matchRuns(
-  demand: Demand,
-  snapshot: WorkloadSnapshot,
-  holding: Holding,
-): { demand: Demand; isLocated: boolean }[] {
-  const { shape } = demand;
-  // In the two maps, a live Slice overwrites a terminating one.
-  const candidates = snapshot.own
-    .filter((slice) => slice.spec.topology === shape.name)
-    .sort((a, b) => Number(isTerminating(b)) - Number(isTerminating(a)));
-  const byHosts = new Map(
-    candidates.map((slice) => [slice.metadata.annotations?.[OWNER_HOSTS], slice]),
+/** With no usable assignment only the number of replicas is known, so they get no hosts. */
+function replicasOrPlaceholders(demand: Demand, { workload, own }: WorkloadSnapshot): Replica[] {
+  const count = Math.max(1, Math.floor(assignedChips(workload, demand) / demand.shape.chips));
+  return (
+    replicasOf(workload, demand).replicas ??
+    Array.from({ length: Math.min(count, own.length + 1) }, () => replicaOn(demand, []))
   );
-  const byPartition = new Map(
-    candidates.flatMap((slice) =>
-      partitionsOfSlice(slice.spec).map((partition) => [partition, slice] as const),
-    ),
-  );
-
-  return runsOrPlaceholders(demand, snapshot).flatMap((run) => {
-    const recorded = byHosts.get(hostsHash(run));
-    if (recorded) {
-      holding.inUse.set(recorded, demand);
-      return [];
-    }
-    let isLocated = false;
-    const hostsBySlice = new Map<Slice, string[]>();
-    for (const { hostname } of run) {
-      const node = snapshot.cluster.nodeByHostname(hostname);
-      const id = node && partitionIdOf(node, shape.partitionShape);
-      if (!id) continue;
-      isLocated = true;
-      const slice = byPartition.get(partitionKey(shape.partitionShape, id));
-      if (!slice) holding.outsiders.push(hostname);
-      else if (hostsBySlice.has(slice)) hostsBySlice.get(slice)!.push(hostname);
-      else hostsBySlice.set(slice, [hostname]);
-    }
-    for (const slice of hostsBySlice.keys()) holding.inUse.set(slice, demand);
-    holding.strays.push(...straysAmong(hostsBySlice));
-    return hostsBySlice.size > 0 ? [] : [{ demand, isLocated }];
-  });
 }
 
-/**
- * A replica cannot train across two Slices, though both be the job's, as one that still drains
- * from its last placement is. Google's record no hosts, and may have been cut another way.
- */
-function straysAmong(hostsBySlice: Map<Slice, string[]>): string[] {
-  if (![...hostsBySlice.keys()].some(({ metadata }) => metadata.annotations?.[OWNER_HOSTS]))
-    return [];
-  return [...hostsBySlice.values()]
+interface Candidates {
+  byHosts: Map<string | undefined, Slice>;
+  byPartition: Map<string, Slice>;
+}
+
+export function recordedHostsOf(slice: Slice): string | undefined {
+  return slice.metadata.annotations?.[OWNER_HOSTS];
+}
+
+function candidatesFor({ shape }: Demand, own: Slice[]): Candidates {
+  // Terminating Slices come first, so that a live one overwrites them in both maps.
+  const slices = own
+    .filter((slice) => slice.spec.topology === shape.name)
+    .sort((a, b) => Number(isTerminating(b)) - Number(isTerminating(a)));
+  return {
+    byHosts: new Map(slices.map((slice) => [recordedHostsOf(slice), slice])),
+    byPartition: new Map(
+      slices.flatMap((slice) => partitionsOfSlice(slice.spec).map((key) => [key, slice] as const)),
+    ),
+  };
+}
+
+function byRecordedHosts({ hosts }: Replica, { byHosts }: Candidates): Match | undefined {
+  const slice = byHosts.get(hosts);
+  return slice && { slices: [slice], outsiders: [], strays: [] };
+}
+
+function byNodeLabels(
+  { demand, run }: Replica,
+  candidates: Candidates,
+  cluster: ClusterIndex,
+): Match {
+  const { partitionShape } = demand.shape;
+  const hostsBySlice = new Map<Slice | undefined, string[]>();
+  for (const { hostname } of run) {
+    const node = cluster.nodeByHostname(hostname);
+    const id = node && partitionIdOf(node, partitionShape);
+    if (!id) continue;
+    const slice = candidates.byPartition.get(partitionKey(partitionShape, id));
+    if (!hostsBySlice.has(slice)) hostsBySlice.set(slice, []);
+    hostsBySlice.get(slice)!.push(hostname);
+  }
+  const slices = [...hostsBySlice.keys()].filter((slice) => slice !== undefined);
+  // A replica cannot train across two Slices, even if both are the job's. Google's Slices record
+  // no hosts and may have been cut another way, so they are given the benefit of the doubt.
+  const groups = slices.some(recordedHostsOf)
+    ? slices.map((slice) => hostsBySlice.get(slice)!)
+    : [];
+  const strays = groups
     .sort((a, b) => b.length - a.length)
     .slice(1)
     .flat();
+  return { slices, outsiders: hostsBySlice.get(undefined) ?? [], strays };
 }
 
-/** With no usable assignment, only the number of Slices is known. */
-function runsOrPlaceholders(demand: Demand, { workload, own }: WorkloadSnapshot): Run[] {
-  const count = Math.max(1, Math.floor(assignedChips(workload, demand) / demand.shape.chips));
-  return (
-    runsOf(workload, demand).runs ??
-    Array.from({ length: Math.min(count, own.length + 1) }, () => [])
+/** Shares the Slices that are left over among the replicas that found none, the newest live one first. */
+function byCount(replicas: MatchedReplica[], leftOver: Slice[]): MatchedReplica[] {
+  const spare = leftOver.toSorted(
+    (a, b) => Number(isTerminating(a)) - Number(isTerminating(b)) || createdAt(b) - createdAt(a),
   );
+  return replicas.map((replica) => {
+    if (replica.slices.length > 0) return replica;
+    const at = spare.findIndex((slice) => slice.spec.topology === replica.demand.shape.name);
+    if (at < 0) return { ...replica, isMissing: true };
+    const slices = spare.splice(at, 1);
+    // If labels place its hosts elsewhere, the Slice is one that the assignment has left.
+    return replica.outsiders.length > 0 ? replica : { ...replica, slices };
+  });
 }

@@ -5,41 +5,32 @@ import {
   partitionStateOf,
 } from '../../node/labels.js';
 import { ACCELERATOR } from '../../slice/shape.js';
-import { hashOfSet, partitionsOfSlice, sliceName, type SliceSpec } from '../../slice/slice.js';
-import { type Demand, describeDemand, type Run, runsOf } from '../../workload/demands.js';
+import { partitionsOfSlice, sliceName, type SliceSpec } from '../../slice/slice.js';
+import { type Demand, describeDemand } from '../../workload/demands.js';
 import type { Workload } from '../../workload/workload.js';
+import { hostnamesOf, type Replica, replicasOf } from './replicas.js';
 import type { ClusterIndex } from './snapshot.js';
 
-export interface WantedSlice {
+export interface WantedSlice extends Replica {
   name: string;
   spec: SliceSpec;
-  demand: Demand;
-  run: Run;
 }
 
-/** Something wrong with a placement, and the hosts whose labels show it. */
+/** Something wrong with an assignment, and the hosts whose Nodes show it. */
 export interface NodeFinding {
   message: string;
   hostnames: string[];
 }
 
 export interface WantedSlices {
-  /** Complete only when the three lists below are empty. */
+  /** It is complete only when the three lists below are empty. */
   wanted: WantedSlice[];
-  /** Nodes that are gone or unhealthy. */
+  /** Nodes that are gone or in an unusable partition. */
   broken: NodeFinding[];
-  /** Nodes without a partition, or runs that are no whole partitions. */
+  /** Nodes without a partition, or replicas that are no whole partitions. */
   miscut: NodeFinding[];
   /** Pod sets with no usable assignment. */
   unplaced: string[];
-}
-
-export function hostnamesOf(run: Run): string[] {
-  return [...new Set(run.map(({ hostname }) => hostname))];
-}
-
-export function hostsHash(run: Run): string {
-  return hashOfSet(hostnamesOf(run));
 }
 
 /** The Slices that Kueue's assignment calls for. */
@@ -48,35 +39,42 @@ export function wantedSlices(
   demands: Demand[],
   cluster: ClusterIndex,
 ): WantedSlices {
-  const placement: WantedSlices = { wanted: [], broken: [], miscut: [], unplaced: [] };
-  for (const demand of demands) {
-    const { runs, problem } = runsOf(workload, demand);
-    if (!runs) placement.unplaced.push(problem);
-    for (const run of runs ?? []) addRun(placement, demand, run, cluster);
-  }
-  const shared = sharedHardware(placement.wanted, cluster);
-  if (shared) placement.miscut.push(shared);
-  return placement;
+  const cut = demands.map((demand) => replicasOf(workload, demand));
+  const each = cut.flatMap(({ replicas = [] }) => replicas.map((one) => wantedBy(one, cluster)));
+  const wanted = each.flatMap((one) => one.wanted ?? []);
+  return {
+    wanted,
+    broken: each.flatMap(({ broken }) => broken),
+    miscut: [...each.flatMap(({ miscut }) => miscut), sharedHardware(wanted, cluster) ?? []].flat(),
+    unplaced: cut.flatMap(({ problem }) => problem ?? []),
+  };
 }
 
-function addRun(placement: WantedSlices, demand: Demand, run: Run, cluster: ClusterIndex): void {
+/** The Slice under one replica's hosts. There is none unless they make up whole partitions. */
+export function wantedBy(
+  replica: Replica,
+  cluster: ClusterIndex,
+): { wanted?: WantedSlice } & Pick<WantedSlices, 'broken' | 'miscut'> {
+  const { demand, run, hosts } = replica;
   const { shape } = demand;
+  const [broken, miscut]: [NodeFinding[], NodeFinding[]] = [[], []];
   const chipsByPartition = new Map<string, number>();
   let everyHostKnown = true;
   for (const { hostname, chips } of run) {
     const node = cluster.nodeByHostname(hostname);
     const id = node && partitionIdOf(node, shape.partitionShape);
+    const state = node && partitionStateOf(node, shape.partitionShape);
     const hostnames = [hostname];
     if (!node) {
-      placement.broken.push({ message: `Node ${hostname} is gone`, hostnames });
-    } else if (partitionStateOf(node, shape.partitionShape) === 'UNHEALTHY') {
-      placement.broken.push({
-        message: `Node ${hostname} is in an UNHEALTHY ${shape.partitionShape} partition`,
+      broken.push({ message: `Node ${hostname} is gone`, hostnames });
+    } else if (state === 'UNHEALTHY') {
+      broken.push({
+        message: `Node ${hostname} is in an ${state} ${shape.partitionShape} partition`,
         hostnames,
       });
     } else if (!id) {
       const fix = `keep such nodes out of the ResourceFlavor, or use a GKE version that has ${shape.partitionShape} partitions`;
-      placement.miscut.push({
+      miscut.push({
         message: `Node ${hostname} lacks the label ${PARTITION_ID_LABEL[shape.partitionShape]}; ${fix}`,
         hostnames,
       });
@@ -84,21 +82,23 @@ function addRun(placement: WantedSlices, demand: Demand, run: Run, cluster: Clus
     if (id) chipsByPartition.set(id, (chipsByPartition.get(id) ?? 0) + chips);
     else everyHostKnown = false;
   }
-  if (!everyHostKnown) return;
+  if (!everyHostKnown) return { broken, miscut };
 
   const partitionChips = shape.chips / shape.partitions;
   const partial = [...chipsByPartition].find(([, chips]) => chips !== partitionChips);
   if (partial) {
     const found = `one ${shape.name} Slice would use ${partial[1]} of the ${partitionChips} chips of partition ${partial[0]}`;
-    placement.miscut.push({ message: miscutMessage(demand, found), hostnames: hostnamesOf(run) });
-  } else {
-    const spec = {
-      type: ACCELERATOR,
-      topology: shape.name,
-      partitionIds: [...chipsByPartition.keys()],
+    return {
+      broken,
+      miscut: [{ message: miscutMessage(demand, found), hostnames: hostnamesOf(run) }],
     };
-    placement.wanted.push({ name: sliceName(spec), spec, demand, run });
   }
+  const spec = {
+    type: ACCELERATOR,
+    topology: shape.name,
+    partitionIds: [...chipsByPartition.keys()],
+  };
+  return { wanted: { demand, run, hosts, name: sliceName(spec), spec }, broken, miscut };
 }
 
 /** Two wanted Slices that would cover one node. */

@@ -1,0 +1,32 @@
+import { hashOfSet } from '../../slice/slice.js';
+import { type Demand, type Run, runsOf } from '../../workload/demands.js';
+import type { Workload } from '../../workload/workload.js';
+
+/**
+ * The part of an assignment that needs one Slice. Waiting and running Workloads are both judged
+ * replica by replica: `wanted.ts` says which Slice a replica needs, `progress.ts` how to get it,
+ * and `slice-matches.ts` which one it already runs on.
+ */
+export interface Replica {
+  demand: Demand;
+  run: Run;
+  /** A digest of its hostnames. Its Slice stores the same, which ties the two together with no Node. */
+  hosts: string;
+}
+
+export function hostnamesOf(run: Run): string[] {
+  return [...new Set(run.map(({ hostname }) => hostname))];
+}
+
+export function replicaOn(demand: Demand, run: Run): Replica {
+  return { demand, run, hosts: hashOfSet(hostnamesOf(run)) };
+}
+
+/** The demand's replicas in rank order, or why its assignment cannot be cut into any. */
+export function replicasOf(
+  workload: Workload,
+  demand: Demand,
+): { replicas: Replica[]; problem?: undefined } | { replicas?: undefined; problem: string } {
+  const { runs, problem } = runsOf(workload, demand);
+  return runs ? { replicas: runs.map((run) => replicaOn(demand, run)) } : { problem };
+}
