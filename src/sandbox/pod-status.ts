@@ -1,5 +1,6 @@
 import type { KubeObject } from '../kube/types.js';
 import { type HasConditions, now, putCondition } from './conditions.js';
+import type { Template } from './jobs/job-kinds.js';
 
 interface ContainerStatus {
   name: string;
@@ -9,7 +10,7 @@ interface ContainerStatus {
 }
 
 export interface Pod extends KubeObject {
-  spec?: { containers?: { name: string; image?: string }[] };
+  spec?: Template['spec'] & { nodeName?: string; containers?: { name: string; image?: string }[] };
   status?: HasConditions['status'] & {
     phase?: string;
     startTime?: string;
@@ -29,10 +30,11 @@ export type Containers =
 export function reportContainers(draft: Pod, containers: Containers): void {
   const status = (draft.status ??= {});
   const ready = containers.is === 'running' || containers.is === 'restarted';
+  const specs: { name: string; image?: string }[] = draft.spec?.containers ?? [];
   const phase = phaseOf(containers);
   status.phase = phase;
   status.startTime ??= now();
-  status.containerStatuses = (draft.spec?.containers ?? []).map(({ name, image = '' }) => {
+  status.containerStatuses = specs.map(({ name, image = '' }) => {
     const before = status.containerStatuses?.find((other) => other.name === name);
     return {
       name,

@@ -52,6 +52,8 @@ export interface JobKind {
   report(draft: Job, state: 'stopped' | 'running' | 'complete'): void;
 }
 
+export const JOB_INDEX = 'jobset.sigs.k8s.io/job-index';
+
 export function hasEnded(job: Job): boolean {
   return ['Complete', 'Completed', 'Failed'].some((type) => holds(job, type));
 }
@@ -103,7 +105,7 @@ const JOB_SET: JobKind = {
       ...indexLabels(`${metadata.name}-${name}-${replica}`, rank % size),
       'jobset.sigs.k8s.io/jobset-name': metadata.name,
       'jobset.sigs.k8s.io/replicatedjob-name': name,
-      'jobset.sigs.k8s.io/job-index': String(replica),
+      [JOB_INDEX]: String(replica),
     };
   },
   isActive: (job) => job.status?.replicatedJobsStatus?.some(({ active }) => active > 0) ?? false,

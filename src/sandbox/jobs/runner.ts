@@ -7,10 +7,10 @@ import { PODS } from '../kinds.js';
 import { hostsOf } from '../kueue/assignment.js';
 import { KUEUE, type Workload } from '../kueue/types.js';
 import { edit, Loop } from '../loop.js';
-import { type Pod, reportContainers } from '../pod-status.js';
-import { mergePatch } from '../writes.js';
+import type { Pod } from '../pod-status.js';
+import { Hosts } from './hosts.js';
 import { isOwnedBy, JobCaches, type JobId, jobKey, ownerKeys } from './job-caches.js';
-import { hasEnded, type Job, type JobKind } from './job-kinds.js';
+import { hasEnded, JOB_INDEX, type Job, type JobKind } from './job-kinds.js';
 
 export interface RunnerOptions {
   /** How long pods outlast the job that stopped, as they do in their grace period. */
@@ -26,14 +26,15 @@ export async function startRunner(api: KubeClient, options: RunnerOptions = {}):
 }
 
 /**
- * Stands in for the Job and JobSet controllers, the scheduler, the kubelets and the garbage
- * collector. An admitted job gets Pod objects bound to its assigned Nodes; nothing is run.
+ * Stands in for the Job and JobSet controllers and the garbage collector. An admitted job gets a
+ * Pod object for each assigned Node, and a new one for any that is deleted.
  */
 export class Runner {
   readonly loop = new Loop((key) => this.step(key));
   private readonly caches: JobCaches;
   private readonly pods: Cache<Pod>;
   private readonly podsByJob: Index<Pod>;
+  private readonly hosts: Hosts;
   /** When each pod that was told to stop will be gone. */
   private readonly stopping = new Map<string, number>();
   /** UIDs of jobs whose work is done. */
@@ -46,16 +47,23 @@ export class Runner {
     this.caches = new JobCaches(api, (key) => this.loop.wake(key));
     this.pods = new Cache<Pod>(api, PODS, { selection: { labelSelector: RANK } });
     this.podsByJob = this.pods.index(ownerKeys);
+    const wake = (pod: Pod): void => ownerKeys(pod).forEach((key) => this.loop.wake(key));
+    this.pods.onChange((before, after) => !after && wake(before!));
+    this.hosts = new Hosts(api, this.pods, wake);
   }
 
   async start(): Promise<void> {
-    await Promise.all([this.pods, ...this.caches.all].map((cache) => cache.start()));
+    await Promise.all(
+      [this.pods, this.hosts.nodes, ...this.caches.all].map((cache) => cache.start()),
+    );
     this.loop.start();
   }
 
   async stop(): Promise<void> {
     await this.loop.stop();
-    await Promise.all([this.pods, ...this.caches.all].map((cache) => cache.stop()));
+    await Promise.all(
+      [this.pods, this.hosts.nodes, ...this.caches.all].map((cache) => cache.stop()),
+    );
   }
 
   /** Has the job's pods succeed, as soon as they run. */
@@ -68,12 +76,20 @@ export class Runner {
     this.loop.wake(key);
   }
 
+  /** Has the running pods of one replica of a JobSet succeed. */
+  async finishReplica(id: JobId, index: number): Promise<void> {
+    const pods = this.livePods(jobKey(id));
+    await this.finishPods(
+      pods.filter(({ metadata }) => metadata.labels![JOB_INDEX] === `${index}`),
+    );
+  }
+
   private async step(key: string): Promise<void> {
     await this.collectWorkloads(key);
     const { kind, cache, job, workload } = this.caches.find(key);
     const runs = job && !job.spec.suspend && (kind.isActive(job) || holds(workload, 'Admitted'));
     const keepsPods = runs || (job && hasEnded(job));
-    await this.stopPods(key, (pod) => !keepsPods || !isOwnedBy(pod, job));
+    await this.stopPods(key, (pod) => !(keepsPods || hasSucceeded(pod)) || !isOwnedBy(pod, job));
     if (!job || hasEnded(job)) return;
 
     const report = (state: Parameters<JobKind['report']>[1]): Promise<Job> =>
@@ -81,10 +97,11 @@ export class Runner {
     // As in Kubernetes, a job stops being active before its pods are gone.
     if (runs !== kind.isActive(job)) await report(runs ? 'running' : 'stopped');
     else if (runs && workload) {
-      const done = this.done.has(job.metadata.uid);
       await this.createPods(key, kind, job, workload);
-      await this.setPhase(key, done ? 'Succeeded' : 'Running');
-      if (done) await report('complete');
+      await this.startPods(key);
+      if (!this.done.has(job.metadata.uid)) return;
+      await this.finishPods(this.livePods(key));
+      if (this.livePods(key).every(hasSucceeded)) await report('complete');
     }
   }
 
@@ -157,32 +174,29 @@ export class Runner {
             },
           },
           // With no kubelet to confirm a deletion, there can be no grace period.
-          spec: {
-            ...template.spec,
+          spec: this.hosts.place(
+            { ...template.spec, schedulingGates: [], terminationGracePeriodSeconds: 0 },
             nodeName,
-            schedulingGates: [],
-            terminationGracePeriodSeconds: 0,
-          },
+          ),
         }))
         .filter((_, rank) => !present.has(`${podSet}/${rank}`));
     });
     await settle(missing.map(async (pod) => this.pods.learn(await this.api.create(PODS, pod))));
   }
 
-  private async setPhase(key: string, phase: 'Running' | 'Succeeded'): Promise<void> {
-    const behind = this.livePods(key).filter(({ status }) => status?.phase !== phase);
-    await settle(
-      behind.map(async (pod) => {
-        const draft = structuredClone(pod);
-        reportContainers(
-          draft,
-          phase === 'Running' ? { is: 'running' } : { is: 'ended', exitCode: 0 },
-        );
-        const { status } = draft;
-        this.pods.learn(await mergePatch(this.api, PODS, pod.metadata, { status }, 'status'));
-      }),
-    );
+  private async startPods(key: string): Promise<void> {
+    const pending = this.livePods(key).filter(({ status }) => status?.phase === 'Pending');
+    await settle(pending.map((pod) => this.hosts.start(pod)));
   }
+
+  private async finishPods(pods: Pod[]): Promise<void> {
+    const running = pods.filter(({ status }) => status?.phase === 'Running');
+    await settle(running.map((pod) => this.hosts.succeed(pod)));
+  }
+}
+
+function hasSucceeded({ status }: Pod): boolean {
+  return status?.phase === 'Succeeded';
 }
 
 /** Lets every write end before a failure has the step run again. */

@@ -4,7 +4,7 @@ import type { Template, Toleration } from '../jobs/job-kinds.js';
 import type { Flavor, Node } from './types.js';
 
 /** Whether pods of the template may use the Node under this flavor, room aside. */
-export function suits(node: Node, { spec }: Template, flavor: Flavor): boolean {
+export function suits(node: Node, { spec }: Template, flavor: Pick<Flavor, 'spec'> = {}): boolean {
   const labels = node.metadata.labels ?? {};
   const terms =
     spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
