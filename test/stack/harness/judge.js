@@ -68,7 +68,7 @@ function faultOfReplica(pods, { workloads, slices, nodes }, { sliceStatus = 'Tru
   if (shape && shape !== topology) return `${name} is ${topology}, not ${shape}`;
   if (deletionTimestamp) return `${name} is being deleted`;
   if (ready?.status !== sliceStatus || !ready.reason.startsWith('ACTIVE'))
-    return `${name} is ${ready?.reason}`;
+    return `${name} is ${ready?.reason}, with Ready=${ready?.status}`;
   if (!workload) return `${name} is not held for this job`;
   if (!holds(workload, 'Admitted') || holds(workload, 'Evicted')) return 'it is not admitted';
   return undefined;
