@@ -7,6 +7,7 @@ resources:
   - namespace.yaml
   - rbac.yaml
   - node-policy.yaml
+  - repair.yaml
   - deployment.yaml
   - services.yaml
   - webhooks.yaml
