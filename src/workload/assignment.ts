@@ -78,3 +78,37 @@ function decode(
     };
   });
 }
+
+/** The assignments of these pod sets with some hosts replaced. Every pod keeps its rank. */
+export function withHostsReplaced(
+  workload: Workload,
+  podSets: PodSet[],
+  replacements: Map<string, string>,
+): Workload {
+  const admission = workload.status!.admission!;
+  const podSetAssignments = admission.podSetAssignments!.map((assignment) => {
+    const podSet = podSets.find(({ name }) => name === assignment.name);
+    const domains = podSet && domainsOf(workload, podSet).domains;
+    if (!domains?.some(({ hostname }) => replacements.has(hostname))) return assignment;
+    // Only the chunks that change are written out, so a large assignment stays compact.
+    const slices = assignment.topologyAssignment!.slices!.map((chunk) => {
+      const hostnames = decode(chunk, 0).map(({ hostname }) => hostname);
+      if (!hostnames.some((hostname) => replacements.has(hostname))) return chunk;
+      const moved = hostnames.map((hostname) => replacements.get(hostname) ?? hostname);
+      return { ...chunk, valuesPerLevel: [encode(moved)] };
+    });
+    return { ...assignment, topologyAssignment: { ...assignment.topologyAssignment, slices } };
+  });
+  return {
+    ...workload,
+    status: { ...workload.status, admission: { ...admission, podSetAssignments } },
+  };
+}
+
+function encode(hostnames: string[]): NonNullable<AssignmentChunk['valuesPerLevel']>[number] {
+  let prefix = hostnames[0]!;
+  if (hostnames.length === 1) return { universal: prefix };
+  while (!hostnames.every((hostname) => hostname.startsWith(prefix))) prefix = prefix.slice(0, -1);
+  const roots = hostnames.map((hostname) => hostname.slice(prefix.length));
+  return { individual: { prefix: prefix || undefined, roots } };
+}

@@ -34,6 +34,11 @@ export function reservedAt(workload: Workload): number {
   return timeOf(reserved?.lastTransitionTime) ?? timeOf(workload.metadata.creationTimestamp) ?? 0;
 }
 
+export function admittedAt(workload: Workload): number {
+  const admitted = findCondition(workload.status?.conditions, 'Admitted');
+  return Math.max(timeOf(admitted?.lastTransitionTime) ?? 0, reservedAt(workload));
+}
+
 export function hasFinalizer(workload: Workload): boolean {
   return workload.metadata.finalizers?.includes(CONTROLLER_NAME) ?? false;
 }

@@ -1,16 +1,23 @@
+import PQueue from 'p-queue';
+import { isConflict, isNotFound, isRefusal, messageOf } from '../../kube/errors.js';
+import { withHostsReplaced } from '../../workload/assignment.js';
+import { type Pod, PODS } from '../../workload/pod.js';
+import { withPriority } from '../decide/queue-position.js';
+import { withRecord } from '../decide/repair/record.js';
+import { reportRepairs } from './repair-reports.js';
 import { counted, listSome } from '../../text/wording.js';
 import { idOf } from '../../kube/types.js';
 import { isIdle } from '../../slice/ownership.js';
 import type { CheckEntry, Workload } from '../../workload/workload.js';
 import type { Context } from '../context.js';
-import type { Action, SliceChange, Verdict } from '../decide/plan.js';
+import type { Action, NewSlice, SliceChange, Verdict } from '../decide/plan.js';
 import { withMetadata } from '../decide/annotations.js';
 import type { Snapshot } from '../decide/snapshot.js';
-import { withVerdict } from '../decide/status.js';
-import type { UnconfirmedWrites } from './unconfirmed-writes.js';
+import { withCondition, withVerdict } from '../decide/status.js';
+import { allOrFirstError, type UnconfirmedWrites } from './unconfirmed-writes.js';
 import type { Quarantine } from './quarantine.js';
 import type { EventRecorder } from './event-recorder.js';
-import { nameOf, type SliceWriter } from './slice-writer.js';
+import { manifestsIn, nameOf, type SliceWriter } from './slice-writer.js';
 
 export interface Writers {
   unconfirmed: UnconfirmedWrites;
@@ -18,6 +25,8 @@ export interface Writers {
   quarantine: Quarantine;
   recorder: EventRecorder;
 }
+
+const POD_DELETES_AT_ONCE = 32;
 
 const SLICE_EVENTS: { reason: string; verb: string; covers: (change: SliceChange) => boolean }[] = [
   { reason: 'SlicesCreated', verb: 'Created', covers: ({ kind }) => kind === 'create' },
@@ -32,37 +41,126 @@ const SLICE_EVENTS: { reason: string; verb: string; covers: (change: SliceChange
 
 /** Carries out the actions of one Workload's plan in order, and stops at the first failure. */
 export class Applier {
+  private readonly repairRefusals = new Map<string, string>();
+
   constructor(
     private readonly context: Context,
     private readonly writers: Writers,
   ) {}
 
+  /** Why the server refused the last write of this key's repair, if it did. */
+  repairRefusalOf(key: string): string | undefined {
+    return this.repairRefusals.get(key);
+  }
+
+  forgetRepairRefusal(key: string): void {
+    this.repairRefusals.delete(key);
+  }
+
   /** Call it in the same tick as the decision. */
   async apply(key: string, snapshot: Snapshot, actions: Action[]): Promise<void> {
-    let unsent = actions.flatMap((action) => (action.kind === 'slices' ? action.changes : []));
-    this.writers.slices.reserve(unsent);
+    const { slices } = this.writers;
+    const reserved = new Map(actions.map((action) => [action, newSlicesIn(action)]));
+    slices.reserve([...reserved.values()].flat());
     // Each write is guarded by the version that the one before it left.
     let { workload } = snapshot;
     try {
       for (const action of actions) {
-        if (action.kind === 'slices') {
-          unsent = [];
-          await this.changeSlices(key, workload, action.changes);
-        } else if (action.kind === 'quarantine') {
-          await this.writers.quarantine.recordFailures(action.slices, action.when, workload!);
-        } else if (action.kind === 'metadata') {
-          workload = await this.patch(
-            key,
-            workload!,
-            withMetadata(workload!, action.finalizer, action.report),
-          );
-        } else {
-          workload = await this.writeVerdict(key, workload!, snapshot.checks, action.verdict);
-        }
+        // The Slice writer frees the partitions of a create itself, once its outcome is known.
+        if (action.kind === 'slices') reserved.delete(action);
+        workload = (await this.write(key, workload!, snapshot.checks, action)) ?? workload;
       }
     } finally {
-      this.writers.slices.cancel(key, unsent);
+      slices.cancel(key, [...reserved.values()].flat());
     }
+  }
+
+  /** Resolves to the Workload if it wrote that. */
+  private async write(
+    key: string,
+    workload: Workload,
+    checks: CheckEntry[],
+    action: Action,
+  ): Promise<Workload | void> {
+    switch (action.kind) {
+      case 'slices':
+        return this.changeSlices(key, workload, action.changes);
+      case 'quarantine':
+        await this.writers.quarantine.recordFailures(action.slices, action.when, workload!);
+        return;
+      case 'metadata':
+        return this.patch(key, workload, withMetadata(workload, action.finalizer, action.report));
+      case 'verdict':
+        return this.writeVerdict(key, workload, checks, action.verdict);
+      case 'condition':
+        return this.patch(
+          key,
+          workload,
+          withCondition(workload, action.condition, this.context.clock.now()),
+          'status',
+        );
+      case 'priority':
+        return this.writePriority(key, workload, action.isRaised);
+      case 'record': {
+        const stored = await this.forRepair(
+          key,
+          'storing the repair',
+          this.patch(key, workload, withRecord(workload, action.record)),
+        );
+        reportRepairs(workload, stored, this.context, this.writers.recorder);
+        return stored;
+      }
+      case 'move': {
+        const moved = withHostsReplaced(workload, action.podSets, action.hostnames);
+        return this.forRepair(
+          key,
+          'rewriting the assignment',
+          this.patch(key, workload, moved, 'status'),
+        );
+      }
+      case 'delete-pods':
+        return this.forRepair(key, 'deleting its pods', this.deletePods(key, action.pods));
+    }
+  }
+
+  /** A refusal will not pass, so it is remembered, and the next plan gives the repair up. */
+  private async forRepair<T>(key: string, what: string, write: Promise<T>): Promise<T> {
+    try {
+      return await write;
+    } catch (error) {
+      if (isRefusal(error) && !isNotFound(error))
+        this.repairRefusals.set(key, `${what} was refused: ${messageOf(error)}`);
+      throw error;
+    }
+  }
+
+  /** Each pod gets its own grace period, and the UID keeps a replacement of the same name safe. */
+  private async deletePods(key: string, pods: Pod[]): Promise<void> {
+    const { api, caches, log } = this.context;
+    const remove = async (pod: Pod): Promise<void> => {
+      const terminating = await api
+        .remove(PODS, pod.metadata, { uid: pod.metadata.uid })
+        .catch((error: unknown) => {
+          if (!isConflict(error)) throw error;
+        });
+      if (terminating) caches.pods.learn(terminating);
+      else caches.pods.learnGone(pod);
+    };
+    const limit = new PQueue({ concurrency: POD_DELETES_AT_ONCE });
+    await allOrFirstError(pods.map((pod) => limit.add(() => remove(pod))));
+    log.info({ workload: key, pods: pods.length }, 'deleted the pods of a failed Slice');
+  }
+
+  /** A raise only saves a wait in the queue, so its failure must not hold back the Retry behind it. */
+  private writePriority(
+    key: string,
+    workload: Workload,
+    isRaised: boolean,
+  ): Promise<Workload | void> {
+    return this.patch(key, workload, withPriority(workload, isRaised)).catch((error: unknown) => {
+      if (!isRaised || isConflict(error)) throw error;
+      this.context.log.warn({ workload: key, cause: messageOf(error) }, 'cannot raise a priority');
+    });
   }
 
   private async patch(
@@ -139,4 +237,9 @@ export class Applier {
       }
     }
   }
+}
+
+function newSlicesIn(action: Action): NewSlice[] {
+  if (action.kind === 'record') return action.takes ?? [];
+  return action.kind === 'slices' ? manifestsIn(action.changes) : [];
 }

@@ -1,9 +1,11 @@
-import { isNotServed } from '../../kube/errors.js';
-import { idOf } from '../../kube/types.js';
+import type { Selection } from '../../kube/api.js';
+import { isNotServed, messageOf } from '../../kube/errors.js';
+import { idOf, type KubeObject } from '../../kube/types.js';
 import { HOSTNAME_LABEL } from '../../node/labels.js';
 import { labelValue, usedByLabels } from '../../slice/ownership.js';
 import { stageOf } from '../../workload/lifecycle.js';
-import { KUEUE_PODS, podSelectorFor } from '../../workload/pod.js';
+import { KUEUE_PODS, type Pod, podSelectorFor } from '../../workload/pod.js';
+import { QUEUE_RESOURCES, type QueueObjects } from '../../workload/queues.js';
 import type { Context } from '../context.js';
 import type { Read } from '../decide/plan.js';
 
@@ -39,7 +41,16 @@ export class Confirmation {
       return this.readEach(read, read.hostnames, (names) => this.readNodes(names));
     if (read.kind === 'pods-on')
       return this.readEach(read, read.nodeNames, (names) => this.readPodsOn(names));
+    if (read.kind === 'other-workloads')
+      return this.readEach(read, read.keys, (keys) =>
+        Promise.all(keys.map((key) => workloads.refresh(idOf(key)))),
+      );
+    if (read.kind === 'queue-objects')
+      return this.readEach({ kind: read.of }, read.names, (names) =>
+        Promise.all(names.map((name) => this.readQueueObject(read.of, name))),
+      );
     if (!this.isFirst(read.kind)) return undefined;
+    if (read.kind === 'own-pods') return this.readOwnPods();
     if (read.kind === 'workload') return workloads.refresh(idOf(this.key));
     if (read.kind === 'owned-slices')
       return this.readOwnedSlices([]).catch((error: unknown) => this.forgiveMissingApi(error));
@@ -56,7 +67,7 @@ export class Confirmation {
   }
 
   private readEach(
-    { kind }: Read,
+    { kind }: { kind: string },
     names: string[],
     read: (unread: string[]) => Promise<unknown>,
   ): Promise<unknown> | undefined {
@@ -89,18 +100,48 @@ export class Confirmation {
     await Promise.all([...missed].map((name) => caches.slices.refresh({ name })));
   }
 
-  private readPodsOn(nodeNames: string[]): Promise<unknown> {
+  /** A failure is no reason to hold up a verdict, so the rules must do without the object then. */
+  private async readQueueObject(kind: keyof QueueObjects, name: string): Promise<void> {
+    const { api, caches, log } = this.context;
+    const object = await api
+      .get<KubeObject>(QUEUE_RESOURCES[kind], { name })
+      .catch((error: unknown) => {
+        log.debug({ kind, name, cause: messageOf(error) }, 'deciding without an object');
+      });
+    caches.queueObjects.set(`${kind}/${name}`, object ?? 'unreadable');
+  }
+
+  private async readOwnPods(): Promise<void> {
     const { caches, view } = this.context;
-    return Promise.all(
+    const { namespace } = idOf(this.key);
+    const labelSelector = podSelectorFor(caches.workloads.get(this.key));
+    const unlisted = await this.listPods({ namespace, labelSelector }, view.podsOf(this.key));
+    // A pod that lacks its job's label is missed by that list, and must not be taken for gone.
+    if (unlisted.length > 0) this.forget(await this.listPods({ namespace }, unlisted));
+  }
+
+  private async readPodsOn(nodeNames: string[]): Promise<void> {
+    const { view } = this.context;
+    const cachedOn = (nodeName: string): Pod[] => view.podsOn(nodeName);
+    if (nodeNames.length > MOST_SINGLE_READS)
+      return this.forget(await this.listPods({}, nodeNames.flatMap(cachedOn)));
+    await Promise.all(
       nodeNames.map(async (nodeName) => {
-        const cached = view.podsOn(nodeName);
         const fieldSelector = `${KUEUE_PODS.fieldSelector},spec.nodeName=${nodeName}`;
-        const live = await caches.pods.refreshMatching({ fieldSelector });
-        for (const pod of cached)
-          if (!live.some(({ metadata }) => metadata.uid === pod.metadata.uid))
-            caches.pods.learnGone(pod);
+        this.forget(await this.listPods({ fieldSelector }, cachedOn(nodeName)));
       }),
     );
+  }
+
+  /** Lists pods into the cache, and resolves to those of `expected` that the list lacks. */
+  private async listPods(selection: Selection, expected: Pod[]): Promise<Pod[]> {
+    const listed = await this.context.caches.pods.refreshMatching(selection);
+    const uids = new Set(listed.map(({ metadata }) => metadata.uid));
+    return expected.filter(({ metadata }) => !uids.has(metadata.uid));
+  }
+
+  private forget(pods: Pod[]): void {
+    for (const pod of pods) this.context.caches.pods.learnGone(pod);
   }
 
   private async readNodes(hostnames: string[]): Promise<void> {

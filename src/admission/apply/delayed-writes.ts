@@ -83,7 +83,8 @@ export class DelayedWrites {
   }
 }
 
-/** Someone may be watching a Pending message. Nobody waits for an annotation or a Ready's wording. */
+/** Someone may be watching a Pending message or a repair. Nobody waits for an annotation or a Ready's wording. */
 function laneOf(action: Action): Lane {
+  if (action.kind === 'condition') return 'message';
   return action.kind === 'verdict' && action.verdict.state === 'Pending' ? 'message' : 'background';
 }

@@ -50,16 +50,16 @@ export class SliceWriter {
    * Takes the partitions of planned creates, so that no other key plans an overlapping Slice while
    * this one waits for the server. Call it in the same tick as the decision.
    */
-  reserve(changes: SliceChange[]): void {
-    for (const manifest of manifestsIn(changes)) {
+  reserve(manifests: NewSlice[]): void {
+    for (const manifest of manifests) {
       for (const partition of partitionsOfSlice(manifest.spec))
         this.context.view.creating.set(partition, manifest.metadata.name);
     }
   }
 
   /** For reserved creates that will not be sent. */
-  cancel(key: string, changes: SliceChange[]): void {
-    for (const manifest of manifestsIn(changes)) this.unreserve(key, manifest);
+  cancel(key: string, manifests: NewSlice[]): void {
+    for (const manifest of manifests) this.unreserve(key, manifest);
   }
 
   /** Sends the changes together. `onStored` hears of each that succeeds, even if another fails. */
@@ -165,7 +165,7 @@ export class SliceWriter {
   }
 }
 
-function manifestsIn(changes: SliceChange[]): NewSlice[] {
+export function manifestsIn(changes: SliceChange[]): NewSlice[] {
   return changes.flatMap((change) => (change.kind === 'create' ? [change.manifest] : []));
 }
 

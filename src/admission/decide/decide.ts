@@ -1,3 +1,8 @@
+import { findCondition, isTrue } from '../../conditions/conditions.js';
+import type { Slice } from '../../slice/slice.js';
+import type { Workload } from '../../workload/workload.js';
+import { FAILURE_CONDITION, hasRoomFor } from './status.js';
+import { describeSlices } from './verdicts.js';
 import { counted } from '../../text/wording.js';
 import { isOwnedBy } from '../../slice/ownership.js';
 import { isBroken, isTerminating } from '../../slice/phase.js';
@@ -10,7 +15,7 @@ import {
 } from '../../workload/lifecycle.js';
 import { matchSlices } from './slice-matches.js';
 import { planFor } from './write-order.js';
-import { firstMatch, type Plan, type Report, type Rules } from './plan.js';
+import { type Action, firstMatch, type Plan, type Report, type Rules } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import { promoted, storedReport } from './annotations.js';
 import { judgeRunning } from './running.js';
@@ -76,9 +81,11 @@ const RULES: Rules<{ snapshot: WorkloadSnapshot; policy: Policy }> = {
     const held = snapshot.own.filter((slice) => !isTerminating(slice));
     const decision = { rule: stage, reason: WITHOUT_NODES[stage], report: lastReport(snapshot) };
     if (held.length === 0) return { ...decision, finalizer: false };
+    const before = stage === 'finished' ? lastWords(snapshot.workload, held.filter(isBroken)) : [];
     return {
       ...decision,
       reason: `${decision.reason}; releasing ${counted(held.length, 'Slice')}`,
+      before,
       release: held,
     };
   },
@@ -107,7 +114,22 @@ const RULES: Rules<{ snapshot: WorkloadSnapshot; policy: Policy }> = {
     isRunning(snapshot) ? judgeRunning(snapshot, policy) : judgeWaiting(snapshot, policy),
 };
 
-/** A placement that ran stays on record as the current revision; one that is over is no target. */
+/** A job can die of a failed Slice before it gets Retry. The cause is stored before the Slice goes. */
+function lastWords(workload: Workload, broken: Slice[]): Action[] {
+  const { conditions } = workload.status ?? {};
+  const hasSucceeded = findCondition(conditions, 'Finished')?.reason === 'Succeeded';
+  if (broken.length === 0 || hasSucceeded || isTrue(conditions, FAILURE_CONDITION)) return [];
+  if (!hasRoomFor(conditions, FAILURE_CONDITION)) return [];
+  const condition = {
+    type: FAILURE_CONDITION,
+    status: 'True',
+    reason: 'RuntimeFailure',
+    message: describeSlices(broken),
+  } as const;
+  return [{ kind: 'condition', condition }];
+}
+
+/** An assignment that ran stays on record as the current revision; one that is over is no target. */
 function lastReport(snapshot: WorkloadSnapshot): Report {
   const { workload } = snapshot;
   const stored = storedReport(workload);

@@ -4,6 +4,7 @@ import { ownerOf } from '../../slice/ownership.js';
 import { parseShape } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice, type SliceSpec } from '../../slice/slice.js';
 import { isBound, type Pod } from '../../workload/pod.js';
+import type { Read } from './plan.js';
 import type { ClusterIndex } from './snapshot.js';
 
 export function nodesUnder(cluster: ClusterIndex, spec: SliceSpec): KubeObject[] {
@@ -40,4 +41,10 @@ export function podsUsing(cluster: ClusterIndex, slice: Slice): Pod[] {
     const id = node && partitionIdOf(node, shape.partitionShape);
     return id === undefined;
   });
+}
+
+/** The live read that shows whether any pod is on these Slices. */
+export function podsOnRead(cluster: ClusterIndex, slices: Slice[]): Read {
+  const nodes = slices.flatMap(({ spec }) => nodesUnder(cluster, spec));
+  return { kind: 'pods-on', nodeNames: nodes.map(({ metadata }) => metadata.name) };
 }

@@ -1,6 +1,10 @@
+import type { WantedCondition } from '../../conditions/conditions.js';
 import type { Marks } from '../../slice/ownership.js';
 import type { Slice, SliceSpec } from '../../slice/slice.js';
-import type { PodSetUpdate } from '../../workload/workload.js';
+import type { Pod } from '../../workload/pod.js';
+import type { QueueObjects } from '../../workload/queues.js';
+import type { PodSet, PodSetUpdate } from '../../workload/workload.js';
+import type { ReplicaRecord } from './repair/record.js';
 import type { CreateFailure } from './snapshot.js';
 
 export type FailureReason =
@@ -48,13 +52,24 @@ export type Action =
   | { kind: 'verdict'; verdict: Verdict }
   /** These Slices failed, before or after they had formed. One Slice may be reported many times. */
   | { kind: 'quarantine'; slices: Slice[]; when: 'forming' | 'running' }
+  | { kind: 'condition'; condition: WantedCondition }
+  /** `takes` are the Slices of moves that the record is the first to announce. */
+  | { kind: 'record'; record: ReplicaRecord; takes?: NewSlice[] }
+  /** Rewrites the assignment of these pod sets. `hostnames` maps each old host to its new one. */
+  | { kind: 'move'; podSets: PodSet[]; hostnames: Map<string, string> }
+  | { kind: 'delete-pods'; pods: Pod[] }
+  | { kind: 'priority'; isRaised: boolean }
   /** The changes are independent, and are sent together. */
   | { kind: 'slices'; changes: SliceChange[] };
 
 /** A live read. */
 export type Read =
   | { kind: 'workload' }
+  | { kind: 'other-workloads'; keys: string[] }
+  | { kind: 'queue-objects'; of: keyof QueueObjects; names: string[] }
   | { kind: 'pods' }
+  /** Unlike `pods`, it also finds out which of the Workload's cached pods are gone. */
+  | { kind: 'own-pods' }
   /** Unlike `pods`, it also finds out which of the cached pods have ended. */
   | { kind: 'pods-on'; nodeNames: string[] }
   | { kind: 'owned-slices' }
@@ -84,6 +99,11 @@ export interface Decision {
   verdict?: Verdict;
   /** Reads that must precede a change of the check's state. */
   evidence?: Read[];
+  /** Reads that must precede any of its writes. */
+  confirm?: Read[];
+  /** Writes that go before the verdict and the changes to Slices, and writes that go after them. */
+  before?: Action[];
+  after?: Action[];
   /** Undefined leaves it as it is, here and for `report`. */
   finalizer?: boolean;
   report?: Report;
@@ -99,12 +119,12 @@ export interface Decision {
 export type RuleDecision = Decision & { rule: string };
 
 /** A rule is named after the situation that it finds, and returns undefined in any other. */
-export type Rules<Facts> = Record<string, (facts: Facts) => Decision | RuleDecision | undefined>;
+export type Rules<Input> = Record<string, (input: Input) => Decision | RuleDecision | undefined>;
 
 /** The first rule that matches, in written order. */
-export function firstMatch<Facts>(rules: Rules<Facts>, facts: Facts): RuleDecision {
+export function firstMatch<Input>(rules: Rules<Input>, input: Input): RuleDecision {
   for (const [rule, test] of Object.entries(rules)) {
-    const decision = test(facts);
+    const decision = test(input);
     if (decision) return { rule, ...decision };
   }
   throw new Error(`none of the rules ${Object.keys(rules).join(', ')} matched`);

@@ -1,17 +1,26 @@
-import { counted } from '../../text/wording.js';
+import { timeOf } from '../../conditions/conditions.js';
+import { counted, formatDuration } from '../../text/wording.js';
 import {
   hasMarks,
   isForeign,
   isIdle,
   isOwnedBy,
+  isProbe,
   OWNER_UID,
   ownerMarks,
   ownerOf,
   type Marks,
 } from '../../slice/ownership.js';
-import { createdAt, describeState, isReady, isTerminating } from '../../slice/phase.js';
+import {
+  createdAt,
+  describeState,
+  isReady,
+  isTerminating,
+  readyCondition,
+} from '../../slice/phase.js';
 import { partitionsOfSlice, RETRY_ANNOTATION, sameSpec, type Slice } from '../../slice/slice.js';
-import { reservedAt } from '../../workload/lifecycle.js';
+import { isAdmitted, reservedAt } from '../../workload/lifecycle.js';
+import { workloadNameOf } from '../../workload/pod.js';
 import { partitionsTouching, podsUsing } from './occupancy.js';
 import { deadlineAfter, earliest, type SliceChange } from './plan.js';
 import type { Policy } from '../../config/policy.js';
@@ -32,10 +41,15 @@ export interface Progress {
   busyNodes?: string[];
   changes: SliceChange[];
   deadline?: number;
+  /** The flag that set the deadline, if it is not the activation timeout. */
+  limitedBy?: string;
   wakeAt?: number;
 }
 
-type Wait = Pick<Progress, 'awaited' | 'busyNodes' | 'changes' | 'deadline' | 'wakeAt'>;
+type Wait = Pick<
+  Progress,
+  'awaited' | 'busyNodes' | 'changes' | 'deadline' | 'limitedBy' | 'wakeAt'
+>;
 
 export function progressOf(
   wanted: WantedSlice,
@@ -97,11 +111,21 @@ function waitForOwn(
   if (isReady(slice)) return { changes: [] };
   // A Slice that was kept from an earlier reservation gets the whole timeout again.
   const since = Math.max(createdAt(slice), reservedAt(snapshot.workload));
-  return {
-    awaited: `${slice.metadata.name} is ${describeState(slice)}`,
-    changes: [],
-    deadline: deadlineAfter(since, policy.activationTimeoutMs),
-  };
+  const wait = { awaited: `${slice.metadata.name} is ${describeState(slice)}`, changes: [] };
+  const deadline = deadlineAfter(since, policy.activationTimeoutMs);
+  const { reason, lastTransitionTime } = readyCondition(slice) ?? {};
+  const limitMs = reason === 'SliceCreationFailed' ? policy.creationFailureTimeoutMs : undefined;
+  const sooner = deadlineAfter(
+    Math.max(since, timeOf(lastTransitionTime) ?? 0),
+    limitMs ?? Infinity,
+  );
+  return sooner < deadline
+    ? {
+        ...wait,
+        deadline: sooner,
+        limitedBy: `--creation-failure-timeout=${formatDuration(limitMs!)}`,
+      }
+    : { ...wait, deadline };
 }
 
 function claim(
@@ -112,7 +136,14 @@ function claim(
 ): Wait {
   const { name, annotations } = slice.metadata;
   const changesHands = annotations?.[OWNER_UID] !== snapshot.workload.metadata.uid;
-  const pods = changesHands ? podsUsing(snapshot.cluster, slice) : [];
+  const { workload } = snapshot;
+  // The pods of a replica that has restarted may already be on the Slice that they are claiming.
+  const pods = (changesHands ? podsUsing(snapshot.cluster, slice) : []).filter(
+    (pod) =>
+      !isAdmitted(workload) ||
+      pod.metadata.namespace !== workload.metadata.namespace ||
+      workloadNameOf(pod) !== workload.metadata.name,
+  );
   if (pods.length === 0)
     return {
       awaited: `${name} is being claimed`,
@@ -156,11 +187,23 @@ export function describeHolder(holder: Slice): string {
     ? `of Workload ${owner.namespace}/${owner.name}`
     : isIdle(holder)
       ? 'idle'
-      : 'not made by a slice controller';
+      : isProbe(holder)
+        ? 'a probe of the cube'
+        : 'not made by a slice controller';
   if (isTerminating(holder)) return `${held}, being deleted`;
   return isForeign(holder)
     ? `${held}: delete it, or keep its nodes out of the ResourceFlavor`
     : held;
+}
+
+/** The Slice changes of several replicas. An idle Slice can be in the way of more than one. */
+export function changesOf(progress: Progress[]): SliceChange[] {
+  const bySlice = new Map(
+    progress
+      .flatMap(({ changes }) => changes)
+      .map((change) => [change.kind === 'create' ? change.manifest : change.slice, change]),
+  );
+  return [...bySlice.values()];
 }
 
 function create(wanted: WantedSlice, snapshot: WorkloadSnapshot, policy: Policy): Wait {

@@ -1,133 +1,320 @@
 import { timestamp } from '../../conditions/conditions.js';
-import { formatDuration, listSome } from '../../text/wording.js';
+import type { Policy } from '../../config/policy.js';
 import { drainingSince } from '../../slice/ownership.js';
-import { isBroken, isReady, isTerminating, phaseOf, readyCondition } from '../../slice/phase.js';
+import { isBroken, isReady, isTerminating, readyCondition } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
+import { printable } from '../../text/terminal.js';
+import { formatDuration, listSome } from '../../text/wording.js';
 import { describeDemand } from '../../workload/demands.js';
-import { matchSlices, type SliceMatches } from './slice-matches.js';
+import { admittedAt } from '../../workload/lifecycle.js';
+import { cannotPullImage } from '../../workload/pod-state.js';
+import { promoted, reportAssignment, storedReport } from './annotations.js';
+import { graceDeadline } from './idle-pool.js';
+import { describeFindings, evidenceFor, flavorRead } from './node-fitness.js';
 import {
+  type Decision,
+  deadlineAfter,
   earliest,
   type FailureReason,
   firstMatch,
-  type Decision,
-  type Rules,
+  type Read,
   type RuleDecision,
+  type Rules,
 } from './plan.js';
-import type { Policy } from '../../config/policy.js';
-import { graceDeadline } from './idle-pool.js';
-import { promoted, reportAssignment, storedReport } from './annotations.js';
+import { findSplit, findStuckPods, SPLIT_FIX, type StuckPod } from './pod-findings.js';
+import { keepQueuePosition } from './queue-position.js';
+import { recordOf } from './repair/record.js';
+import { planRepairs, type Repairs } from './repair/repairs.js';
+import { isLive, ReplicaPods } from './replica-pods.js';
+import { type MatchedReplica, matchSlices, type SliceMatches } from './slice-matches.js';
 import type { WorkloadSnapshot } from './snapshot.js';
-import { describeSlices, evict, isTooDegraded, ready, readyMessage } from './verdicts.js';
+import { lastFailureOf } from './status.js';
+import {
+  describeSlices,
+  evict,
+  hasStopped,
+  isTooDegraded,
+  ready,
+  readyMessage,
+} from './verdicts.js';
 
-type Facts = SliceMatches & { snapshot: WorkloadSnapshot; policy: Policy; slices: Slice[] };
+/** A split among pods that were created this soon after admission comes from the assignment itself. */
+const FIRST_PODS_MS = 5 * 60_000;
 
-/** The verdict on a Workload whose pods may be training. Its only way out is Retry. */
-export function judgeRunning(snapshot: WorkloadSnapshot, policy: Policy): RuleDecision {
-  const matches = matchSlices(snapshot);
-  const slices = [
-    ...new Set([...matches.unexplained, ...matches.replicas.flatMap(({ slices }) => slices)]),
-  ].sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
-  return firstMatch(RULES, { ...matches, snapshot, policy, slices });
+interface Input {
+  snapshot: WorkloadSnapshot;
+  policy: Policy;
+  matches: SliceMatches;
+  pods: ReplicaPods;
+  repairs: Repairs;
+  /** The replicas that have not finished and are not being repaired, and their Slices. */
+  replicas: MatchedReplica[];
+  slices: Slice[];
+  stuckPods: StuckPod[];
 }
 
-const RULES: Rules<Facts> = {
-  'slice-deleted': (facts) => {
-    const deleted = facts.slices.filter(isTerminating).map(({ metadata }) => metadata.name);
+/** The verdict on a Workload whose pods may be training. */
+export function judgeRunning(snapshot: WorkloadSnapshot, policy: Policy): RuleDecision {
+  const matches = matchSlices(snapshot);
+  const pods = new ReplicaPods(snapshot, matches.replicas);
+  const repairs = planRepairs(snapshot, policy, matches.replicas, pods);
+  const { finished, open } = repairs;
+  const replicas = matches.replicas.filter(({ hosts }) => !finished.has(hosts) && !open.has(hosts));
+  const slices = sorted([...matches.unexplained, ...replicas.flatMap((replica) => replica.slices)]);
+  // A pod with no replica is expected to wait while a move may have left it behind.
+  const stuckPods = findStuckPods(snapshot, policy, pods, (replica) =>
+    replica ? open.has(replica.hosts) : recordOf(snapshot.workload).repairs.length > 0,
+  );
+  return firstMatch(RULES, {
+    snapshot,
+    policy,
+    matches,
+    pods,
+    repairs,
+    replicas,
+    slices,
+    stuckPods,
+  });
+}
+
+const RULES: Rules<Input> = {
+  'slice-deleted': (input) => {
+    const deleted = input.slices.filter(isTerminating).map(({ metadata }) => metadata.name);
     if (deleted.length > 0)
-      return stop(facts, 'Deletion', `Slice ${listSome(deleted)} was deleted while the job ran`);
-    const demand = facts.replicas.find(({ isMissing }) => isMissing)?.demand;
+      return stop(
+        input,
+        'Deletion',
+        `Slice ${listSome(deleted)} was deleted while the job ran`,
+        mayHaveFinished(input),
+      );
+    const demand = input.replicas.find(({ isMissing }) => isMissing)?.demand;
     if (!demand) return undefined;
     const message = `${describeDemand(demand)}: a ${demand.shape.name} Slice was deleted while the job ran`;
-    return { ...stop(facts, 'Deletion', message), evidence: [{ kind: 'owned-slices' }] };
+    return stop(input, 'Deletion', message, [{ kind: 'owned-slices' }]);
   },
 
-  'slice-failed': (facts) => {
-    const failed = facts.slices.filter(
-      (slice) =>
-        hasStopped(slice) ||
-        isTooDegraded(
-          slice,
-          facts.replicas.find(({ slices }) => slices.includes(slice))?.demand,
-          facts.policy,
-        ),
+  'slice-failed': (input) => {
+    const degraded = input.replicas.flatMap(({ slices, demand }) =>
+      slices.filter((slice) => isTooDegraded(slice, demand, input.policy)),
     );
-    if (failed.length === 0) return undefined;
+    const stopped = input.slices.filter(hasStopped);
+    if (stopped.length + degraded.length === 0) return undefined;
+    const message = describeSlices(sorted([...stopped, ...degraded]));
     return {
-      ...stop(facts, 'RuntimeFailure', describeSlices(failed)),
-      failedUnderJob: failed.filter(hasStopped),
+      ...stop(input, 'RuntimeFailure', message, mayHaveFinished(input)),
+      failedUnderJob: stopped,
     };
   },
 
-  'node-outside-slices': (facts) => {
-    const hostnames = facts.replicas.flatMap(({ outsiders }) => outsiders);
+  'node-outside-slices': (input) => {
+    const hostnames = input.replicas.flatMap(({ outsiders }) => outsiders);
     if (hostnames.length === 0) return undefined;
     const message = `The assignment now has node ${listSome(hostnames)}, which is in none of the job's Slices`;
+    return stop(input, 'RuntimeFailure', message, [
+      { kind: 'owned-slices' },
+      { kind: 'nodes', hostnames },
+    ]);
+  },
+
+  'replica-across-slices': (input) => {
+    const hostnames = input.replicas.flatMap(({ strays }) => strays);
+    if (hostnames.length === 0) return undefined;
+    const message = `The assignment now has node ${listSome(hostnames)}, which is in another Slice than the rest of its replica`;
+    return stop(input, 'RuntimeFailure', message, [{ kind: 'nodes', hostnames }]);
+  },
+
+  'repair-failed': (input) => {
+    const { failure, decision } = input.repairs;
+    if (!failure) return undefined;
+    const { failedToForm, failedUnderJob, confirm = [] } = decision;
     return {
-      ...stop(facts, 'RuntimeFailure', message),
-      evidence: [{ kind: 'owned-slices' }, { kind: 'nodes', hostnames }],
+      ...stop(input, 'RuntimeFailure', failure.message, [...failure.evidence, ...confirm]),
+      failedToForm,
+      failedUnderJob,
     };
   },
 
-  'replica-across-slices': (facts) => {
-    const hostnames = facts.replicas.flatMap(({ strays }) => strays);
-    if (hostnames.length === 0) return undefined;
-    const message = `The assignment now has node ${listSome(hostnames)}, which is in another Slice than the rest of its replica`;
-    return { ...stop(facts, 'RuntimeFailure', message), evidence: [{ kind: 'nodes', hostnames }] };
+  'pods-across-slices': (input) => {
+    const { workload } = input.snapshot;
+    const split = findSplit(input.snapshot, input.pods);
+    if (!split) return undefined;
+    const retry = stop(input, 'ReplicaSplit', split.message, [{ kind: 'own-pods' }]);
+    // Pods that were replaced later on may be split by chance, which a new start mends.
+    const isFromTheStart =
+      split.createdAt < admittedAt(workload) + FIRST_PODS_MS &&
+      recordOf(workload).repairs.length === 0;
+    const cameBack = lastFailureOf(workload)?.reason === 'ReplicaSplit';
+    const cause =
+      split.lastingCause ??
+      (cameBack ? `It came back split after an eviction. To fix that, ${SPLIT_FIX}` : undefined);
+    if (!cause || !isFromTheStart) return retry;
+    const message = `${split.message}. ${cause}`;
+    return {
+      ...retry,
+      reason: message,
+      verdict: { state: 'Rejected', failure: 'ReplicaSplit', message },
+    };
   },
 
-  'health-unknown': (facts) => {
-    const { snapshot, policy } = facts;
-    // A reason that is new to us is no cause for alarm while GKE calls the Slice ready.
-    const unknown = facts.slices.filter(
-      (slice) =>
-        readyCondition(slice)?.status !== 'True' ||
-        readyCondition(slice)?.reason === 'SliceHealthProbeFailed',
-    );
-    const deadline = earliest(unknown.map((slice) => graceDeadline(slice, policy)));
+  'pod-cannot-start': (input) => {
+    const { snapshot, stuckPods } = input;
+    const overdue = stuckPods.filter(({ deadline }) => snapshot.now >= deadline);
+    if (overdue.length === 0) return undefined;
+    const evidence = evidenceFor(overdue, snapshot.workload);
+    return stop(input, 'RuntimeFailure', describeFindings(overdue), [
+      ...evidence,
+      { kind: 'own-pods' },
+    ]);
+  },
+
+  'health-unknown': (input) => {
+    const { snapshot, policy } = input;
+    const deadlines = unknownHealthDeadlines(input);
+    const unknown = sorted([...deadlines.keys()]);
+    const deadline = earliest([...deadlines.values()]);
     if (deadline === undefined) return undefined;
     if (snapshot.now < deadline) {
       const message = `${describeSlices(unknown)}; the job is restarted unless its health is known by ${timestamp(deadline)}`;
-      return { ...keepRunning(facts, message), deadline, wakeAt: deadline };
+      return keepRunning(input, message, deadline);
     }
     const message = `${describeSlices(unknown)}, for longer than --unknown-health-grace=${formatDuration(policy.unknownHealthGraceMs)}`;
-    return {
-      ...stop(facts, 'RuntimeFailure', message),
-      evidence: [{ kind: 'slices', names: unknown.map(({ metadata }) => metadata.name) }],
-    };
+    const evidence: Read[] = [
+      { kind: 'slices', names: unknown.map(({ metadata }) => metadata.name) },
+    ];
+    if (unknown.some(isProbeGlitch)) evidence.push({ kind: 'own-pods' });
+    return stop(input, 'RuntimeFailure', message, evidence);
   },
 
-  running: (facts) => keepRunning(facts, readyMessage(facts.slices)),
+  repairing: (input) => {
+    const { message, decision } = input.repairs;
+    if (!message) return undefined;
+    return keepRunning(
+      input,
+      `${message}. The job is restarted unless that is over by ${timestamp(decision.deadline!)}`,
+    );
+  },
+
+  'pod-waits-for-node': (input) => {
+    // Every pod waits a moment for GKE's labels, which is not worth a message.
+    const stuck = input.stuckPods.filter(({ cause }) => cause !== 'unlabelled');
+    if (!stuck[0]) return undefined;
+    const { deadline } = stuck[0];
+    const message = `${describeFindings(stuck)}; the job is restarted unless that changes by ${timestamp(deadline)}`;
+    const decision = keepRunning(input, message, deadline);
+    const { workload, cluster } = input.snapshot;
+    // An unread flavor may tolerate the taint.
+    const flavors = flavorRead(workload, workload.spec.podSets);
+    const isUnread =
+      stuck.some(({ cause }) => cause === 'taint') &&
+      flavors.names.some((name) => !cluster.queueObject('flavor', name));
+    return { ...decision, confirm: [...(decision.confirm ?? []), ...(isUnread ? [flavors] : [])] };
+  },
+
+  running: (input) => {
+    const { slices, repairs, pods } = input;
+    const finished =
+      repairs.finished.size > 0 ? `${repairs.finished.size} finished and released` : '';
+    // A bad image is the user's to mend, and a new assignment would not help.
+    const [unpulled] = pods.live
+      .filter(cannotPullImage)
+      .map(({ metadata }) => metadata.name)
+      .sort();
+    const notes = [
+      slices.length > 0 || !finished ? readyMessage(slices) : '',
+      finished,
+      unpulled && `pod ${printable(unpulled)} cannot pull its image`,
+    ];
+    return keepRunning(input, notes.filter(Boolean).join('; '));
+  },
 };
 
-function hasStopped(slice: Slice): boolean {
-  return (
-    isBroken(slice) || (phaseOf(slice) === 'forming' && readyCondition(slice)?.status === 'False')
-  );
+function sorted(slices: Slice[]): Slice[] {
+  return [...new Set(slices)].sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
 }
 
-function stop({ snapshot }: Facts, failure: FailureReason, message: string): Decision {
+/** The cache may not show yet that the rest of a replica's pods have succeeded too. */
+function mayHaveFinished({ replicas, pods }: Input): Read[] {
+  const hasBegunTo =
+    replicas.length > 1 &&
+    replicas.some((replica) => pods.of(replica).some(({ state }) => state === 'succeeded'));
+  return hasBegunTo ? [{ kind: 'own-pods' }] : [];
+}
+
+/** The cloud's probe now and then reports this of a Slice that works. */
+function isProbeGlitch(slice: Slice): boolean {
+  const { status, reason } = readyCondition(slice) ?? {};
+  return status === 'Unknown' && reason === 'ACTIVE';
+}
+
+function unknownHealthDeadlines({ slices, replicas, pods, policy }: Input): Map<Slice, number> {
+  const deadlines = new Map<Slice, number>();
+  for (const slice of slices) {
+    // A reason that is new to us is no cause for alarm while GKE calls the Slice ready.
+    const { status, reason } = readyCondition(slice) ?? {};
+    if (status === 'True' && reason !== 'SliceHealthProbeFailed') continue;
+    const replica = isProbeGlitch(slice)
+      ? replicas.find((one) => one.slices.includes(slice))
+      : undefined;
+    if (replica && pods.areReady(replica)) continue;
+    // During a glitch, a pod that has only just stopped being ready gets time to come back.
+    const podDeadlines = (replica ? pods.of(replica) : [])
+      .filter((pod) => isLive(pod) && pod.state !== 'ready')
+      .map(({ since }) => deadlineAfter(since!, policy.podStartGraceMs));
+    deadlines.set(slice, Math.max(graceDeadline(slice, policy), earliest(podDeadlines) ?? 0));
+  }
+  return deadlines;
+}
+
+function stop(
+  { snapshot, policy }: Input,
+  failure: FailureReason,
+  cause: string,
+  evidence: Read[],
+): Decision {
+  const position = failure === 'RuntimeFailure' ? keepQueuePosition(snapshot, policy) : {};
+  const message = position.note ? `${cause}. ${position.note}` : cause;
   return {
     reason: message,
     verdict: evict(failure, message),
+    before: position.before,
+    evidence: [...evidence, ...(position.evidence ?? [])],
     // A job can fail before the promotion, which waits for a quiet moment, was written.
     report: promoted(storedReport(snapshot.workload)),
     release: snapshot.own.filter(isBroken),
   };
 }
 
-function keepRunning({ snapshot, slices, demands, surplus }: Facts, message: string): Decision {
-  const report = reportAssignment(
-    snapshot.workload,
-    slices.map(({ metadata, spec }) => ({ name: metadata.name, spec })),
-  );
+function keepRunning(input: Input, message: string, deadline?: number): Decision {
+  const { snapshot, slices, matches, repairs, stuckPods } = input;
+  const { changes = [], ...repair } = repairs.decision;
+  const isRepairing = repairs.open.size > 0;
+  const report = isRepairing
+    ? storedReport(snapshot.workload)
+    : reportAssignment(
+        snapshot.workload,
+        slices.map(({ metadata, spec }) => ({ name: metadata.name, spec })),
+      );
+  const inUse = new Set([
+    ...slices,
+    ...changes.flatMap((change) => ('slice' in change ? change.slice : [])),
+  ]);
+  const done = matches.replicas
+    .filter(({ hosts }) => repairs.finished.has(hosts))
+    .flatMap((one) => one.slices);
   return {
+    ...repair,
     reason: message,
-    verdict: ready(message, demands),
-    finalizer: slices.length > 0 ? true : undefined,
+    verdict: ready(message, matches.demands),
+    finalizer: slices.length > 0 || isRepairing ? true : undefined,
     report: slices.every(isReady) ? promoted(report) : report,
-    changes: slices
-      .filter((slice) => drainingSince(slice) !== undefined)
-      .map((slice) => ({ kind: 'cancel-drain', slice })),
-    release: surplus,
+    changes: [
+      ...changes,
+      ...slices
+        .filter((slice) => drainingSince(slice) !== undefined)
+        .map((slice) => ({ kind: 'cancel-drain', slice }) as const),
+    ],
+    release: [...new Set([...matches.surplus, ...done])].filter((slice) => !inUse.has(slice)),
+    deadline: earliest([deadline, repair.deadline]),
+    wakeAt: earliest([deadline, repair.wakeAt, stuckPods[0]?.deadline]),
   };
 }

@@ -5,6 +5,8 @@ import { partitionKey } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
 import { assignedChips, type Demand, readDemands } from '../../workload/demands.js';
 import { hasFinalizer } from '../../workload/lifecycle.js';
+import { claimedDemandsOf } from './borrowed.js';
+import { knownHosts, recordOf } from './repair/record.js';
 import { type Replica, replicaOn, replicasOf } from './replicas.js';
 import type { ClusterIndex, WorkloadSnapshot } from './snapshot.js';
 
@@ -19,6 +21,8 @@ interface Match {
   /** The Workload has no Slice left that could be this replica's. */
   isMissing?: boolean;
 }
+
+const NO_MATCH: Match = { slices: [], outsiders: [], strays: [], isMissing: true };
 
 export type MatchedReplica = Replica & Match;
 
@@ -41,22 +45,35 @@ export function matchSlices(snapshot: WorkloadSnapshot): SliceMatches {
   const { workload, own, cluster } = snapshot;
   // The gate that was on when the job started may be off now.
   const read = readDemands(workload, { shapeFromSelector: true });
-  const demands = read.demands.filter((demand) => wasGivenSlices(demand, snapshot));
+  const demands = [
+    ...read.demands.filter((demand) => wasGivenSlices(demand, snapshot)),
+    ...claimedDemandsOf(snapshot),
+  ];
   if (workload.malformed || read.mistakes.length > 0)
     return { demands, replicas: [], unexplained: own, surplus: [] };
 
+  // A replica that has finished or is being repaired may rightly have no Slice, so none is guessed.
+  const known = knownHosts(recordOf(workload));
+  const isExcused = ({ hosts }: Replica): boolean => known.has(hosts);
   const located = demands.flatMap((demand) => {
     const candidates = candidatesFor(demand, own);
     return replicasOrPlaceholders(demand, snapshot).map((replica) => ({
       ...replica,
-      ...(byRecordedHosts(replica, candidates) ?? byNodeLabels(replica, candidates, cluster)),
+      ...(byRecordedHosts(replica, candidates) ??
+        (isExcused(replica) ? NO_MATCH : byNodeLabels(replica, candidates, cluster))),
     }));
   });
   const matched = new Set(located.flatMap(({ slices }) => slices));
   const leftOver = own.filter((slice) => !matched.has(slice));
   // While any replica's Slice is a guess, no Slice is certain to be unused.
-  const surplus = located.every(({ slices }) => slices.length > 0) ? leftOver : [];
-  return { demands, replicas: byCount(located, leftOver), unexplained: [], surplus };
+  const isCertain = located.every((replica) => replica.slices.length > 0 || isExcused(replica));
+  const spare = leftOver.filter((slice) => !known.has(recordedHostsOf(slice)));
+  return {
+    demands,
+    replicas: byCount(located, spare),
+    unexplained: [],
+    surplus: isCertain ? leftOver : [],
+  };
 }
 
 /** False for a pod set that started without us, as when our check was added later. */
@@ -141,7 +158,7 @@ function byCount(replicas: MatchedReplica[], leftOver: Slice[]): MatchedReplica[
     (a, b) => Number(isTerminating(a)) - Number(isTerminating(b)) || createdAt(b) - createdAt(a),
   );
   return replicas.map((replica) => {
-    if (replica.slices.length > 0) return replica;
+    if (replica.slices.length > 0 || replica.isMissing) return replica;
     const at = spare.findIndex((slice) => slice.spec.topology === replica.demand.shape.name);
     if (at < 0) return { ...replica, isMissing: true };
     const slices = spare.splice(at, 1);

@@ -1,6 +1,7 @@
 import type { TrimmedNode } from '../../node/trim.js';
 import type { Slice } from '../../slice/slice.js';
 import type { Pod } from '../../workload/pod.js';
+import type { QueueObjects } from '../../workload/queues.js';
 import type { CheckEntry, Workload } from '../../workload/workload.js';
 
 /** Look-ups whose cost does not grow with the fleet. They do not change during one decision. */
@@ -8,6 +9,7 @@ export interface ClusterIndex {
   nodeByHostname(hostname: string): TrimmedNode | undefined;
   nodeByName(name: string): TrimmedNode | undefined;
   nodesIn(partition: string): TrimmedNode[];
+  nodesInBlock(block: string): TrimmedNode[];
   sliceByName(name: string): Slice | undefined;
   slicesOn(partition: string): Slice[];
   /** The name of a Slice whose create was sent, and whose outcome is not known yet. */
@@ -16,6 +18,17 @@ export interface ClusterIndex {
   podsOn(nodeName: string): Pod[];
   /** A Workload's pods that use TPUs, in any state but Failed. */
   podsOf(workloadKey: string): Pod[];
+  /** Workloads that hold a reservation on the host. */
+  workloadsOn(hostname: string): Workload[];
+  /** Running Workloads that have taken the partition for a repair, which Kueue may not know of. */
+  workloadsRepairingOn(partition: string): Workload[];
+  /** Workloads that hold quota in the ClusterQueue. */
+  workloadsIn(clusterQueue: string): Workload[];
+  /** These are not watched, since few plans need them. Undefined until a plan has had it read. */
+  queueObject<Kind extends keyof QueueObjects>(
+    kind: Kind,
+    name: string,
+  ): QueueObjects[Kind] | 'unreadable' | undefined;
 }
 
 /** The last failure to create a Workload's Slices. It is kept in memory only. */
@@ -37,6 +50,8 @@ export interface Snapshot {
   slices: Slice[];
   cluster: ClusterIndex;
   createFailure?: CreateFailure;
+  /** Why the server refused a write that a repair needs. It is kept in memory only. */
+  repairRefusal?: string;
 }
 
 /** The snapshot of a Workload that exists. */

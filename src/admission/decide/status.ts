@@ -100,15 +100,25 @@ function failureConditionFor(
   };
 }
 
+export function hasRoomFor(conditions: Condition[] | undefined, type: string): boolean {
+  return (
+    findCondition(conditions, type) !== undefined || (conditions?.length ?? 0) < MOST_CONDITIONS
+  );
+}
+
+export function withCondition(workload: Workload, wanted: WantedCondition, now: number): Workload {
+  const conditions = withRoomFor(workload, workload.status?.conditions, wanted, now);
+  return { ...workload, status: { ...workload.status, conditions } };
+}
+
 /** Sets a condition of ours, unless the list is full. */
-export function withRoomFor(
+function withRoomFor(
   workload: Workload,
   conditions: Condition[] | undefined,
   wanted: WantedCondition,
   now: number,
 ): Condition[] | undefined {
-  if (!findCondition(conditions, wanted.type) && (conditions?.length ?? 0) >= MOST_CONDITIONS)
-    return conditions;
+  if (!hasRoomFor(conditions, wanted.type)) return conditions;
   const message = cutToBytes(wanted.message, MESSAGE_LIMIT_BYTES);
   const observedGeneration = workload.metadata.generation;
   return setCondition(conditions, { ...wanted, message, observedGeneration }, now);

@@ -1,6 +1,6 @@
 import { counted, listSome } from '../../text/wording.js';
 import { TOPOLOGY_LABEL } from '../../node/labels.js';
-import { describeState, phaseOf } from '../../slice/phase.js';
+import { describeState, isBroken, phaseOf, readyCondition } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
 import type { Demand } from '../../workload/demands.js';
 import type { CheckEntry } from '../../workload/workload.js';
@@ -56,6 +56,13 @@ export function placeAgain(
     earlierFailures === 0 ? 0 : policy.retryDelayMs * 2 ** Math.min(earlierFailures - 1, 30);
   const delayMs = Math.min(doubled, Math.max(LONGEST_RETRY_DELAY_MS, policy.retryDelayMs));
   return { state: 'Retry', failure, message, delaySeconds: Math.ceil(delayMs / 1000) };
+}
+
+/** It no longer serves the job that ran on it. */
+export function hasStopped(slice: Slice): boolean {
+  return (
+    isBroken(slice) || (phaseOf(slice) === 'forming' && readyCondition(slice)?.status === 'False')
+  );
 }
 
 /** The gate `FailOnUntoleratedDegradedSlice`. */

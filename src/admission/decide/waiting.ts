@@ -1,10 +1,11 @@
 import { timestamp } from '../../conditions/conditions.js';
 import { counted, formatDuration, listSome } from '../../text/wording.js';
-import { partitionsOfNode } from '../../node/labels.js';
-import { isBroken, isReady, phaseOf } from '../../slice/phase.js';
+import { partitionsOfNode, TOPOLOGY_LABEL } from '../../node/labels.js';
+import { isIdle } from '../../slice/ownership.js';
+import { isBroken, isReady, isTerminating, phaseOf } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
 import { domainsOf } from '../../workload/assignment.js';
-import { type Demands, fillProblem, readDemands } from '../../workload/demands.js';
+import { describeDemand } from '../../workload/demands.js';
 import { reservedAt } from '../../workload/lifecycle.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
 import type { PodSet } from '../../workload/workload.js';
@@ -16,47 +17,36 @@ import {
   type Decision,
   type Read,
   type Rules,
+  type SliceChange,
   type RuleDecision,
 } from './plan.js';
 import type { Policy } from '../../config/policy.js';
-import { type Progress, progressOf } from './progress.js';
+import { changesOf } from './progress.js';
 import { reportAssignment } from './annotations.js';
+import { assess, type Assessment } from './assessment.js';
+import { describeFindings, evidenceFor, MOST_FINDINGS_CONFIRMED } from './node-fitness.js';
+import { partitionsTouching, podsUsing } from './occupancy.js';
 import type { WorkloadSnapshot } from './snapshot.js';
-import { describeSlices, isTooDegraded, placeAgain, ready, readyMessage } from './verdicts.js';
-import { type NodeFinding, type WantedSlices, wantedSlices } from './wanted.js';
+import {
+  describeSlices,
+  evict,
+  isTooDegraded,
+  placeAgain,
+  ready,
+  readyMessage,
+} from './verdicts.js';
+import { type NodeFinding } from './wanted.js';
 
-export interface Assessment extends Demands, WantedSlices {
-  /** Empty unless every pod set is placed on whole partitions. */
-  progress: Progress[];
-}
+export { assess };
 
-type Facts = Assessment & { snapshot: WorkloadSnapshot; policy: Policy };
-
-/** What a reserved Workload wants, against what exists. */
-export function assess(snapshot: WorkloadSnapshot, policy: Policy): Assessment {
-  const { workload, cluster } = snapshot;
-  const read = readDemands(workload, policy);
-  const mistakes = [
-    ...read.mistakes,
-    ...read.demands.flatMap((demand) => fillProblem(workload, demand) ?? []),
-  ];
-  const placement = wantedSlices(workload, mistakes.length > 0 ? [] : read.demands, cluster);
-  if (workload.malformed)
-    placement.unplaced.push(`The Workload is malformed: ${workload.malformed}`);
-  const isComplete = placement.miscut.length === 0 && placement.unplaced.length === 0;
-  const progress = isComplete
-    ? placement.wanted.map((wanted) => progressOf(wanted, snapshot, policy))
-    : [];
-  return { ...read, ...placement, mistakes, progress };
-}
+type Input = Assessment & { snapshot: WorkloadSnapshot; policy: Policy };
 
 /** The verdict on a Workload that has its quota and does not run yet. */
 export function judgeWaiting(snapshot: WorkloadSnapshot, policy: Policy): RuleDecision {
-  const facts = { ...assess(snapshot, policy), snapshot, policy };
-  return firstMatch(RULES, facts);
+  return firstMatch(RULES, { ...assess(snapshot, policy), snapshot, policy });
 }
 
-const RULES: Rules<Facts> = {
+const RULES: Rules<Input> = {
   'no-shape': ({ shapeless, snapshot }) => {
     for (const podSet of shapeless) {
       const onPartition = hostsOf(podSet, snapshot).find((hostname) => {
@@ -73,65 +63,106 @@ const RULES: Rules<Facts> = {
   impossible: ({ mistakes }) =>
     mistakes.length > 0 ? reject(listSome(mistakes, 3, '. ')) : undefined,
 
-  'no-slices-needed': (facts) => {
-    if (facts.demands.length > 0 || facts.unplaced.length > 0) return undefined;
+  'part-of-idle-slice': (input) => {
+    const [borrower] = input.partialBorrowers;
+    if (!borrower) return undefined;
+    const { demand, slices } = borrower;
+    const message = `${describeDemand(demand)} selects ${TOPOLOGY_LABEL}=${demand.shape.name}, and was placed on part of a Slice that is kept for other jobs; to get a Slice of its own, name the shape in the annotation ${SHAPE_ANNOTATION}`;
+    // Once the idle Slice is gone its nodes lose that label, so Kueue cannot pick them again.
+    const changes = slices
+      .filter(
+        (slice) =>
+          isIdle(slice) &&
+          !isTerminating(slice) &&
+          podsUsing(input.snapshot.cluster, slice).length === 0,
+      )
+      .map((slice): SliceChange => ({ kind: 'delete', slice, cause: 'in-the-way' }));
+    return { ...retry(input, 'ConfigurationFailure', message), changes };
+  },
+
+  'no-slices-needed': (input) => {
+    if (input.demands.length > 0 || input.unplaced.length > 0) return undefined;
     const message = readyMessage([]);
     return {
       reason: message,
       verdict: ready(message, []),
-      evidence: unseenHosts(facts),
-      ...follow(facts),
+      evidence: unseenHosts(input),
+      ...follow(input),
     };
   },
 
-  'slice-failed': (facts) => {
-    const failed = facts.progress.flatMap(({ slice, wanted }) =>
-      slice && (phaseOf(slice) === 'failed' || isTooDegraded(slice, wanted.demand, facts.policy))
+  'slice-failed': (input) => {
+    const failed = input.progress.flatMap(({ slice, wanted }) =>
+      slice && (phaseOf(slice) === 'failed' || isTooDegraded(slice, wanted.demand, input.policy))
         ? [slice]
         : [],
     );
     if (failed.length === 0) return undefined;
     return {
-      ...retry(facts, 'RuntimeFailure', describeSlices(failed), failed),
+      ...retry(input, 'RuntimeFailure', describeSlices(failed), failed),
       // The cache may show a Slice that failed and went before this reservation.
       evidence: [{ kind: 'slices', names: namesOf(failed) }],
     };
   },
 
-  'node-unusable': (facts) => retryForFindings(facts, 'RuntimeFailure', facts.broken),
+  'node-unusable': (input) => retryForFindings(input, 'RuntimeFailure', input.broken),
 
-  'not-whole-partitions': (facts) => retryForFindings(facts, 'ConfigurationFailure', facts.miscut),
+  'not-whole-partitions': (input) => retryForFindings(input, 'ConfigurationFailure', input.miscut),
 
-  'slices-ready': (facts) => {
-    const { progress, demands } = facts;
-    if (progress.length === 0 || progress.some(({ awaited }) => awaited)) return undefined;
+  // Kueue does not reserve the nodes of a repair, so it may give them to a second Workload.
+  'nodes-taken': (input) => {
+    const { workload, cluster } = input.snapshot;
+    const partitions = input.wanted.flatMap(({ spec }) => [...partitionsTouching(cluster, spec)]);
+    const rival = partitions
+      .flatMap((partition) => cluster.workloadsRepairingOn(partition))
+      .find(({ metadata }) => metadata.uid !== workload.metadata.uid);
+    if (!rival) return undefined;
+    const key = `${rival.metadata.namespace}/${rival.metadata.name}`;
+    const message = `Workload ${key} took some of the assigned nodes to repair a Slice`;
+    return {
+      reason: message,
+      verdict: evict('RuntimeFailure', message),
+      evidence: [{ kind: 'other-workloads', keys: [key] }],
+    };
+  },
+
+  'slices-ready': (input) => {
+    const { progress, demands } = input;
+    if (
+      progress.length === 0 ||
+      progress.some(({ awaited }) => awaited) ||
+      input.notReady.length > 0
+    )
+      return undefined;
     const slices = progress.map(({ slice }) => slice!);
     const message = readyMessage(slices);
     // The cache may show a Slice as it was before this reservation.
-    const evidence: Read[] = [{ kind: 'slices', names: namesOf(slices) }, ...unseenHosts(facts)];
+    const evidence: Read[] = [{ kind: 'slices', names: namesOf(slices) }, ...unseenHosts(input)];
     return {
       reason: message,
       verdict: ready(message, demands),
       evidence,
       finalizer: true,
-      ...follow(facts),
+      ...follow(input),
     };
   },
 
-  'timed-out': (facts) => {
-    const { snapshot, policy, unplaced } = facts;
-    const overdue = facts.progress.filter(
+  'timed-out': (input) => {
+    const { snapshot, policy, unplaced } = input;
+    const overdue = input.progress.filter(
       ({ deadline }) => deadline !== undefined && snapshot.now >= deadline,
     );
-    const isUnplacedOverdue = unplaced.length > 0 && snapshot.now >= placementDeadline(facts);
+    const isUnplacedOverdue = unplaced.length > 0 && snapshot.now >= placementDeadline(input);
     if (overdue.length === 0 && !isUnplacedOverdue) return undefined;
     const awaited = listSome([...unplaced, ...overdue.map(({ awaited }) => awaited!)], 3, '; ');
-    const message = `Timed out (--activation-timeout=${formatDuration(policy.activationTimeoutMs)}): ${awaited}`;
+    const limit =
+      overdue[0]?.limitedBy ?? `--activation-timeout=${formatDuration(policy.activationTimeoutMs)}`;
+    const message = `Timed out (${limit}): ${awaited}`;
     const unformed = overdue.flatMap(({ slice }) => (slice && !isReady(slice) ? [slice] : []));
     const names = namesOf(overdue.flatMap(({ slice, holders }) => (slice ? [slice] : holders)));
     const nodeNames = overdue.flatMap(({ busyNodes }) => busyNodes ?? []);
     return {
-      ...retry(facts, 'FormationTimeout', message, unformed),
+      ...retry(input, 'FormationTimeout', message, unformed),
       evidence: [
         { kind: 'slices', names },
         { kind: 'pods-on', nodeNames: nodeNames.slice(0, MOST_FINDINGS_CONFIRMED) },
@@ -139,27 +170,27 @@ const RULES: Rules<Facts> = {
     };
   },
 
-  unplaced: (facts) => {
-    if (facts.unplaced.length === 0) return undefined;
-    return pending(listSome(facts.unplaced, 3, '. '), placementDeadline(facts));
+  unplaced: (input) => {
+    if (input.unplaced.length === 0) return undefined;
+    return pending(listSome(input.unplaced, 3, '. '), placementDeadline(input));
   },
 
-  forming: (facts) => {
-    const { progress } = facts;
+  forming: (input) => {
+    const { progress, notReady } = input;
     const waits = progress.flatMap(({ awaited }) => awaited ?? []);
-    const message = `${progress.length - waits.length} of ${counted(progress.length, 'Slice')} ready: ${listSome(waits, 3, '; ')}`;
-    const decision = pending(message, earliest(progress.map(({ deadline }) => deadline)));
-    // An idle Slice can be in the way of several wanted ones.
-    const changes = new Map(
-      progress
-        .flatMap((step) => step.changes)
-        .map((change) => [change.kind === 'create' ? change.manifest : change.slice, change]),
+    const awaited = listSome([...notReady.map(({ message }) => message), ...waits], 3, '; ');
+    const decision = pending(
+      `${progress.length - waits.length} of ${counted(progress.length, 'Slice')} ready: ${awaited}`,
+      earliest([
+        ...progress.map(({ deadline }) => deadline),
+        ...notReady.map(({ countsFrom }) => countsFrom),
+      ]),
     );
     return {
       ...decision,
-      ...follow(facts),
+      ...follow(input),
       finalizer: true,
-      changes: [...changes.values()],
+      changes: changesOf(progress),
       wakeAt: earliest([decision.deadline, ...progress.map(({ wakeAt }) => wakeAt)]),
     };
   },
@@ -174,19 +205,19 @@ function hostsOf(podSet: PodSet, { workload }: WorkloadSnapshot): string[] {
 }
 
 /** A shapeless pod set may start only off partitions, which a Node missing from the cache leaves open. */
-function unseenHosts({ shapeless, snapshot }: Facts): Read[] {
+function unseenHosts({ shapeless, snapshot }: Input): Read[] {
   const hostnames = shapeless
     .flatMap((podSet) => hostsOf(podSet, snapshot))
     .filter((hostname) => !snapshot.cluster.nodeByHostname(hostname));
   return hostnames.length > 0 ? [{ kind: 'nodes', hostnames }] : [];
 }
 
-function placementDeadline({ snapshot, policy }: Facts): number {
+function placementDeadline({ snapshot, policy }: Input): number {
   return deadlineAfter(reservedAt(snapshot.workload), policy.activationTimeoutMs);
 }
 
 /** Brings the annotations, and the Slices that the Workload holds, in line with a complete placement. */
-function follow({ progress, snapshot }: Facts): Pick<Decision, 'report' | 'release'> {
+function follow({ progress, snapshot }: Input): Pick<Decision, 'report' | 'release'> {
   const kept = new Set(progress.map(({ slice }) => slice));
   const slices = progress.map(({ wanted, slice, holders, changes }) => ({
     name:
@@ -214,7 +245,7 @@ function reject(message: string): Decision {
 }
 
 function retry(
-  { snapshot, policy }: Facts,
+  { snapshot, policy }: Input,
   failure: FailureReason,
   message: string,
   unformed: Slice[] = [],
@@ -229,21 +260,13 @@ function retry(
 }
 
 function retryForFindings(
-  facts: Facts,
+  input: Input,
   failure: FailureReason,
   findings: NodeFinding[],
 ): Decision | undefined {
   if (findings.length === 0) return undefined;
-  const [first] = findings as [NodeFinding];
-  const more = findings.length > 1 ? ` (and ${findings.length - 1} more like it)` : '';
-  const hostnames = findings
-    .slice(0, MOST_FINDINGS_CONFIRMED)
-    .flatMap((finding) => finding.hostnames);
   return {
-    ...retry(facts, failure, first.message + more),
-    evidence: [{ kind: 'nodes', hostnames }],
+    ...retry(input, failure, describeFindings(findings)),
+    evidence: evidenceFor(findings, input.snapshot.workload),
   };
 }
-
-/** One real finding is enough for a Retry. Reading more at once only saves rounds when the cache lags. */
-const MOST_FINDINGS_CONFIRMED = 64;

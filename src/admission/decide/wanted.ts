@@ -67,7 +67,7 @@ export function wantedBy(
     const hostnames = [hostname];
     if (!node) {
       broken.push({ message: `Node ${hostname} is gone`, hostnames });
-    } else if (state === 'UNHEALTHY') {
+    } else if (state === 'UNHEALTHY' || state === 'INCOMPLETE') {
       broken.push({
         message: `Node ${hostname} is in an ${state} ${shape.partitionShape} partition`,
         hostnames,

@@ -1,6 +1,11 @@
 import { isOwnedBy } from '../../slice/ownership.js';
 import type { Slice } from '../../slice/slice.js';
-import { hasEnded, hasFinalizer } from '../../workload/lifecycle.js';
+import { hasEnded, hasFinalizer, isAdmitted, stageOf } from '../../workload/lifecycle.js';
+import type { Workload } from '../../workload/workload.js';
+import { podsOnRead } from './occupancy.js';
+import { isPriorityRaised } from './queue-position.js';
+import { repairConditionFor } from './repair/condition.js';
+import { EMPTY_RECORD, storesRecord } from './repair/record.js';
 import {
   type Action,
   type Decision,
@@ -42,9 +47,15 @@ export function planFor(decision: RuleDecision, snapshot: Snapshot, policy: Poli
   );
   const releases = steps.flatMap(({ change }) => change ?? []);
   const changes = [...(decision.changes ?? []), ...releases];
+  // A job that selects a formed topology may have been running on an idle Slice since before an upgrade.
+  const displaced = changes.flatMap((change) =>
+    change.kind === 'delete' && change.cause === 'in-the-way' ? change.slice : [],
+  );
+  if (displaced.length > 0) confirm.push(podsOnRead(snapshot.cluster, displaced));
   // A guarded write that goes first proves as much as a read would, and an end is final.
   const isWorkloadCertain =
-    first.length > 0 || (workload !== undefined && hasEnded(workload) && strays.length === 0);
+    first.some(({ kind }) => kind !== 'quarantine') ||
+    (workload !== undefined && hasEnded(workload) && strays.length === 0);
   if (releases.length > 0 && !isWorkloadCertain) confirm.push({ kind: 'workload' });
   if (steps.some(({ assumesNoPods }) => assumesNoPods)) confirm.push({ kind: 'pods' });
 
@@ -72,7 +83,7 @@ function workloadWrites(
   policy: Policy,
 ): WorkloadWrites {
   const { workload, checks, now } = snapshot;
-  const writes: WorkloadWrites = { first: [], last: [], confirm: [] };
+  const writes: WorkloadWrites = { first: [], last: [], confirm: [...(decision.confirm ?? [])] };
   if (!workload) return writes;
 
   const stored = storedReport(workload);
@@ -86,6 +97,11 @@ function workloadWrites(
   };
   const movesState = verdict !== undefined && checks.some(({ state }) => state !== verdict.state);
 
+  writes.last.push(...(decision.after ?? []));
+  const leftovers = leftoversOf(workload, snapshot, decision, policy);
+  // Ready must not be stored beside the record of an earlier reservation.
+  (movesState ? writes.first : writes.last).push(...leftovers);
+
   if (finalizer && !hasFinalizer(workload)) writes.first.push(metadata);
   else if (!finalizer && hasFinalizer(workload)) {
     writes.confirm.push({ kind: 'owned-slices' });
@@ -95,14 +111,38 @@ function workloadWrites(
     else writes.later = metadata;
   }
 
+  writes.first.push(...(decision.before ?? []), ...failureReports(decision));
   if (movesState) {
     writes.confirm.push(...(decision.evidence ?? []));
-    writes.first.push(...failureReports(decision));
     writes.first.push({ kind: 'verdict', verdict });
   } else if (verdict && withVerdict(workload, checks, verdict, now) !== workload) {
     writes.later = { kind: 'verdict', verdict };
   }
+  const condition = stageOf(workload) === 'deleted' ? undefined : repairConditionFor(workload);
+  if (condition) writes.later = { kind: 'condition', condition };
   return writes;
+}
+
+/** Takes back the record of a job that no longer runs, and a priority that has done its work. */
+function leftoversOf(
+  workload: Workload,
+  { checks }: Snapshot,
+  { verdict }: Decision,
+  policy: Policy,
+): Action[] {
+  const stage = stageOf(workload);
+  if (stage === 'deleted') return [];
+  const actions: Action[] = [];
+  const runs =
+    stage === 'reserved' && (isAdmitted(workload) || checks.some(({ state }) => state === 'Ready'));
+  if (!runs && !storesRecord(workload, EMPTY_RECORD))
+    actions.push({ kind: 'record', record: EMPTY_RECORD });
+  const isEvicting = [verdict, ...checks].some((check) => check?.state === 'Retry');
+  const awaitsQuota =
+    stage === 'evicted' || stage === 'queued' || (stage === 'reserved' && runs && isEvicting);
+  if (isPriorityRaised(workload) && !(awaitsQuota && policy.keepQueuePosition))
+    actions.push({ kind: 'priority', isRaised: false });
+  return actions;
 }
 
 function failureReports({ failedToForm = [], failedUnderJob = [] }: Decision): Action[] {

@@ -15,6 +15,7 @@ import {
   type Workload,
   WORKLOADS,
 } from '../../workload/workload.js';
+import type { Stores } from './view.js';
 
 export interface Source<T> {
   resource: Resource<T>;
@@ -39,7 +40,9 @@ export const SOURCES: { [Kind in keyof Kinds]: Source<Kinds[Kind]> } = {
   pods: { resource: PODS, selection: KUEUE_PODS, trim: trimPod },
 };
 
-export type Caches = { [Kind in keyof Kinds]: Cache<Kinds[Kind]> };
+export type Caches = { [Kind in keyof Kinds]: Cache<Kinds[Kind]> } & Required<
+  Pick<Stores, 'queueObjects'>
+>;
 
 export function createCaches(
   api: Api,
@@ -54,6 +57,7 @@ export function createCaches(
     slices: cacheOf(SOURCES.slices),
     nodes: cacheOf(SOURCES.nodes),
     pods: cacheOf(SOURCES.pods),
+    queueObjects: new Map(),
   };
 }
 

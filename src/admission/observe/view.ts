@@ -1,13 +1,15 @@
 import type { Index, Store } from '../../kube/store.js';
-import { idOf, keyOf } from '../../kube/types.js';
-import { hostnameOf, partitionsOfNode } from '../../node/labels.js';
+import { idOf, keyOf, type KubeObject } from '../../kube/types.js';
+import { BLOCK_LABEL, hostnameOf, partitionsOfNode } from '../../node/labels.js';
 import type { TrimmedNode } from '../../node/trim.js';
 import { ownerOf } from '../../slice/ownership.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
 import { assignedHostnames } from '../../workload/assignment.js';
-import { stageOf } from '../../workload/lifecycle.js';
+import { hasReservation, stageOf } from '../../workload/lifecycle.js';
 import { isBound, type Pod, workloadNameOf } from '../../workload/pod.js';
 import { type AdmissionCheck, CONTROLLER_NAME, type Workload } from '../../workload/workload.js';
+import type { QueueObjects } from '../../workload/queues.js';
+import { partitionsTakenBy } from '../decide/repair/record.js';
 import type { ClusterIndex, Snapshot } from '../decide/snapshot.js';
 
 /** Trimmed objects: the controller's caches, or lists that a command has loaded. */
@@ -17,6 +19,8 @@ export interface Stores {
   slices: Store<Slice>;
   nodes: Store<TrimmedNode>;
   pods: Store<Pod>;
+  /** By `kind/name`, as last read. A command has none, and so finds each one unreadable. */
+  queueObjects?: Map<string, KubeObject | 'unreadable'>;
 }
 
 export function isOurCheck(check: AdmissionCheck | undefined): boolean {
@@ -41,6 +45,9 @@ export class ClusterView implements ClusterIndex {
   private readonly podsByNode: Index<Pod>;
   private readonly podsByWorkload: Index<Pod>;
   private readonly workloadsByHostname: Index<Workload>;
+  private readonly workloadsByRepairedPartition: Index<Workload>;
+  private readonly workloadsByQueue: Index<Workload>;
+  private readonly nodesByBlock: Index<TrimmedNode>;
 
   constructor(readonly stores: Stores) {
     const { nodes, slices, pods, workloads } = stores;
@@ -58,6 +65,11 @@ export class ClusterView implements ClusterIndex {
     this.workloadsByHostname = workloads.index((workload) =>
       stageOf(workload) === 'reserved' ? assignedHostnames(workload) : [],
     );
+    this.workloadsByRepairedPartition = workloads.index(partitionsTakenBy);
+    this.workloadsByQueue = workloads.index((workload) =>
+      hasReservation(workload) ? present(workload.status?.admission?.clusterQueue) : [],
+    );
+    this.nodesByBlock = nodes.index((node) => present(node.metadata.labels?.[BLOCK_LABEL]));
   }
 
   /** `key` is a Workload's `namespace/name`. */
@@ -84,6 +96,26 @@ export class ClusterView implements ClusterIndex {
   /** Workloads that hold a reservation on the host. */
   workloadsOn(hostname: string): Workload[] {
     return this.workloadsByHostname.get(hostname);
+  }
+
+  workloadsRepairingOn(partition: string): Workload[] {
+    return this.workloadsByRepairedPartition.get(partition);
+  }
+
+  workloadsIn(clusterQueue: string): Workload[] {
+    return this.workloadsByQueue.get(clusterQueue);
+  }
+
+  queueObject<Kind extends keyof QueueObjects>(
+    kind: Kind,
+    name: string,
+  ): QueueObjects[Kind] | 'unreadable' | undefined {
+    const { queueObjects } = this.stores;
+    return queueObjects ? queueObjects.get(`${kind}/${name}`) : 'unreadable';
+  }
+
+  nodesInBlock(block: string): TrimmedNode[] {
+    return this.nodesByBlock.get(block);
   }
 
   /** While a Node is replaced, two may carry one hostname; the pick must not depend on their order. */

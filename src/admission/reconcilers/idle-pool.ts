@@ -2,6 +2,9 @@ import { findCondition } from '../../conditions/conditions.js';
 import type { KubeObject } from '../../kube/types.js';
 import { IN_USE_CONDITION, isIdle } from '../../slice/ownership.js';
 import type { Slice } from '../../slice/slice.js';
+import { Confirmation } from '../apply/confirm.js';
+import { podsOnRead } from '../decide/occupancy.js';
+import type { Step } from '../decide/release.js';
 import { decideIdleSlice } from '../decide/idle-pool.js';
 import { PRIORITY, type Wake } from '../observe/keys.js';
 import { onNodeChange, onPodLeaving, slicesOver } from '../observe/wake.js';
@@ -26,16 +29,17 @@ export const idlePoolReconciler: Reconciler = {
     for (const slice of view.stores.slices.list()) wakeIfPooled(slice, wake);
   },
 
-  start({ context: { view, clock, policy }, writers }) {
+  start({ context, writers }) {
+    const { view, clock, policy } = context;
     return async (name) => {
       await writers.unconfirmed.settle(name);
-      const slice = view.sliceByName(name);
-      if (!slice) return undefined;
-      const { change, wakeAt } = decideIdleSlice(slice, {
-        now: clock.now(),
-        cluster: view,
-        policy,
-      });
+      const decideNow = (): Step => {
+        const slice = view.sliceByName(name);
+        return slice ? decideIdleSlice(slice, { now: clock.now(), cluster: view, policy }) : {};
+      };
+      if (decideNow().assumesNoPods)
+        await new Confirmation(context, name).start([podsOnRead(view, [view.sliceByName(name)!])]);
+      const { change, wakeAt } = decideNow();
       if (change) await writers.slices.write(name, [change]);
       return wakeAt;
     };

@@ -52,7 +52,7 @@ export const probeReconciler: Reconciler = {
       if (create) changes.push({ kind: 'create', manifest: create });
       if (remove)
         changes.push({ kind: 'delete', slice: remove, cause: failed ? 'failed' : 'released' });
-      slices.reserve(changes);
+      slices.reserve(create ? [create] : []);
       await slices.write(key, changes);
       const partition = partitionKey(CUBE, cube);
       if (free) await quarantine.freeSuspect(partition, free);

@@ -2,6 +2,10 @@ import { keyOf, type KubeObject } from '../../kube/types.js';
 import { partitionsOfNode } from '../../node/labels.js';
 import { isIdle } from '../../slice/ownership.js';
 import type { Slice } from '../../slice/slice.js';
+import { isTerminating } from '../../slice/phase.js';
+import type { Pod } from '../../workload/pod.js';
+import { cannotPullImage } from '../../workload/pod-state.js';
+import { isOpen, partitionsTakenBy, repairsOf } from '../decide/repair/record.js';
 import type { Context } from '../context.js';
 import { PRIORITY, type Wake } from '../observe/keys.js';
 import { isOurCheck, ownerKeyOf } from '../observe/view.js';
@@ -15,8 +19,16 @@ import {
 } from '../observe/wake.js';
 
 /** Maps each change in the caches to the Workloads whose plan it can change. */
-export function watchWorkloads({ view }: Context, wake: Wake): void {
-  const { workloads, checks, slices } = view.stores;
+export function watchWorkloads({ view, policy }: Context, wake: Wake): void {
+  const { workloads, checks, slices, pods } = view.stores;
+  // Any change may free a spare, and few Workloads are ever being repaired at once.
+  const repairing = workloads.index((workload) =>
+    repairsOf(workload).some(isOpen) ? ['open'] : [],
+  );
+  const wakeRepairs = (): void => {
+    if (!policy.moveFailedSlices) return;
+    for (const { metadata } of repairing.get('open')) wake(keyOf(metadata));
+  };
   const wakeAround = (node: KubeObject): void => {
     wakeWorkloadsOn(view, [node], wake);
     for (const slice of slicesOver(view, node)) {
@@ -26,7 +38,12 @@ export function watchWorkloads({ view }: Context, wake: Wake): void {
     }
   };
 
-  workloads.onChange((before, after) => wake(keyOf((after ?? before)!.metadata)));
+  workloads.onChange((before, after) => {
+    wake(keyOf((after ?? before)!.metadata));
+    wakeRepairs();
+    for (const partition of after ? partitionsTakenBy(after) : [])
+      wakeWorkloadsOn(view, view.nodesIn(partition), wake);
+  });
 
   checks.onChange((before, after) => {
     const { name } = (after ?? before)!.metadata;
@@ -40,10 +57,12 @@ export function watchWorkloads({ view }: Context, wake: Wake): void {
     if (before && before.spec.partitionIds.join() !== after?.spec.partitionIds.join())
       wakeNeighbours(view, before.spec, wake);
     if (after) wakeNeighbours(view, after.spec, wake);
+    wakeRepairs();
   });
 
   onNodeChange(view, (node) => {
     wakeAround(node);
+    wakeRepairs();
     // A node's labels also tell which Slices its neighbours' partitions overlap.
     for (const partition of partitionsOfNode(node))
       wakeWorkloadsOn(view, view.nodesIn(partition), wake);
@@ -54,7 +73,23 @@ export function watchWorkloads({ view }: Context, wake: Wake): void {
     if (!hasLeft) return;
     if (node) wakeAround(node);
     wakeWorkloadOf(pod, wake);
+    wakeRepairs();
   });
+
+  pods.onChange((before, after) => {
+    const pod = (after ?? before)!;
+    if (pod.usesTpus && !looksTheSame(before, after)) wakeWorkloadOf(pod, wake);
+  });
+}
+
+/** A pod's other changes, such as a container's restart, decide nothing. */
+function looksTheSame(a: Pod | undefined, b: Pod | undefined): boolean {
+  if (!a || !b || a.metadata.uid !== b.metadata.uid) return false;
+  return (
+    a.state === b.state &&
+    isTerminating(a) === isTerminating(b) &&
+    cannotPullImage(a) === cannotPullImage(b)
+  );
 }
 
 /** A Slice can outlive its Workload, so its owner is woken whether or not that exists. */

@@ -8,6 +8,7 @@ import { wakeAllWorkloads, watchWorkloads } from './workload-watches.js';
 
 /** Each round of reads can change the plan. One that will not settle is tried again after a backoff. */
 const MOST_ROUNDS = 8;
+const RULES_THAT_CREATE = ['forming', 'repairing', 'health-unknown'];
 
 /** Answers each Workload's check, and forms and releases its Slices. A key is `namespace/name`. */
 export const workloadReconciler: Reconciler = {
@@ -38,6 +39,7 @@ function start({ context, writers, background, run, onEnd }: Session): Reconcile
       const snapshot = {
         ...view.observe(key, clock.now()),
         createFailure: slices.createFailureOf(key),
+        repairRefusal: applier.repairRefusalOf(key),
       };
       const plan = decide(snapshot, policy);
       const reads = confirmation.start(plan.confirm);
@@ -49,7 +51,8 @@ function start({ context, writers, background, run, onEnd }: Session): Reconcile
         { workload: key, rule: plan.rule, reason: plan.reason, actions: plan.actions.length },
         'decided',
       );
-      if (plan.rule !== 'forming') slices.forgetCreateFailure(key);
+      if (!RULES_THAT_CREATE.includes(plan.rule)) slices.forgetCreateFailure(key);
+      if (plan.rule !== 'repair-failed') applier.forgetRepairRefusal(key);
       if (plan.actions.length > 0) background.holdOff();
       // A delayed write that is due goes first, so that an action that keeps failing cannot starve it.
       if (delayedWrites.isDue(key, plan.later))

@@ -24,6 +24,16 @@ export function describeAction(action: Action, workload: Workload): string[] {
     case 'quarantine':
       // Whether a failure is counted depends on options that the Plan does not show.
       return [];
+    case 'condition':
+      return [`set the condition ${action.condition.type}`];
+    case 'record':
+      return ['update its record of replicas'];
+    case 'move':
+      return [`move ${counted(action.hostnames.size, 'host')} of its assignment`];
+    case 'delete-pods':
+      return [`delete ${counted(action.pods.length, 'pod')} of the failed Slice`];
+    case 'priority':
+      return [action.isRaised ? 'raise its priority by one' : 'restore its priority'];
     case 'slices':
       return Object.entries(SLICE_CHANGES).flatMap(([kind, describe]) => {
         const count = action.changes.filter((change) => change.kind === kind).length;

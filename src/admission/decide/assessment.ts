@@ -1,0 +1,53 @@
+import type { Policy } from '../../config/policy.js';
+import { type Demands, fillProblem, readDemands } from '../../workload/demands.js';
+import { type Borrower, borrowersOf } from './borrowed.js';
+import { type UnfitNode, unfitNodes } from './node-fitness.js';
+import { type Progress, progressOf } from './progress.js';
+import type { WorkloadSnapshot } from './snapshot.js';
+import { type WantedSlices, wantedSlices } from './wanted.js';
+
+export interface Assessment extends Demands, WantedSlices {
+  /** It is empty unless every pod set is placed on whole partitions. */
+  progress: Progress[];
+  /** Nodes that are NotReady, and may yet come back in time. */
+  notReady: UnfitNode[];
+  /** Pod sets that were placed on Slices of ours, and would use only part of one. */
+  partialBorrowers: Borrower[];
+}
+
+/** What a reserved Workload wants, against what exists. */
+export function assess(snapshot: WorkloadSnapshot, policy: Policy): Assessment {
+  const { workload, cluster, now } = snapshot;
+  const read = readDemands(workload, policy);
+  const mistakes = [
+    ...read.mistakes,
+    ...read.demands.flatMap((demand) => fillProblem(workload, demand) ?? []),
+  ];
+  const borrowers = borrowersOf(snapshot);
+  const partialBorrowers = borrowers.filter(
+    ({ demand }) =>
+      fillProblem(workload, demand) ?? wantedSlices(workload, [demand], cluster).miscut.length > 0,
+  );
+  const demands = [
+    ...read.demands,
+    ...borrowers.filter((one) => !partialBorrowers.includes(one)).map(({ demand }) => demand),
+  ];
+
+  const slices = wantedSlices(workload, mistakes.length > 0 ? [] : demands, cluster);
+  if (workload.malformed) slices.unplaced.push(`The Workload is malformed: ${workload.malformed}`);
+  const isComplete = slices.miscut.length === 0 && slices.unplaced.length === 0;
+  const unfit = unfitNodes(snapshot, slices.wanted);
+  return {
+    ...read,
+    ...slices,
+    demands,
+    mistakes,
+    partialBorrowers,
+    broken:
+      slices.broken.length > 0
+        ? slices.broken
+        : unfit.filter(({ countsFrom }) => now >= countsFrom),
+    notReady: unfit.filter(({ countsFrom }) => now < countsFrom),
+    progress: isComplete ? slices.wanted.map((one) => progressOf(one, snapshot, policy)) : [],
+  };
+}

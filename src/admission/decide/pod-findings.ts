@@ -1,0 +1,130 @@
+import { timeOf } from '../../conditions/conditions.js';
+import type { Policy } from '../../config/policy.js';
+import { TOPOLOGY_LABEL } from '../../node/labels.js';
+import { readyCondition } from '../../slice/phase.js';
+import { assignedPods } from '../../workload/assignment.js';
+import { admittedAt } from '../../workload/lifecycle.js';
+import type { Pod } from '../../workload/pod.js';
+import type { PodSet } from '../../workload/workload.js';
+import { constraintsOf, findingOn } from './node-fitness.js';
+import { deadlineAfter } from './plan.js';
+import type { ReplicaPods } from './replica-pods.js';
+import type { Replica } from './replicas.js';
+import type { MatchedReplica } from './slice-matches.js';
+import type { WorkloadSnapshot } from './snapshot.js';
+import type { NodeFinding } from './wanted.js';
+
+/** Pods that train together, and that Kueue has spread over too many Slices. */
+export interface Split {
+  message: string;
+  /** What makes Kueue do the same again, with the fix. Undefined if a new assignment may mend it. */
+  lastingCause?: string;
+  /** When the first of the pods was created. */
+  createdAt: number;
+}
+
+export const SPLIT_FIX =
+  'give each replica a pod set of its own, such as one replicated job or one Ray worker group';
+
+/** The first replica, going by the labels of the job's controller, whose pods are split. */
+export function findSplit({ workload }: WorkloadSnapshot, pods: ReplicaPods): Split | undefined {
+  const groups = new Map<string, { first: Pod; sizes: Map<Replica, number> }>();
+  for (const pod of pods.live) {
+    const replica = pod.replica === undefined ? undefined : pods.replicaOf(pod);
+    if (!replica) continue;
+    const key = `${pod.podSet}/${pod.replica}`;
+    const group = groups.get(key) ?? { first: pod, sizes: new Map<Replica, number>() };
+    if (pod.createdAt! < group.first.createdAt!) group.first = pod;
+    group.sizes.set(replica, (group.sizes.get(replica) ?? 0) + 1);
+    groups.set(key, group);
+  }
+  for (const key of [...groups.keys()].sort()) {
+    const { first, sizes } = groups.get(key)!;
+    const { members, shape } = sizes.keys().next().value!.demand;
+    const { podSet, tpusPerPod } = members.find((one) => one.podSet.name === first.podSet) ?? {};
+    if (!podSet) continue;
+    const replicas = podSet.topologyRequest?.subGroupCount;
+    const slices = replicas
+      ? Math.ceil(((podSet.count ?? 1) * tpusPerPod!) / replicas / shape.chips)
+      : 1;
+    if (sizes.size <= slices) continue;
+    const spread = [...sizes.values()]
+      .sort((a, b) => a - b)
+      .slice(0, 8)
+      .join(' + ');
+    return {
+      message: `Pod set ${podSet.name}: the pods of replica ${first.replica} lie across ${sizes.size} Slices (${spread}), so it cannot train`,
+      lastingCause: lastingCauseOf(podSet, assignedPods(workload, podSet)),
+      createdAt: first.createdAt ?? 0,
+    };
+  }
+  return undefined;
+}
+
+function lastingCauseOf(
+  { count = 1, topologyRequest }: PodSet,
+  assigned: number,
+): string | undefined {
+  if (assigned < count)
+    return "Kueue lost the pods' ranks because some had finished before an eviction. Delete the job and submit it again, and set Kueue's feature gate ReclaimablePods=false to prevent it";
+  return topologyRequest?.subGroupCount
+    ? undefined
+    : `Kueue does not know this pod set's replicas. To fix that, ${SPLIT_FIX}`;
+}
+
+/** A pod that waits for an assigned node which cannot take it. */
+export interface StuckPod extends NodeFinding {
+  cause?: string;
+  deadline: number;
+}
+
+/** `isExcused` names the replicas whose pods are expected to wait. The earliest deadline comes first. */
+export function findStuckPods(
+  snapshot: WorkloadSnapshot,
+  policy: Policy,
+  pods: ReplicaPods,
+  isExcused: (replica: Replica | undefined) => boolean,
+): StuckPod[] {
+  const { workload, cluster } = snapshot;
+  const waiting = pods.live.filter(
+    ({ state, assignedHostname }) => state === 'unscheduled' && assignedHostname,
+  );
+  if (waiting.length === 0) return [];
+  const constraints = new Map(
+    workload.spec.podSets.map((podSet) => [podSet.name, constraintsOf(snapshot, podSet)]),
+  );
+
+  const stuck = waiting.flatMap((pod): StuckPod[] => {
+    const replica = pods.replicaOf(pod) as MatchedReplica | undefined;
+    const wanted = constraints.get(pod.podSet ?? '');
+    if (!wanted || isExcused(replica)) return [];
+    const hostname = pod.assignedHostname!;
+    const formedAt =
+      replica?.slices.map((slice) => timeOf(readyCondition(slice)?.lastTransitionTime) ?? 0) ?? [];
+    const since = Math.max(pod.since!, admittedAt(workload), ...formedAt);
+    const finding = (detail: string, graceMs = policy.podStartGraceMs): StuckPod => ({
+      message: `Pod ${pod.metadata.name} cannot start: ${detail}`,
+      hostnames: [hostname],
+      deadline: deadlineAfter(since, graceMs),
+    });
+
+    const node = cluster.nodeByHostname(hostname);
+    if (!node) return [finding(`Node ${hostname} is gone`)];
+    const unfit = findingOn(hostname, node, wanted);
+    if (unfit) {
+      const { deadline, ...rest } = finding(unfit.message);
+      return [{ ...rest, cause: unfit.cause, deadline: Math.max(deadline, unfit.countsFrom) }];
+    }
+    const topology = replica?.demand.shape.name ?? wanted.nodeSelector?.[TOPOLOGY_LABEL];
+    if (!topology || node.metadata.labels?.[TOPOLOGY_LABEL] === topology) return [];
+    // Labelling is the last part of forming, so it gets as long.
+    const graceMs = Math.max(policy.podStartGraceMs, policy.activationTimeoutMs);
+    return [
+      {
+        ...finding(`GKE has not given Node ${hostname} the label ${TOPOLOGY_LABEL}`, graceMs),
+        cause: 'unlabelled',
+      },
+    ];
+  });
+  return stuck.sort((a, b) => a.deadline - b.deadline || (a.message < b.message ? -1 : 1));
+}

@@ -1,0 +1,105 @@
+import { hostnameOf } from '../../node/labels.js';
+import { isTerminating } from '../../slice/phase.js';
+import { assignedPods } from '../../workload/assignment.js';
+import type { Workload } from '../../workload/workload.js';
+import { reservedAt } from '../../workload/lifecycle.js';
+import type { Pod } from '../../workload/pod.js';
+import type { Replica } from './replicas.js';
+import type { WorkloadSnapshot } from './snapshot.js';
+
+/** A running Workload's TPU pods, sorted by the replica whose hosts they are on or assigned to. */
+export class ReplicaPods {
+  /** Every pod that has not ended, and is not being deleted. */
+  readonly live: Pod[];
+  private readonly byHosts = new Map<string | undefined, Pod[]>();
+  private readonly replicaByHostname = new Map<string | undefined, Replica>();
+
+  constructor(
+    private readonly snapshot: WorkloadSnapshot,
+    replicas: Replica[],
+  ) {
+    const { workload, namespace, cluster } = snapshot;
+    const pods = cluster.podsOf(`${namespace}/${workload.metadata.name}`);
+    this.live = pods.filter(isLive);
+    if (pods.length === 0) return;
+    for (const replica of replicas)
+      for (const { hostname } of replica.run) this.replicaByHostname.set(hostname, replica);
+    const ranked = rankedReplicas(workload, replicas);
+    const since = reservedAt(workload);
+    for (const pod of pods) {
+      // A pod that is told to stop may exit with 0 though its work is not done.
+      if (pod.state === 'succeeded' && isTerminating(pod)) continue;
+      // The host of a pod that succeeded under an earlier assignment may be another replica's now.
+      const hasHost = pod.state === 'succeeded' ? pod.since! > since : pod.state !== 'gated';
+      const replica = hasHost ? this.replicaOf(pod) : ranked.get(pod.podSet)?.[Number(pod.replica)];
+      if (!this.byHosts.has(replica?.hosts)) this.byHosts.set(replica?.hosts, []);
+      this.byHosts.get(replica?.hosts)!.push(pod);
+    }
+  }
+
+  /** Undefined for a pod that is still gated. */
+  hostnameOf(pod: Pod): string | undefined {
+    if (pod.assignedHostname || !pod.spec?.nodeName) return pod.assignedHostname;
+    const node = this.snapshot.cluster.nodeByName(pod.spec.nodeName);
+    return (node && hostnameOf(node)) ?? pod.spec.nodeName;
+  }
+
+  replicaOf(pod: Pod): Replica | undefined {
+    return this.replicaByHostname.get(this.hostnameOf(pod));
+  }
+
+  /** Terminating and succeeded pods are included. */
+  of({ hosts }: Replica): Pod[] {
+    return this.byHosts.get(hosts) ?? [];
+  }
+
+  /** Pods that were given a host which is not in the assignment. Terminating ones are included. */
+  offAssignment(): Pod[] {
+    return (this.byHosts.get(undefined) ?? []).filter(
+      (pod) => pod.state !== 'succeeded' && this.hostnameOf(pod) !== undefined,
+    );
+  }
+
+  hasFinished(replica: Replica): boolean {
+    const pods = this.of(replica);
+    return (
+      !pods.some(isLive) &&
+      pods.filter(({ state }) => state === 'succeeded').length >= sizeOf(replica)
+    );
+  }
+
+  areReady(replica: Replica): boolean {
+    const ready = this.of(replica).filter(
+      (pod) => !isTerminating(pod) && (pod.state === 'ready' || pod.state === 'succeeded'),
+    );
+    return ready.length >= sizeOf(replica);
+  }
+}
+
+export function isLive(pod: Pod): boolean {
+  return pod.state !== 'succeeded' && !isTerminating(pod);
+}
+
+/** How many pods fill the replica's Slice. */
+export function sizeOf({ demand }: Replica): number {
+  return demand.shape.chips / demand.members.at(-1)!.tpusPerPod;
+}
+
+/** The replicas of each pod set in which Kueue gives the job's nth replica the nth Slice. */
+function rankedReplicas(
+  workload: Workload,
+  replicas: Replica[],
+): Map<string | undefined, Replica[]> {
+  const demands = new Set(replicas.map(({ demand }) => demand));
+  return new Map(
+    [...demands].flatMap((demand) => {
+      const { podSet } = demand.members[0]!;
+      const own = replicas.filter((replica) => replica.demand === demand);
+      const isRanked =
+        demand.members.length === 1 &&
+        own.length === podSet.topologyRequest?.subGroupCount &&
+        assignedPods(workload, podSet) === podSet.count;
+      return isRanked ? [[podSet.name, own] as const] : [];
+    }),
+  );
+}
