@@ -1,18 +1,23 @@
+import { isDeepStrictEqual } from 'node:util';
 import { ACCELERATOR_LABEL, PARTITION_STATE_LABEL, TOPOLOGY_LABEL } from '../node/labels.js';
 import { ACCELERATOR, normalizeShape, type Shape } from '../slice/shape.js';
 import {
   type NodeAffinity,
+  type NodeSelectorTerm,
   type PodSpec,
   type PodTemplate,
   requiredTerms,
   requirementsOf,
 } from '../workload/pod-template.js';
+import { RECOVERY_ANNOTATION } from '../workload/recovery.js';
 import { SHAPE_ANNOTATION } from '../workload/request.js';
 import { GROUP_NAME, POD_INDEX_OFFSET } from './keys.js';
 import type { WebhookOptions } from './options.js';
 
 const HEALTH_STATES = { HEALTHY: ['HEALTHY'], HEALTHY_AND_DEGRADED: ['HEALTHY', 'DEGRADED'] };
 const WARM_SLICE_WEIGHT = 100;
+/** The annotations that the controller reads from a Workload. */
+export const CARRIED_ANNOTATIONS = [SHAPE_ANNOTATION, RECOVERY_ANNOTATION];
 
 // These edit a template in place. Its types have been checked, but any field may still be null.
 
@@ -28,8 +33,7 @@ export function addSliceRequest(
   if (GROUP_NAME in topologyAnnotations) delete annotations[POD_INDEX_OFFSET];
 
   const spec = (template.spec ??= {});
-  respell(spec, ACCELERATOR_LABEL, ACCELERATOR, (value) => value.trim().toLowerCase());
-  respell(spec, TOPOLOGY_LABEL, shape.name, normalizeShape);
+  respellSelectors(spec, shape);
   (spec.nodeSelector ??= {})[ACCELERATOR_LABEL] ??= ACCELERATOR;
   requireHealth(spec, shape, HEALTH_STATES[options.healthAffinity]);
   if (options.preferWarmSlices) preferWarmSlice(spec, shape);
@@ -39,7 +43,24 @@ export function addTopologySelector(template: PodTemplate, shape: Shape): void {
   ((template.spec ??= {}).nodeSelector ??= {})[TOPOLOGY_LABEL] ??= shape.name;
 }
 
+/** For a kind whose annotations Kueue drops. `annotationOrToleration` reads them back. */
+export function repeatAsTolerations({ metadata, spec = {} }: PodTemplate): void {
+  for (const key of CARRIED_ANNOTATIONS) {
+    const value = metadata?.annotations?.[key]?.trim().toLowerCase();
+    if (!value) continue;
+    const tolerations = (spec.tolerations ??= []);
+    const stored = tolerations.find((toleration) => toleration.key === key);
+    if (stored) stored.value = value;
+    else tolerations.push({ key, operator: 'Equal', value, effect: 'NoSchedule' });
+  }
+}
+
 /** We forgive `TPU7X`, but the scheduler compares label values exactly. */
+export function respellSelectors(spec: PodSpec, shape: Shape): void {
+  respell(spec, ACCELERATOR_LABEL, ACCELERATOR, (value) => value.trim().toLowerCase());
+  respell(spec, TOPOLOGY_LABEL, shape.name, normalizeShape);
+}
+
 function respell(
   spec: PodSpec,
   label: string,
@@ -61,7 +82,16 @@ function nodeAffinityOf(spec: PodSpec): NodeAffinity {
   return ((spec.affinity ??= {}).nodeAffinity ??= {});
 }
 
-function requireHealth(spec: PodSpec, shape: Shape, states: string[]): void {
+/** The states that the spec requires, if it does so in a form that `requireHealth` writes. */
+export function addedHealth(spec: PodSpec | undefined, shape: Shape): string[] | undefined {
+  const key = PARTITION_STATE_LABEL[shape.partitionShape];
+  const found = requiredTerms(spec)[0]?.matchExpressions?.find((each) => each.key === key);
+  return Object.values(HEALTH_STATES).find(
+    (states) => found?.operator === 'In' && isDeepStrictEqual(states, found.values),
+  );
+}
+
+export function requireHealth(spec: PodSpec, shape: Shape, states: string[]): void {
   const key = PARTITION_STATE_LABEL[shape.partitionShape];
   const mentioned = requirementsOf(spec).some(
     (requirement) => requirement.key === key && requirement.values?.[0] !== null,
@@ -74,16 +104,26 @@ function requireHealth(spec: PodSpec, shape: Shape, states: string[]): void {
     (term.matchExpressions ??= []).push({ key, operator: 'In', values: [...states] });
 }
 
-function preferWarmSlice(spec: PodSpec, shape: Shape): void {
+export function preferWarmSlice(spec: PodSpec, shape: Shape): void {
   const preferred = (nodeAffinityOf(spec).preferredDuringSchedulingIgnoredDuringExecution ??= []);
   const mentioned = preferred.some(({ preference }) =>
     preference.matchExpressions?.some(({ key }) => key === TOPOLOGY_LABEL),
   );
-  if (mentioned) return;
-  preferred.push({
-    weight: WARM_SLICE_WEIGHT,
-    preference: {
-      matchExpressions: [{ key: TOPOLOGY_LABEL, operator: 'In', values: [shape.name] }],
-    },
-  });
+  if (!mentioned) preferred.push({ weight: WARM_SLICE_WEIGHT, preference: warmSlice(shape) });
+}
+
+export function isWarmPreference(
+  { weight, preference }: { weight: number; preference: NodeSelectorTerm },
+  shape: Shape,
+): boolean {
+  const { matchExpressions } = warmSlice(shape);
+  return (
+    weight === WARM_SLICE_WEIGHT &&
+    JSON.stringify(preference.matchExpressions, ['key', 'operator', 'values']) ===
+      JSON.stringify(matchExpressions)
+  );
+}
+
+function warmSlice(shape: Shape): NodeSelectorTerm {
+  return { matchExpressions: [{ key: TOPOLOGY_LABEL, operator: 'In', values: [shape.name] }] };
 }

@@ -21,6 +21,14 @@ export function valueAt(root: unknown, path: Path): unknown {
   return value ?? undefined;
 }
 
+/** Makes the maps on the way that are missing. */
+export function setAt(root: object, path: Path, value: unknown): void {
+  const parent = path
+    .slice(0, -1)
+    .reduce((fields, key) => (fields[key] ??= {}) as Fields, root as Fields);
+  parent[path.at(-1)!] = value;
+}
+
 export function annotationPath(owner: Path, key: string): Path {
   return [...owner, 'metadata', 'annotations', key];
 }

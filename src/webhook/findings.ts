@@ -20,6 +20,11 @@ export function isError({ severity }: Pick<Finding, 'severity'>): boolean {
   return severity === 'error';
 }
 
+/** Several templates can lead to one field, such as an annotation on the job itself. */
+export function distinct(findings: Finding[]): Finding[] {
+  return [...new Map(findings.map((finding) => [sentence(finding), finding])).values()];
+}
+
 /** The message, led by its field unless it names the field itself. */
 export function sentence({ path, message }: Pick<Finding, 'path' | 'message'>): string {
   const field = fieldName(path);

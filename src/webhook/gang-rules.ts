@@ -1,43 +1,65 @@
 import { PARTITION_ID_LABEL } from '../node/labels.js';
-import { CUBE, CUBE_CHIPS, type Shape } from '../slice/shape.js';
+import { CUBE, type Shape } from '../slice/shape.js';
 import { SHAPE_ANNOTATION } from '../workload/request.js';
 import { annotationPath, quoted } from './fields.js';
-import { error, type Finding } from './findings.js';
+import { error, type Finding, warning } from './findings.js';
+import { type Gang, stated } from './gang.js';
 import { GROUP_NAME, REQUIRED_TOPOLOGY } from './keys.js';
-import { type Gang, type TopologyMode, stated } from './kinds.js';
-import { annotationOf, asksForSlices, type Member, type SliceMember } from './members.js';
+import {
+  annotationOf,
+  asksForSlices,
+  companionOf,
+  type Member,
+  type SliceMember,
+  usesNoTpus,
+} from './members.js';
 import { requestPath } from './template-rules.js';
 
 /** Why a gang's pods cannot make exactly one Slice of the shape that `first` names. */
-export function gangErrors(
-  gang: Gang,
-  topologyMode: TopologyMode,
-  members: Member[],
-  first: SliceMember,
-): Finding[] {
+export function gangFindings(gang: Gang, members: Member[], first: SliceMember): Finding[] {
   const { shape } = first.request;
-  if (topologyMode === 'one-partition' && shape.partitions > 1) {
-    const message = `${shape.name} is ${shape.partitions} cubes, and Kueue can keep a LeaderWorkerSet's group on one cube at most; use ${CUBE} (${CUBE_CHIPS} chips) or less, or a JobSet`;
-    return [error(requestPath(first, 'annotation'), message)];
-  }
   const others = members.filter((member) => member !== first);
   const disagreements = others.flatMap((other) => disagreement(other, first));
   if (disagreements.length > 0 || others.some(({ request }) => request.kind === 'invalid'))
     return disagreements;
+
+  const spansCubes = shape.partitions > 1;
+  const ungroupable = `${shape.name} is ${shape.partitions} cubes, and before v0.20 Kueue keeps a leader template with its workers on one cube at most`;
+  if (spansCubes && first.path === gang.leaderTemplate) {
+    const message = `${ungroupable}, which slicegate relies on; remove the leader template or its TPUs, or use ${CUBE} or less`;
+    return [error(requestPath(first, 'annotation'), message)];
+  }
+  const companion = companionOf(members);
+  const apart = `${ungroupable}, so this leader may run elsewhere; remove its shape`;
   return [
     ...sizeErrors(gang, members.filter(asksForSlices), shape),
+    ...(companion && spansCubes ? [warning(requestPath(companion, 'annotation'), apart)] : []),
     ...others
-      .filter((other) => !asksForSlices(other))
+      .filter((other) => !asksForSlices(other) && other !== companion && !spansCubes)
       .flatMap((other) => ownGroupErrors(other, first)),
   ];
+}
+
+/** How many pods of these templates fill one Slice. */
+export function podsPerSlice(members: SliceMember[]): number {
+  const single = members.find(({ scales }) => !scales)?.request;
+  const scaled = members.find(({ scales }) => scales)?.request;
+  if (!scaled) return 1;
+  const chips = scaled.shape.chips - (single?.tpusPerPod ?? 0);
+  return Math.ceil(chips / scaled.tpusPerPod) + (single ? 1 : 0);
+}
+
+export function straddleWarnings({ unranked, replicas, size }: Gang): Finding[] {
+  if (!unranked || (replicas?.value ?? 1) < 2 || (size?.value ?? 1) < 2) return [];
+  const message = `Kueue cannot tell these replicas' pods apart, so one replica may be spread over several Slices; ${unranked.fix}`;
+  return [warning(unranked.path, message)];
 }
 
 /** A leader and its workers are on one Slice, unless one of them uses no TPUs. */
 function disagreement(other: Member, first: SliceMember): Finding[] {
   const { request } = other;
   const { name } = first.request.shape;
-  if (request.kind === 'invalid' || (request.kind === 'none' && request.why === 'no-tpus'))
-    return [];
+  if (request.kind === 'invalid' || usesNoTpus(other)) return [];
   if (request.kind === 'slices' && request.shape.name === name) return [];
   const found = request.kind === 'slices' ? request.shape.name : 'no Slice';
   const message = `a leader and its workers share one Slice, but this template asks for ${found} and the other for ${name}; give both the same shape and selectors`;
@@ -59,7 +81,7 @@ function sizeErrors(gang: Gang, members: SliceMember[], shape: Shape): Finding[]
   const scaled = members.find(({ scales }) => scales);
   const singleTpus = single?.request.tpusPerPod ?? 0;
   if (single && (scaled ? singleTpus > shape.chips : singleTpus !== shape.chips)) {
-    const message = `${shape.name} has ${shape.chips} chips, and this template makes one pod of ${singleTpus} TPUs; name a shape that its pods fill`;
+    const message = `${shape.name} has ${shape.chips} chips, and this template makes one pod of ${singleTpus} TPUs; name a shape that one pod fills, or use a group of pods, a StatefulSet or a LeaderWorkerSet`;
     return [error(requestPath(single, 'tpus'), message)];
   }
   if (!scaled || !gang.size) return [];
@@ -75,14 +97,22 @@ function sizeErrors(gang: Gang, members: SliceMember[], shape: Shape): Finding[]
   const needed = (shape.chips - singleTpus) / tpusPerPod + (gang.leaderTemplate ? 1 : 0);
   const leader =
     gang.leaderTemplate && singleTpus !== tpusPerPod ? ` and ${singleTpus} on the leader` : '';
-  const { size, completions } = gang;
-  const tooFewCompletions = (completions?.value ?? Infinity) < needed;
+  const rate = `${tpusPerPod} ${tpusPerPod === 1 ? 'TPU' : 'TPUs'} a pod${leader}`;
+  return countErrors(gang, shape, needed, rate);
+}
+
+function countErrors(gang: Gang, shape: Shape, needed: number, rate: string): Finding[] {
+  const { size, atLeast, subgroups } = gang;
+  if (subgroups && (size?.value ?? 0) > needed) {
+    const message = `slicegate forms one Slice for each group, and none for its subgroups, and this group is larger than ${shape.name}; make each subgroup a group, with more replicas, or name a shape that the whole group fills`;
+    return [error(subgroups, message)];
+  }
+  // A size of 0 is a StatefulSet that is scaled down.
   return [
-    ...(size.value !== undefined && size.value !== needed ? [size] : []),
-    ...(completions && tooFewCompletions ? [completions] : []),
+    ...(size?.value && size.value !== needed ? [size] : []),
+    ...(atLeast && (atLeast.value ?? Infinity) < needed ? [atLeast] : []),
   ].map((count) => {
-    const amount = `${count.path.at(-1)} ${needed}${count === completions ? ' or more' : ''}`;
-    const rate = `${tpusPerPod} ${tpusPerPod === 1 ? 'TPU' : 'TPUs'} a pod${leader}`;
+    const amount = `${count.path.at(-1)} ${needed}${count === atLeast ? ' or more' : ''}`;
     return error(count.path, `${shape.name} needs ${amount} at ${rate}; ${stated(count)}`);
   });
 }

@@ -2,7 +2,7 @@ import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http
 import { finished } from 'node:stream';
 import type { Log } from '../runtime/log.js';
 import { valueAt } from './fields.js';
-import { JOB_KINDS, type JobKind } from './kinds.js';
+import { JOB_KINDS, type JobKind, QUEUED_LATER_ROUTE } from './kinds.js';
 import type { WebhookOptions } from './options.js';
 import { requestIn, review, REVIEW_TYPE, type ReviewRequest } from './review.js';
 
@@ -13,7 +13,7 @@ const PLAIN_TEXT = { 'Content-Type': 'text/plain; charset=utf-8' };
 export type ReviewOutcome = 'mutated' | 'unchanged' | 'refused' | 'bad-request';
 
 export interface ReviewReport {
-  /** One of `JOB_KINDS`, taken from the route and never from the body. */
+  /** One of `JOB_KINDS`, never text from the body. */
   kind: string;
   outcome: ReviewOutcome;
   seconds: number;
@@ -22,7 +22,7 @@ export interface ReviewReport {
 export interface WebhookSettings {
   options: WebhookOptions;
   log: Log;
-  /** Called once for each POST to a webhook's route. */
+  /** Called once for each POST to a webhook's route, if its kind is known. */
   onReview?: (report: ReviewReport) => void;
 }
 
@@ -31,7 +31,8 @@ export function createWebhookHandler(settings: WebhookSettings): RequestListener
   return (request, response) => {
     const route = request.url?.split('?', 1)[0];
     const kind = JOB_KINDS.find((candidate) => candidate.route === route);
-    if (!kind) return sendText(response, 404, 'there is no webhook at this path');
+    if (!kind && route !== QUEUED_LATER_ROUTE)
+      return sendText(response, 404, 'there is no webhook at this path');
     if (request.method !== 'POST')
       return sendText(
         response.setHeader('Allow', 'POST'),
@@ -41,32 +42,35 @@ export function createWebhookHandler(settings: WebhookSettings): RequestListener
 
     const start = performance.now();
     void serve(kind, request, response, settings)
-      .catch((error: unknown): ReviewOutcome => {
+      .catch((error: unknown): Served => {
         // The sender hung up, or the object is nested deeper than the stack allows.
-        settings.log.warn({ err: error, kind: kind.kind }, 'could not read an admission review');
+        settings.log.warn({ err: error, kind: kind?.kind }, 'could not read an admission review');
         sendText(response, 400, 'the AdmissionReview could not be read');
-        return 'bad-request';
+        return { kind, outcome: 'bad-request' };
       })
-      .then((outcome) =>
-        settings.onReview?.({
-          kind: kind.kind,
-          outcome,
-          seconds: (performance.now() - start) / 1000,
-        }),
-      );
+      .then(({ kind, outcome }) => {
+        const seconds = (performance.now() - start) / 1000;
+        if (kind) settings.onReview?.({ kind: kind.kind, outcome, seconds });
+      });
   };
 }
 
+interface Served {
+  kind: JobKind | undefined;
+  outcome: ReviewOutcome;
+}
+
+/** `routed` is undefined on the route that serves every kind. */
 async function serve(
-  kind: JobKind,
+  routed: JobKind | undefined,
   request: IncomingMessage,
   response: ServerResponse,
   { options, log }: WebhookSettings,
-): Promise<ReviewOutcome> {
+): Promise<Served> {
   const body = await readBody(request);
   if (!body) {
     refuseAsTooLarge(request, response);
-    return 'bad-request';
+    return { kind: routed, outcome: 'bad-request' };
   }
   const asked = parseRequest(body);
   if (!asked) {
@@ -75,16 +79,18 @@ async function serve(
       400,
       `the body is not an ${REVIEW_TYPE.apiVersion} AdmissionReview with a request`,
     );
-    return 'bad-request';
+    return { kind: routed, outcome: 'bad-request' };
   }
-  const answer = review(kind, asked, options);
+  const named = valueAt(asked, ['kind', 'kind']);
+  const kind = routed ?? JOB_KINDS.find((candidate) => candidate.kind === named);
+  const answer = kind ? review(kind, asked, options) : { uid: asked.uid, allowed: true };
   response.setHeader('Content-Type', 'application/json');
   response.end(JSON.stringify({ ...REVIEW_TYPE, response: answer }));
-  if (answer.allowed) return answer.patch ? 'mutated' : 'unchanged';
+  if (answer.allowed) return { kind, outcome: answer.patch ? 'mutated' : 'unchanged' };
 
   const [namespace, name] = ['namespace', 'name'].map((key) => valueAt(asked, [key]));
-  log.info({ kind: kind.kind, namespace, name, reason: answer.status?.message }, 'refused a job');
-  return 'refused';
+  log.info({ kind: kind?.kind, namespace, name, reason: answer.status?.message }, 'refused a job');
+  return { kind, outcome: 'refused' };
 }
 
 /** Undefined as soon as the body is known to be too large. */

@@ -2,20 +2,25 @@ import jsonPatch from 'fast-json-patch';
 import type { Shape } from '../slice/shape.js';
 import type { PodTemplate } from '../workload/pod-template.js';
 import type { SliceRequest } from '../workload/request.js';
-import { addSliceRequest, addTopologySelector } from './additions.js';
-import { annotationPath, type Fields, quoted, valueAt } from './fields.js';
-import { error, type Finding, isError, warning } from './findings.js';
-import { gangErrors } from './gang-rules.js';
-import { ELASTIC_JOB, LEADER_WORKER_SET_LABEL, MIN_PARALLELISM, QUEUE_LABEL } from './keys.js';
-import { type Count, type Gang, type JobKind, stated } from './kinds.js';
-import { asksForSlices, membersOf } from './members.js';
+import { addSliceRequest, addTopologySelector, repeatAsTolerations } from './additions.js';
+import { exclusiveTopologyFindings } from './exclusive-topology.js';
+import { annotationPath, type Fields, fieldName, quoted, setAt, valueAt } from './fields.js';
+import { distinct, error, type Finding, isError, warning } from './findings.js';
+import { type Count, type Gang, stated } from './gang.js';
+import { gangFindings, podsPerSlice, straddleWarnings } from './gang-rules.js';
+import { ELASTIC_JOB, MIN_PARALLELISM } from './keys.js';
+import { gatesPods, type JobKind } from './kinds.js';
+import { asksForSlices, companionOf, type Member, membersOf } from './members.js';
 import type { WebhookOptions } from './options.js';
-import { topologyAnnotations } from './topology-annotations.js';
+import { isLeaderWorkerStatefulSet } from './ownership.js';
 import { Reader } from './reader.js';
+import { recoveryFindings } from './recovery-rules.js';
 import { annotationFindings, templateFindings } from './template-rules.js';
+import { topologyAnnotations } from './topology-annotations.js';
 
 /** The Slices that one gang and its replicas get. */
 export interface PlannedSlices {
+  gang: Gang;
   podSet: string;
   shape: Shape;
   count: number;
@@ -31,10 +36,17 @@ export interface Mutation {
   requests: SliceRequest[];
 }
 
-/** Whether the webhook acts on an object. LeaderWorkerSet need not pass the queue label on. */
-export function isOurs({ topologyMode }: JobKind, object: Fields): boolean {
-  const label = topologyMode === 'placed' ? LEADER_WORKER_SET_LABEL : QUEUE_LABEL;
-  return (valueAt(object, ['metadata', 'labels', label]) ?? '') !== '';
+interface Context {
+  kind: JobKind;
+  job: Reader;
+  options: WebhookOptions;
+  /** The copy that takes the additions. */
+  copy: Fields;
+}
+
+/** Through JSON, so that templates which a YAML alias shares are edited apart. */
+export function copyOf(object: Fields): Fields {
+  return jsonPatch.deepClone(object) as Fields;
 }
 
 /**
@@ -43,77 +55,89 @@ export function isOurs({ topologyMode }: JobKind, object: Fields): boolean {
  */
 export function mutate(kind: JobKind, object: Fields, options: WebhookOptions): Mutation {
   const job = new Reader(object);
-  // Through JSON, so that templates which a YAML alias shares are edited apart.
-  const copy = jsonPatch.deepClone(object) as Fields;
-  const mutation: Mutation = { object: copy, findings: [], slices: [], requests: [] };
-  if (kind.topologyMode === 'placed') {
+  const copy = copyOf(object);
+  const annotations = job.metadata()?.annotations ?? {};
+  const gangs = kind.gangs(job).map((gang) => ({ gang, members: membersOf(gang, job, options) }));
+  const members = gangs.flatMap((each) => each.members);
+  if (isLeaderWorkerStatefulSet(kind, object)) {
     // The owner was judged when it was created. A refusal here would be seen by no one.
-    const members = kind.gangs(job).flatMap((gang) => membersOf(gang, job, options));
     for (const { path, request } of members.filter(asksForSlices))
       addTopologySelector(valueAt(copy, path) as PodTemplate, request.shape);
-    return mutation;
+    return { object: copy, findings: [], slices: [], requests: [] };
   }
 
-  const annotations = job.metadata()?.annotations ?? {};
-  for (const gang of kind.gangs(job)) mutateGang(mutation, gang, kind, job, options);
-  const wantsSlices = mutation.requests.some((request) => request.kind === 'slices');
-  const findings = [
-    ...job.findings,
-    ...mutation.findings,
-    ...(wantsSlices ? resizingFindings(kind, annotations) : []),
+  const context = { kind, job, options, copy };
+  const results = gangs.map((each) => mutateGang(context, each.gang, each.members));
+  const slices = results.flatMap((result) => result.slices ?? []);
+  const later = [
+    ...results.flatMap((result) => result.findings),
+    ...exclusiveTopologyFindings(slices, job),
+    ...(members.some(asksForSlices) ? resizingFindings(kind, annotations) : []),
   ];
+  const findings = distinct([...job.findings, ...later]);
+  const requests = members.map(({ request }) => request);
   return findings.some(isError)
-    ? { object, findings, slices: [], requests: mutation.requests }
-    : { ...mutation, findings };
+    ? { object, findings, slices: [], requests }
+    : { object: copy, findings, slices, requests };
+}
+
+/**
+ * The count that leaves a gang without pods, and so without additions: Kueue refuses a run that is
+ * longer than its pod set. A kind whose pods are gated may be scaled up later, so it gets them.
+ */
+export function emptyingCount(kind: JobKind, gang: Gang): Count | undefined {
+  if (gatesPods(kind)) return undefined;
+  return [gang.size, gang.atLeast, gang.replicas].find((count) => count?.value === 0);
 }
 
 function mutateGang(
-  mutation: Mutation,
+  { kind, job, options, copy }: Context,
   gang: Gang,
-  { topologyMode }: JobKind,
-  job: Reader,
-  options: WebhookOptions,
-): void {
-  const members = membersOf(gang, job, options);
-  const report = (findings: Finding[]): void =>
-    findings.forEach((finding) => mutation.findings.push(finding));
-  for (const member of members) {
-    mutation.requests.push(member.request);
-    report(templateFindings(member, job.object));
-  }
+  members: Member[],
+): { findings: Finding[]; slices?: PlannedSlices } {
   const onSlice = members.filter(asksForSlices);
   const [first] = onSlice;
-  if (!first) return;
+  const companion = companionOf(members);
+  const findings = members
+    .filter((member) => member !== companion)
+    .flatMap((member) => templateFindings(member, job));
+  if (!first) return { findings };
+  const zero = emptyingCount(kind, gang);
+  if (zero) return { findings: [...findings, noPods(zero)] };
 
-  // Kueue refuses a run that is longer than its pod set. A LeaderWorkerSet may be scaled up later.
-  const counts = topologyMode === 'runs' ? [gang.size, gang.completions, gang.replicas] : [];
-  const zero = counts.find((count) => count?.value === 0);
-  if (zero) return report([noPods(zero)]);
-
-  const errors = gangErrors(gang, topologyMode, members, first);
-  report(errors.length > 0 ? errors : straddleWarnings(gang));
-  for (const member of onSlice) {
-    const ours = topologyAnnotations(topologyMode, member.request, onSlice.length > 1);
+  const { shape } = first.request;
+  const pods = podsPerSlice(onSlice);
+  const ofGang = gangFindings(gang, members, first);
+  const canWork = !ofGang.some(isError);
+  findings.push(...ofGang, ...(canWork ? straddleWarnings(gang) : []));
+  const placed = companion && shape.partitions === 1 ? [companion, ...onSlice] : onSlice;
+  for (const member of placed) {
+    const { request } = asksForSlices(member) ? member : first;
+    const ours = topologyAnnotations(kind, request, placed.length > 1);
     // What ours would replace is known only for a gang that can work.
-    report(
-      annotationFindings(member, ours).filter((finding) => isError(finding) || errors.length === 0),
+    findings.push(
+      ...annotationFindings(member, ours).filter((finding) => isError(finding) || canWork),
+      ...recoveryFindings(member, gang, job, pods),
     );
-    const template = valueAt(mutation.object, member.path) as PodTemplate;
-    addSliceRequest(template, member.request.shape, ours, options);
+    const template = valueAt(copy, member.path) as PodTemplate;
+    addSliceRequest(template, request.shape, ours, options);
+    if (kind.dropsAnnotations) repeatAsTolerations(template);
   }
-  const workers = (gang.size?.value ?? 1) - (gang.leaderTemplate ? 1 : 0);
-  mutation.slices.push({
-    podSet: gang.name,
-    shape: first.request.shape,
-    count: gang.replicas?.value ?? 1,
-    podsPerSlice: onSlice.reduce((pods, { scales }) => pods + (scales ? workers : 1), 0),
-  });
+  findings.push(...writeBoundedReplicas(gang, copy));
+  const count = gang.size?.value === 0 ? 0 : (gang.replicas?.value ?? 1);
+  return { findings, slices: { gang, podSet: gang.name, shape, count, podsPerSlice: pods } };
 }
 
-function straddleWarnings({ unranked, replicas, size }: Gang): Finding[] {
-  if (!unranked || (replicas?.value ?? 1) < 2 || (size?.value ?? 1) < 2) return [];
-  const message = `Kueue cannot tell these replicas' pods apart, so one replica may be spread over several Slices; ${unranked.fix}`;
-  return [warning(unranked.path, message)];
+/** Kueue reserves nodes for the field as written, so it must hold the number that will run. */
+export function writeBoundedReplicas({ replicas }: Gang, object: Fields): Finding[] {
+  if (!replicas?.bounds || !replicas.value) return [];
+  const { path, value, bounds } = replicas;
+  const written = valueAt(object, path);
+  setAt(object, path, value);
+  // The CRD's default is 0, so a 0 is most likely a field that the user left out.
+  if (!written || written === value) return [];
+  const limits = bounds.map((bound) => fieldName(bound.slice(-1))).join(' and ');
+  return [warning(path, `replaced ${quoted(written)} with ${value}, which ${limits} allow`)];
 }
 
 function noPods(count: Count): Finding {

@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
-import type { PodTemplate } from '../workload/pod-template.js';
-import { type Fields, fieldName, type Path, quoted, valueAt } from './fields.js';
+import type { Container, PodTemplate } from '../workload/pod-template.js';
+import { annotationPath, type Fields, fieldName, type Path, quoted, valueAt } from './fields.js';
 import { error, type Finding } from './findings.js';
 
 const MAP = 'a map';
@@ -56,11 +56,15 @@ const podSpec = z.object(
     initContainers: containers,
     nodeSelector: mapOf(text),
     affinity: optional(z.object({ nodeAffinity: optional(nodeAffinity) }, MAP)),
+    tolerations: listOf(z.object({ key: optional(text), value: optional(text) }, MAP)),
+    resourceClaims: listOf(z.object({ name: text }, MAP)),
   },
   MAP,
 );
 const metadata = optional(z.object({ labels: mapOf(text), annotations: mapOf(text) }, MAP));
 const podTemplate = z.object({ metadata, spec: podSpec }, MAP);
+const partialTemplate = z.object({ metadata, spec: optional(podSpec) }, MAP);
+const optionalResources = optional(resources);
 const optionalCount = optional(count);
 const anyList = listOf(z.unknown());
 
@@ -87,7 +91,23 @@ export class Reader {
     return this.read(path, podTemplate);
   }
 
-  count(path: Path, whenMissing: number): number | undefined {
+  /** Like `template`, for one that may lack its `spec`. */
+  partialTemplate(path: Path): PodTemplate | undefined {
+    return this.read(path, partialTemplate);
+  }
+
+  resources(path: Path): Container['resources'] {
+    return this.read(path, optionalResources);
+  }
+
+  /** Where an annotation that belongs on the template at `path` is on an object around it. */
+  annotationAbove(path: Path, key: string): Path | undefined {
+    return path
+      .map((_, length) => annotationPath(path.slice(0, length), key))
+      .find((above) => this.has(above));
+  }
+
+  count(path: Path, whenMissing?: number): number | undefined {
     return this.has(path) ? this.read(path, optionalCount) : whenMissing;
   }
 

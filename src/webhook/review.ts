@@ -1,10 +1,12 @@
 import jsonPatch from 'fast-json-patch';
+import { TOPOLOGY_LABEL } from '../node/labels.js';
 import { type Fields, isFields, valueAt } from './fields.js';
 import { type Finding, isError, sentence } from './findings.js';
 import type { JobKind } from './kinds.js';
-import { isOurs, mutate } from './mutate.js';
+import { mutate, type Mutation } from './mutate.js';
 import type { WebhookOptions } from './options.js';
-import { TOPOLOGY_LABEL } from '../node/labels.js';
+import { isChildOfQueuedJob, isLeaderWorkerStatefulSet, isQueued } from './ownership.js';
+import { mutateUpdate } from './update.js';
 
 export const REVIEW_TYPE = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview' };
 const MOST_FINDINGS = 20;
@@ -40,10 +42,9 @@ export function review(
   options: WebhookOptions,
 ): ReviewResponse {
   const { uid, object } = request;
-  if (!isFields(object) || !isOurs(kind, object) || !actsOn(kind, request))
-    return { uid, allowed: true };
+  const mutation = isFields(object) && mutationFor(kind, object, request, options);
+  if (!mutation) return { uid, allowed: true };
 
-  const mutation = mutate(kind, object, options);
   const errors = sentences(mutation.findings.filter(isError));
   if (errors.length > 0)
     return { uid, allowed: false, status: { code: 403, message: errors.join('\n') } };
@@ -56,18 +57,23 @@ export function review(
   };
 }
 
-/**
- * LeaderWorkerSet applies its leaders' StatefulSet again and again, and an apply replaces the whole
- * node selector. So an update keeps our selector. It never gains one, which would restart the pods.
- */
-function actsOn({ topologyMode }: JobKind, { operation, oldObject }: ReviewRequest): boolean {
-  if (operation === 'CREATE') return true;
-  const selector = ['spec', 'template', 'spec', 'nodeSelector', TOPOLOGY_LABEL];
-  return (
-    operation === 'UPDATE' &&
-    topologyMode === 'placed' &&
-    valueAt(oldObject, selector) !== undefined
-  );
+/** Undefined for a request that is none of our business. */
+function mutationFor(
+  kind: JobKind,
+  object: Fields,
+  { operation, oldObject }: ReviewRequest,
+  options: WebhookOptions,
+): Pick<Mutation, 'object' | 'findings'> | undefined {
+  const old = operation === 'UPDATE' && isFields(oldObject) ? oldObject : undefined;
+  if (operation !== 'CREATE' && !old) return undefined;
+  if (isLeaderWorkerStatefulSet(kind, object)) {
+    // LeaderWorkerSet applies this again and again, and an apply replaces the whole node selector.
+    // So an update keeps our selector. It never gains one, which would restart the pods.
+    const selector = ['spec', 'template', 'spec', 'nodeSelector', TOPOLOGY_LABEL];
+    return old && valueAt(old, selector) === undefined ? undefined : mutate(kind, object, options);
+  }
+  if (!isQueued(kind, object) || isChildOfQueuedJob(kind, object)) return undefined;
+  return old ? mutateUpdate(kind, object, old, options) : mutate(kind, object, options);
 }
 
 function sentences(findings: Finding[]): string[] {

@@ -4,13 +4,15 @@ import { requirementsOf, TPU_RESOURCE, tpuQuantityOf } from '../workload/pod-tem
 import type { Container } from '../workload/pod-template.js';
 import { parseQuantity } from '../workload/quantity.js';
 import { type RequestField, SHAPE_ANNOTATION } from '../workload/request.js';
-import { annotationPath, type Fields, type Path, quoted, valueAt } from './fields.js';
+import { annotationPath, type Path, quoted } from './fields.js';
 import { error, type Finding, warning } from './findings.js';
+import { ADMITTED_WORKLOAD } from './keys.js';
 import { annotationOf, type Member } from './members.js';
+import type { Reader } from './reader.js';
 import { REFUSED_BESIDE } from './topology-annotations.js';
 
 /** What is wrong with one pod template, whatever the number of its pods. */
-export function templateFindings(member: Member, job: Fields): Finding[] {
+export function templateFindings(member: Member, job: Reader): Finding[] {
   const { request } = member;
   switch (request.kind) {
     case 'none':
@@ -47,6 +49,7 @@ export function annotationFindings(member: Member, ours: Record<string, string>)
 
 export function requestPath(member: Member, field: RequestField): Path {
   const spec = [...member.path, 'spec'];
+  if (field === 'claims') return [...spec, 'resourceClaims'];
   if (field === 'tpus')
     return [...(tpuContainers(member)[0]?.path ?? spec), 'limits', TPU_RESOURCE];
   if (annotationOf(member, SHAPE_ANNOTATION) !== undefined)
@@ -62,11 +65,15 @@ function selectorPath({ path, template }: Member, label: string | undefined): Pa
 }
 
 /** Each container that names TPUs, with the path of its `resources`. */
-function tpuContainers({ path, template }: Member): { path: Path; container: Container }[] {
+function tpuContainers({
+  path,
+  template,
+  resources,
+}: Member): { path: Path; container: Container }[] {
   return (['containers', 'initContainers'] as const)
     .flatMap((list) =>
       (template.spec?.[list] ?? []).map((container, index) => ({
-        path: [...path, 'spec', list, index, 'resources'],
+        path: resources ?? [...path, 'spec', list, index, 'resources'],
         container,
       })),
     )
@@ -107,10 +114,8 @@ function unusedShape(member: Member, why: string): Finding[] {
   return [warning(annotationPath(member.path, SHAPE_ANNOTATION), message)];
 }
 
-function missingShape(member: Member, namesAccelerator: boolean, job: Fields): Finding[] {
-  const misplaced = member.path
-    .map((_, length) => annotationPath(member.path.slice(0, length), SHAPE_ANNOTATION))
-    .find((path) => valueAt(job, path) !== undefined);
+function missingShape(member: Member, namesAccelerator: boolean, job: Reader): Finding[] {
+  const misplaced = job.annotationAbove(member.path, SHAPE_ANNOTATION);
   if (misplaced)
     return [warning(misplaced, 'a shape here is not read; move it to the pod template')];
   if (!namesAccelerator) return [];
@@ -119,9 +124,10 @@ function missingShape(member: Member, namesAccelerator: boolean, job: Fields): F
 }
 
 /** Selectors that leave the job waiting in Kueue, where no message of ours can reach it. */
-function unmatchableSelectors(member: Member, job: Fields): Finding[] {
-  // A job made from an admitted one, such as a RayJob's cluster, inherits the topology selector.
-  if (valueAt(job, ['metadata', 'ownerReferences', 0]) !== undefined) return [];
+function unmatchableSelectors(member: Member, job: Reader): Finding[] {
+  // An admitted job has the topology selector, and so has one made from it, such as a RayJob's cluster.
+  const isAdmitted = annotationOf(member, ADMITTED_WORKLOAD) !== undefined;
+  if (isAdmitted || job.has(['metadata', 'ownerReferences', 0])) return [];
   return requirementsOf(member.template.spec)
     .filter(({ operator }) => operator === 'In' || operator === 'Exists')
     .flatMap(({ key }) => {

@@ -9,29 +9,37 @@ import {
   SKIP_GKE_CHECK,
   UNCONSTRAINED_TOPOLOGY,
 } from './keys.js';
-import type { TopologyMode } from './kinds.js';
+import { gatesPods, type JobKind } from './kinds.js';
 import type { SliceMember } from './members.js';
 
 const LEADER_GROUP = 'lws-super-slice-group';
 
+/** Keeps the pods in one block, with each run of consecutive pods on one partition. */
+export function runAnnotations({
+  shape,
+  tpusPerPod,
+}: SliceMember['request']): Record<string, string> {
+  return {
+    [REQUIRED_TOPOLOGY]: BLOCK_LABEL,
+    [RUN_TOPOLOGY]: PARTITION_ID_LABEL[shape.partitionShape],
+    [RUN_SIZE]: String(shape.chips / shape.partitions / tpusPerPod),
+  };
+}
+
 /** The annotations that make Kueue place a template's pods on whole partitions. */
 export function topologyAnnotations(
-  topologyMode: TopologyMode,
-  { shape, tpusPerPod }: SliceMember['request'],
-  sharesSlice: boolean,
+  kind: JobKind,
+  request: SliceMember['request'],
+  isGrouped: boolean,
 ): Record<string, string> {
-  const partition = PARTITION_ID_LABEL[shape.partitionShape];
-  if (topologyMode === 'runs') {
-    return {
-      [REQUIRED_TOPOLOGY]: BLOCK_LABEL,
-      [RUN_TOPOLOGY]: partition,
-      [RUN_SIZE]: String(shape.chips / shape.partitions / tpusPerPod),
-    };
-  }
+  const { partitions, partitionShape } = request.shape;
+  const onePartition = {
+    [REQUIRED_TOPOLOGY]: PARTITION_ID_LABEL[partitionShape],
+    ...(isGrouped && { [GROUP_NAME]: LEADER_GROUP }),
+  };
   return {
-    [REQUIRED_TOPOLOGY]: partition,
-    [SKIP_GKE_CHECK]: 'true',
-    ...(sharesSlice && { [GROUP_NAME]: LEADER_GROUP }),
+    ...(kind.requiresPartition && partitions === 1 ? onePartition : runAnnotations(request)),
+    ...(gatesPods(kind) && { [SKIP_GKE_CHECK]: 'true' }),
   };
 }
 

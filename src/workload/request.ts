@@ -17,8 +17,8 @@ import {
 
 export const SHAPE_ANNOTATION = 'cloud.google.com/gke-tpu-slice-topology';
 
-/** Where in a pod template a mistake is. */
-export type RequestField = 'annotation' | 'selector' | 'tpus';
+/** The part of a pod template that makes its request invalid. */
+export type RequestField = 'annotation' | 'selector' | 'tpus' | 'claims';
 
 /** What one pod template asks of slicegate. */
 export type SliceRequest =
@@ -33,13 +33,30 @@ export interface RequestOptions {
   shapeFromSelector: boolean;
 }
 
+/**
+ * Kueue copies only the pod spec of a StatefulSet, Deployment or Pod into its Workload. For those
+ * kinds the webhook repeats an annotation as a toleration of the same key, which matches no taint.
+ */
+export function annotationOrToleration(
+  template: PodTemplate | undefined,
+  key: string,
+): string | undefined {
+  return (
+    template?.metadata?.annotations?.[key] ??
+    template?.spec?.tolerations?.find((toleration) => toleration.key === key)?.value
+  );
+}
+
 /** The one reading of a pod template, shared by the webhook, `check` and the reconciler. */
 export function readRequest(
   template: PodTemplate | undefined,
   options: RequestOptions,
 ): SliceRequest {
   const tpus = tpusPerPod(template?.spec);
-  if (tpus === 0) return { kind: 'none', why: 'no-tpus' };
+  const annotation = annotationOrToleration(template, SHAPE_ANNOTATION);
+  const claimsTpus =
+    tpus === 0 && annotation !== undefined && !!template?.spec?.resourceClaims?.length;
+  if (tpus === 0 && !claimsTpus) return { kind: 'none', why: 'no-tpus' };
 
   const selected = requirementsOf(template?.spec).filter(
     ({ operator }) => operator === 'In' || operator === 'Exists',
@@ -50,15 +67,13 @@ export function readRequest(
   if (accelerators.length > 0 && !accelerators.includes(ACCELERATOR))
     return { kind: 'none', why: 'other-accelerator' };
 
-  const annotation = template?.metadata?.annotations?.[SHAPE_ANNOTATION];
-  const named =
-    annotation !== undefined
-      ? [annotation]
-      : options.shapeFromSelector
-        ? shapesSelected(selected)
-        : [];
+  const named = annotation === undefined ? shapesSelected(selected, options) : [annotation];
   if (bringsOwnSlice(selected, named)) return { kind: 'none', why: 'own-slice' };
 
+  if (claimsTpus) {
+    const problem = `the pods name a shape and have a resource claim but no ${TPU_RESOURCE} limit, and slicegate forms no Slice for TPUs that come by a claim; set that limit instead, or remove the shape if they use no TPUs`;
+    return { kind: 'invalid', field: 'claims', problem };
+  }
   if (!Number.isSafeInteger(tpus) || tpus < 0) {
     return {
       kind: 'invalid',
@@ -91,7 +106,8 @@ function valuesOf(requirements: Requirement[], label: string): string[] {
   return requirements.filter(({ key }) => key === label).flatMap(({ values }) => values ?? []);
 }
 
-function shapesSelected(selected: Requirement[]): string[] {
+function shapesSelected(selected: Requirement[], options: RequestOptions): string[] {
+  if (!options.shapeFromSelector) return [];
   return [...new Set(selected.flatMap(({ key }) => shapeInPartitionLabel(key) ?? []))];
 }
 

@@ -70,11 +70,12 @@ test('sound jobs show their Slices, and other objects are passed over with a lin
     expect.stringMatching(/^<stdin>:7: RayJob\/train: warning: .* a worker group for each Slice$/),
     '<stdin>:9: ConfigMap/settings: passed over: not a kind of job that gets Slices',
     '<stdin>:11: Job/train: passed over: not a kind of job that gets Slices',
+    expect.stringMatching(/^<stdin>:11: Job\/train: warning: .* add by hand, to the pod template/),
     '<stdin>:13: Job/train: passed over: it is for another accelerator than tpu7x',
     '<stdin>:15: Job/train: passed over: it selects a slice of its own',
     '<stdin>:17: Job/train: passed over: it uses no TPUs',
     '<stdin>:19: Job/child: passed over: its owner is queued in its place',
-    '4 ok, 0 with mistakes, 6 passed over, 1 warning',
+    '4 ok, 0 with mistakes, 6 passed over, 2 warnings',
   ]);
 });
 
@@ -206,6 +207,29 @@ test('--print keeps every object, puts only manifests on standard output, and se
   expect((await checkText(first.stdout, '--print')).stdout).toBe(first.stdout);
 });
 
+test('--port prints a job of fixed node pools rewritten for Slices, and lists each change', async () => {
+  const selector = { [TOPOLOGY]: '4x4x8', 'cloud.google.com/placement-policy-name': 'pool' };
+  const fixed = jobSet(['workers', tpuPod(null, { selector }), 32]);
+  const exclusive = 'alpha.jobset.sigs.k8s.io/exclusive-topology';
+  fixed.metadata = { name: 'train', annotations: { [exclusive]: 'cloud.google.com/gke-nodepool' } };
+  const { code, stdout, stderr } = await checkText(yamlOf(fixed), '--port', '--queue', 'tpus');
+  const ported = jobSet(['workers', tpuPod('4x4x8'), 32]);
+  expect(code).toBe(0);
+  expect(parse(stdout)).toEqual({ ...ported, metadata: { ...ported.metadata, annotations: {} } });
+  expect(linesOf(stderr)).toEqual([
+    expect.stringMatching(/^<stdin>:3: .* changed: .*queue-name\]: set to "tpus"$/),
+    expect.stringMatching(/changed: .*slice-topology\]: set to "4x4x8"/),
+    expect.stringMatching(/changed: .*gke-tpu-topology\]: removed "4x4x8", since free nodes/),
+    expect.stringMatching(/changed: .*placement-policy-name\]: removed "pool"/),
+    expect.stringMatching(/^<stdin>:6: .* changed: .*exclusive-topology\]: removed/),
+    expect.stringContaining('ok: 1 Slice of 4x4x8'),
+    '1 ok, 0 with mistakes, 0 passed over',
+  ]);
+  const again = await checkText(stdout, '--port');
+  expect(again.stdout).toBe(stdout);
+  expect(again.stderr).not.toContain('changed');
+});
+
 test("the webhook's flags take effect, and a bare one does not swallow the file after it", async () => {
   const flags = ['--default-slice-health-node-affinity=HEALTHY', '--add-preferred-node-affinity'];
   const { stdout } = await check(['--print', ...flags, 'job.yaml'], { 'job.yaml': yamlOf(job()) });
@@ -226,6 +250,8 @@ test.each([
   [[], "missing required argument 'file'"],
   [['-o', 'wide', '-'], "'wide' is invalid"],
   [['--reuse-slices', '-'], "unknown option '--reuse-slices'"],
+  [['--queue', 'tpu', '-'], '--queue needs --port'],
+  [['--port', '--queue', 'A b', '-'], '--queue must be the name of a LocalQueue'],
   [['-', '-'], 'give - only once'],
   [['-'], '<stdin>: there is no object in it'],
 ])('%j exits with 2', async (args, message) => {

@@ -6,28 +6,38 @@ import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
 import { parse } from 'yaml';
 import { createLog } from '../../src/runtime/log.js';
+import { installCrd } from '../../src/sandbox/crds/install.js';
+import { ownCrd } from '../../src/sandbox/crds/own.js';
+import { setAt } from '../../src/webhook/fields.js';
 import { createWebhookHandler } from '../../src/webhook/handler.js';
-import { JOB_KINDS } from '../../src/webhook/kinds.js';
+import { JOB_KINDS, QUEUED_LATER_ROUTE } from '../../src/webhook/kinds.js';
 import { DEFAULT_WEBHOOK_OPTIONS } from '../../src/webhook/options.js';
 import { runCli } from '../support/cli.js';
 import { startCluster } from '../support/cluster.js';
 import {
   ACCELERATOR,
   cpuPod,
+  deployment,
   job,
   leaderWorkerSet,
+  pod,
+  QUEUE,
   QUEUED_KINDS,
   SHAPE,
   statefulSet,
   TOPOLOGY,
   TPU,
   tpuPod,
+  trainingRuntime,
+  trainJob,
 } from '../support/job-manifests.js';
 import { ROOT } from '../support/paths.js';
 import { until } from '../support/until.js';
 
 const KINDS = Object.keys(QUEUED_KINDS);
 const shipped = parse(readFileSync(join(ROOT, 'deploy/webhooks.yaml'), 'utf8'));
+
+const REQUIRED = 'kueue.x-k8s.io/podset-required-topology';
 
 let cluster;
 let server;
@@ -37,6 +47,9 @@ let names = 0;
 
 const kubectl = (args, object) =>
   cluster.kubectl([...args, '-f', '-'], { input: JSON.stringify(object) });
+
+const stored = async (args, object) => JSON.parse(await kubectl([...args, '-o', 'json'], object));
+const named = (object) => ({ ...object, metadata: { ...object.metadata, name: `job-${names++}` } });
 
 /** The shipped registration, with this test's server in place of the Service. */
 function registration() {
@@ -67,15 +80,39 @@ async function post(url, body) {
 
 /** Creates through the API server, and resolves to `{ status, warning, object }` or a `message`. */
 async function create(object) {
-  const url = `${cluster.server}/apis/${object.apiVersion}/namespaces/default/${object.kind.toLowerCase()}s`;
+  const root = object.kind === 'Pod' ? 'api' : 'apis';
+  const url = `${cluster.server}/${root}/${object.apiVersion}/namespaces/default/${object.kind.toLowerCase()}s`;
   const metadata = { ...object.metadata, name: `job-${names++}` };
   const { status, warning, body } = await post(url, JSON.stringify({ ...object, metadata }));
   const answer = JSON.parse(body);
   return status === 201 ? { status, warning, object: answer } : { status, message: answer.message };
 }
 
+function installOpenCrd(name) {
+  const { kind, apiVersion, plural } = JOB_KINDS.find((candidate) => candidate.kind === name);
+  const [group, version] = apiVersion.split('/');
+  const { spec } = ownCrd('RayJob');
+  const versions = [{ ...spec.versions[0], name: version }];
+  return installCrd(cluster.api, {
+    metadata: { name: `${plural}.${group}` },
+    spec: { ...spec, group, names: { kind, plural }, versions },
+  });
+}
+
+/** Plays a webhook that runs after slicegate's and queues every job that it is sent. */
+async function queueLater(incoming, response) {
+  const { request: asked, ...review } = JSON.parse(await text(incoming));
+  const patch = [{ op: 'add', path: '/metadata/labels', value: { [QUEUE]: 'tpus' } }];
+  const answer = { uid: asked.uid, allowed: true, patchType: 'JSONPatch' };
+  response.setHeader('Content-Type', 'application/json');
+  response.end(
+    JSON.stringify({ ...review, response: { ...answer, patch: btoa(JSON.stringify(patch)) } }),
+  );
+}
+
 beforeAll(async () => {
-  cluster = await startCluster({ crds: KINDS.filter((kind) => kind !== 'Job') });
+  cluster = await startCluster({ crds: ['JobSet', 'LeaderWorkerSet', 'RayCluster', 'RayJob'] });
+  await Promise.all(['RayService', 'TrainJob', 'TrainingRuntime'].map(installOpenCrd));
   const handler = createWebhookHandler({
     options: { ...DEFAULT_WEBHOOK_OPTIONS, preferWarmSlices: true },
     log: createLog('silent'),
@@ -83,9 +120,10 @@ beforeAll(async () => {
   });
   const tls = { cert: readFileSync(cluster.certificateFile), key: readFileSync(cluster.keyFile) };
   // When down, it keeps its port, which another test's server could otherwise be given.
-  server = createServer(tls, (incoming, response) =>
-    down ? incoming.socket.destroy() : handler(incoming, response),
-  );
+  server = createServer(tls, (incoming, response) => {
+    if (incoming.url.startsWith('/queue-later')) return queueLater(incoming, response);
+    return down ? incoming.socket.destroy() : handler(incoming, response);
+  });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   cluster.onStop(() => server.close().closeAllConnections());
 
@@ -103,6 +141,21 @@ beforeAll(async () => {
     objectSelector: undefined,
     matchConditions: undefined,
   }));
+  await kubectl(['create'], {
+    ...shipped,
+    metadata: { name: 'zz-queue-later' },
+    webhooks: [
+      {
+        ...registration().webhooks.at(-1),
+        clientConfig: {
+          url: `https://127.0.0.1:${server.address().port}/queue-later`,
+          caBundle: cluster.caBundle,
+        },
+        objectSelector: { matchLabels: { 'queue-later': 'yes' } },
+        matchConditions: undefined,
+      },
+    ],
+  });
   await kubectl(['create'], { ...shipped, webhooks: wide });
   await until(
     'the wide webhooks are called',
@@ -121,9 +174,8 @@ beforeEach(() => {
 });
 
 test('every route is registered, and no other', () => {
-  expect(shipped.webhooks.map(({ clientConfig }) => clientConfig.service.path)).toEqual(
-    JOB_KINDS.map(({ route }) => route),
-  );
+  const routes = new Set(shipped.webhooks.map(({ clientConfig }) => clientConfig.service.path));
+  expect([...routes]).toEqual([...JOB_KINDS.map(({ route }) => route), QUEUED_LATER_ROUTE]);
 });
 
 describe.each(KINDS)('a %s', (kind) => {
@@ -165,6 +217,48 @@ describe.each(KINDS)('a %s', (kind) => {
     expect((await create(make(beside, 32))).message).toContain('write 4x8x4 as 4x4x8');
   });
 
+  test('with a shape and TPUs by a resource claim is refused by name', async () => {
+    const resourceClaims = [{ name: 'tpus', resourceClaimTemplateName: 'tpus' }];
+    const template = tpuPod('2x2x4', { resources: {}, spec: { resourceClaims } });
+    expect((await create(make(template, 4))).message).toMatch(/resourceClaims: .* by a claim/);
+  });
+
+  test('is not changed by a second apply or a replace, and a new size is judged', async () => {
+    const manifest = named(make(tpuPod('2x2x4', { accelerator: null }), 4));
+    const first = await stored(['apply'], manifest);
+    expect((await stored(['apply'], manifest)).spec).toEqual(first.spec);
+    // The API server gives a Job a selector, without which it refuses a replace.
+    if (kind !== 'Job') expect((await stored(['replace'], manifest)).spec).toEqual(first.spec);
+    const resized = { ...make(tpuPod('2x2x4'), 5), metadata: manifest.metadata };
+    await expect(stored(['apply'], resized)).rejects.toThrow(/2x2x4 needs \w+ 4/);
+  });
+
+  test('that a later webhook queues gets the additions', async () => {
+    const metadata = { labels: { 'queue-later': 'yes' } };
+    const { object } = await create({ ...make(tpuPod('2x2x4'), 4), metadata });
+    expect(object.metadata.labels).toMatchObject({ [QUEUE]: 'tpus' });
+    expect(templateOf(object).metadata.annotations).toHaveProperty([REQUIRED]);
+  });
+
+  test("with slicegate down takes Kueue's edits, and can be labelled and deleted", async () => {
+    const manifest = make(tpuPod('2x2x4'), 4);
+    const canSuspend = JOB_KINDS.find((candidate) => candidate.kind === kind).suspend;
+    if (canSuspend) setAt(manifest, canSuspend, true);
+    const { object } = await create(manifest);
+    down = true;
+    const { metadata, spec } = templateOf(object);
+    metadata.annotations['kueue.x-k8s.io/workload'] = 'train-1';
+    spec.nodeSelector[TOPOLOGY] = '2x2x4';
+    spec.tolerations = [...(spec.tolerations ?? []), { key: TPU, operator: 'Exists' }];
+    object.metadata.labels.team = 'a';
+    if (canSuspend) setAt(object, canSuspend, false);
+    const running = await stored(['replace'], object);
+    if (canSuspend) setAt(running, canSuspend, true);
+    else running.spec.replicas = 0;
+    await stored(['replace'], running);
+    expect(await kubectl(['delete', '--wait=false'], object)).toContain('deleted');
+  });
+
   test('with no shape is created with a warning', async () => {
     expect(await create(make(tpuPod(null), 4))).toMatchObject({
       status: 201,
@@ -201,6 +295,49 @@ test('with slicegate down, jobs that have no TPU template at all are created', a
   const plain = { ...statefulSet(), metadata: {} };
   for (const object of [rayJob, headOnly, plain, statefulSet(cpuPod())])
     expect(await create(object)).toMatchObject({ status: 201 });
+});
+
+test.each([
+  ['Deployment', deployment(tpuPod('2x2x1'))],
+  ['Pod', pod(tpuPod('2x2x4'), 4)],
+  ['TrainJob', trainJob(tpuPod('2x2x4'), 4)],
+  ['TrainingRuntime', trainingRuntime(tpuPod('2x2x4'))],
+])('a %s gets the additions, and is not changed by a second apply', async (_, object) => {
+  const manifest = named(object);
+  const first = await stored(['apply'], manifest);
+  expect(JSON.stringify(first.spec)).toContain('partition-2x2x');
+  expect((await stored(['apply'], manifest)).spec).toEqual(first.spec);
+  down = true;
+  expect(await kubectl(['label', 'team=a'], manifest)).toContain('labeled');
+});
+
+test('with slicegate down, only a queued TPU pod that no job has made is refused', async () => {
+  down = true;
+  const marked = (key) => {
+    const object = pod(tpuPod('2x2x1', { annotations: { [`kueue.x-k8s.io/${key}`]: 'a' } }));
+    object.metadata.ownerReferences = [{ apiVersion: 'v1', kind: 'Any', name: 'a', uid: 'a' }];
+    return object;
+  };
+  const unqueued = pod(tpuPod('2x2x1'));
+  delete unqueued.metadata.labels;
+  for (const object of [
+    pod(cpuPod()),
+    unqueued,
+    marked('workload'),
+    marked('pod-suspending-parent'),
+  ])
+    expect(await create(object)).toMatchObject({ status: 201 });
+  expect((await create(pod(tpuPod('2x2x1')))).message).toContain('failed calling webhook');
+});
+
+test('a queue label that is added by hand brings the additions', async () => {
+  const manifest = job();
+  manifest.spec.suspend = true;
+  const { object } = await create({ ...manifest, metadata: {} });
+  await kubectl(['label', `${QUEUE}=tpus`], object);
+  const [queued] = (await stored(['get'], object)).items;
+  expect(queued.spec.template.metadata.annotations).toHaveProperty([REQUIRED]);
+  expect(queued.spec.template.spec.affinity).toBeDefined();
 });
 
 test("an overwritten annotation is told to the user, with the old value's control characters escaped", async () => {

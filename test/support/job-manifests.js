@@ -79,7 +79,64 @@ export function statefulSet(template = tpuPod()) {
   };
 }
 
-/** For each queued kind: a job of `pods` pods a Slice, and where their template is. */
+export function rayService(...workers) {
+  return queued('ray.io/v1', 'RayService', { rayClusterConfig: rayCluster(...workers).spec });
+}
+
+export function queuedStatefulSet(template, replicas) {
+  return queued('apps/v1', 'StatefulSet', { replicas, ...serving(template) });
+}
+
+export function deployment(template, replicas = 3) {
+  return queued('apps/v1', 'Deployment', { replicas, ...serving(template) });
+}
+
+function serving({ metadata, spec }) {
+  return {
+    selector: { matchLabels: { app: 'serve' } },
+    template: {
+      metadata: { ...metadata, labels: { app: 'serve' } },
+      spec: { ...spec, restartPolicy: 'Always' },
+    },
+  };
+}
+
+/** With a `total`, the pod is one of a group. */
+export function pod({ metadata, spec }, total) {
+  const object = queued('v1', 'Pod', spec);
+  object.metadata.annotations = { ...metadata?.annotations };
+  if (total === undefined) return object;
+  object.metadata.labels['kueue.x-k8s.io/pod-group-name'] = 'train';
+  object.metadata.annotations['kueue.x-k8s.io/pod-group-total-count'] = String(total);
+  return object;
+}
+
+/** The template's resources go to the trainer, and the rest into a patch of the runtime. */
+export function trainJob({ metadata, spec: { containers, nodeSelector } }, numNodes) {
+  const template = { metadata, spec: { nodeSelector } };
+  const replicatedJobs = [{ name: 'node', template: { spec: { template } } }];
+  return queued('trainer.kubeflow.org/v1alpha1', 'TrainJob', {
+    runtimeRef: { name: 'jax' },
+    trainer: { numNodes, resourcesPerNode: containers[0].resources },
+    runtimePatches: [
+      {
+        manager: 'example.com/me',
+        trainingRuntimeSpec: { template: { spec: { replicatedJobs } } },
+      },
+    ],
+  });
+}
+
+export function trainingRuntime(template) {
+  return {
+    apiVersion: 'trainer.kubeflow.org/v1alpha1',
+    kind: 'TrainingRuntime',
+    metadata: { name: 'jax' },
+    spec: { mlPolicy: { numNodes: 1 }, template: { spec: jobSet(['node', template]).spec } },
+  };
+}
+
+/** For each queued kind that has whole templates and counts its pods exactly: a job of `pods` pods a Slice, and where their template is. */
 export const QUEUED_KINDS = {
   Job: { make: job, templateOf: ({ spec }) => spec.template },
   JobSet: {
@@ -95,4 +152,9 @@ export const QUEUED_KINDS = {
     make: rayJob,
     templateOf: ({ spec }) => spec.rayClusterSpec.workerGroupSpecs[0].template,
   },
+  RayService: {
+    make: rayService,
+    templateOf: ({ spec }) => spec.rayClusterConfig.workerGroupSpecs[0].template,
+  },
+  StatefulSet: { make: queuedStatefulSet, templateOf: ({ spec }) => spec.template },
 };

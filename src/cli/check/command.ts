@@ -1,8 +1,10 @@
 import { Command, Option } from 'commander';
+import { fieldName } from '../../webhook/fields.js';
 import type { WebhookOptions } from '../../webhook/options.js';
 import { readInput, Unreadable } from './input.js';
 import { judge, type CheckedObject } from './judge.js';
-import { objectsIn } from './objects.js';
+import { objectsIn, type SourceObject } from './objects.js';
+import { port } from './port.js';
 import {
   checkedObjectLines,
   manifestLines,
@@ -16,12 +18,16 @@ import { UsageError } from '../../config/usage-error.js';
 
 const PREFER_WARM = '--add-preferred-node-affinity';
 const WEBHOOK_FLAGS = ['--default-slice-health-node-affinity', PREFER_WARM, '--feature-gates'];
+/** An object's name that is also a valid label value. */
+const QUEUE_NAME = /^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$/;
 
 type CheckFlags = Pick<
   Flags,
   'featureGates' | 'defaultSliceHealthNodeAffinity' | 'addPreferredNodeAffinity'
 > & {
   print?: boolean;
+  port?: boolean;
+  queue?: string;
   output: 'text' | 'json';
 };
 
@@ -37,6 +43,11 @@ export function define(command: Command): void {
     )
     .argument('<file...>', 'YAML or JSON manifests; - is standard input')
     .option('--print', 'print the manifests as the webhook would leave them')
+    .option(
+      '--port',
+      'print the manifests rewritten from fixed node pools to Slices, and list each change',
+    )
+    .option('--queue <name>', 'with --port, the LocalQueue for jobs that name none')
     .addOption(
       new Option('-o, --output <format>', 'how to report')
         .choices(['text', 'json'])
@@ -44,14 +55,14 @@ export function define(command: Command): void {
     )
     .addHelpText(
       'after',
-      '\nExits with 1 if a job has a mistake, and with 2 if input is unreadable.',
+      '\nExits with 1 if a job has an error, and with 2 if input is unreadable.',
     )
     .action(check);
   for (const option of defineFlags(new Command()).options) {
     if (WEBHOOK_FLAGS.includes(option.long ?? ''))
       command.addOption(option.preset(undefined).helpGroup('As given to slicegate run:'));
   }
-  // Else the bare flag would take the file after it for its value.
+  // Otherwise the bare flag would take the file after it for its value.
   const parseOptions = command.parseOptions.bind(command);
   command.parseOptions = (args) =>
     parseOptions(args.map((arg) => (arg === PREFER_WARM ? `${arg}=true` : arg)));
@@ -60,12 +71,17 @@ export function define(command: Command): void {
 async function check(files: string[], flags: CheckFlags): Promise<void> {
   if (files.filter((file) => file === '-').length > 1)
     throw new UsageError('standard input can be read once; give - only once');
+  if (flags.queue !== undefined && !flags.port) throw new UsageError('--queue needs --port');
+  if (flags.queue !== undefined && !QUEUE_NAME.test(flags.queue))
+    throw new UsageError('--queue must be the name of a LocalQueue, such as tpu');
   const options: WebhookOptions = {
     shapeFromSelector: flags.featureGates.TopologyFromNodeSelectorOrAffinity,
     healthAffinity: flags.defaultSliceHealthNodeAffinity,
     preferWarmSlices: flags.addPreferredNodeAffinity,
   };
-  const report = await judgeFiles(files, options, flags.print ?? false);
+  const report = await judgeFiles(files, (file, source) =>
+    checkObject(file, source, options, flags),
+  );
   const { objects, unreadable } = report;
 
   write(process.stderr, unreadable.map(unreadLine));
@@ -76,7 +92,7 @@ async function check(files: string[], flags: CheckFlags): Promise<void> {
       process.stdout,
       objects.flatMap(({ manifest }) => (manifest ? manifestLines(manifest) : [])),
     );
-    write(flags.print ? process.stderr : process.stdout, [
+    write(flags.print || flags.port ? process.stderr : process.stdout, [
       ...objects.flatMap(checkedObjectLines),
       summaryLine(objects, unreadable),
     ]);
@@ -85,10 +101,26 @@ async function check(files: string[], flags: CheckFlags): Promise<void> {
   else if (objects.some(({ result }) => result === 'mistakes')) process.exitCode = 1;
 }
 
+function checkObject(
+  file: string,
+  source: SourceObject,
+  options: WebhookOptions,
+  flags: CheckFlags,
+): CheckedObject {
+  const ported = flags.port ? port(source.value, flags.queue) : undefined;
+  const value = (ported?.object ?? source.value) as SourceObject['value'];
+  const checked = judge(file, { ...source, value }, options);
+  const changes = ported?.changes.map(({ path, message }) => ({
+    line: source.lineOf(path),
+    field: fieldName(path),
+    message,
+  }));
+  return { ...checked, changes, manifest: flags.print ? checked.manifest : ported?.object };
+}
+
 async function judgeFiles(
   files: string[],
-  options: WebhookOptions,
-  keepManifests: boolean,
+  checkOne: (file: string, source: SourceObject) => CheckedObject,
 ): Promise<Report> {
   const report: Report = { objects: [], unreadable: [] };
   const names = files.map((file) => (file === '-' ? '<stdin>' : file));
@@ -102,8 +134,7 @@ async function judgeFiles(
         report.unreadable.push({ file, line: found.line, message: found.message });
         continue;
       }
-      const checked = judge(file, found, options);
-      report.objects.push(keepManifests ? checked : { ...checked, manifest: undefined });
+      report.objects.push(checkOne(file, found));
     }
   }
   // A generator that failed upstream in a pipe must not pass for a sound manifest.

@@ -18,11 +18,12 @@ function counted(count: number, noun: string): string {
 
 /** Each line starts `file:line:`, which editors and CI systems turn into a link. */
 export function checkedObjectLines(checked: CheckedObject): string[] {
-  const { file, line, kind, name, reason, slices, findings } = checked;
+  const { file, line, kind, name, reason, slices, findings, changes = [] } = checked;
   const object = [kind, name].flatMap((part) => part?.slice(0, LONGEST_NAME) ?? []).join('/');
   const at = (where: number, text: string): string =>
     printable(`${file}:${where}: ${object}: ${text}`);
   return [
+    ...changes.map((change) => at(change.line, `changed: ${change.field}: ${change.message}`)),
     ...(reason ? [at(line, `passed over: ${reason}`)] : []),
     ...slices.map(({ podSet, shape, count, chipsPerSlice, podsPerSlice }) => {
       const size = `${counted(podsPerSlice, 'pod')} on ${chipsPerSlice} chips${count === 1 ? '' : ' each'}`;

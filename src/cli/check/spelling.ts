@@ -3,6 +3,7 @@ import { isFields, type Path, quoted } from '../../webhook/fields.js';
 import { error, type Finding } from '../../webhook/findings.js';
 import { QUEUE_LABEL } from '../../webhook/keys.js';
 import { TPU_RESOURCE } from '../../workload/pod-template.js';
+import { RECOVERY_ANNOTATION } from '../../workload/recovery.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
 
 /** What is left of a word without its letter case, spaces, punctuation and full-width forms. */
@@ -20,15 +21,21 @@ function bySkeleton(words: string[]): Map<string, string> {
 const FIELDS = bySkeleton(
   `metadata labels annotations spec template parallelism completions replicatedJobs replicas
   leaderWorkerTemplate leaderTemplate workerTemplate size rayClusterSpec headGroupSpec
-  workerGroupSpecs numOfHosts nodeSelector containers initContainers resources limits requests`.split(
-    /\s+/,
-  ),
+  workerGroupSpecs numOfHosts nodeSelector containers initContainers resources limits requests
+  rayClusterConfig minReplicas maxReplicas runtimePatches trainingRuntimeSpec trainer numNodes
+  resourcesPerNode`.split(/\s+/),
 );
-const KEYS = bySkeleton([QUEUE_LABEL, SHAPE_ANNOTATION, ACCELERATOR_LABEL, TPU_RESOURCE]);
+const KEYS = bySkeleton([
+  QUEUE_LABEL,
+  SHAPE_ANNOTATION,
+  RECOVERY_ANNOTATION,
+  ACCELERATOR_LABEL,
+  TPU_RESOURCE,
+]);
 /** Maps whose keys are the user's to choose. */
 const OPEN_MAPS: unknown[] = ['labels', 'annotations', 'nodeSelector', 'limits', 'requests'];
 
-/** Keys that are nearly one that the webhook reads, which would else pass for a job with no TPUs. */
+/** Keys that are nearly one that the webhook reads. Such a job would otherwise seem to use no TPUs. */
 export function spellingErrors(value: unknown, path: Path = []): Finding[] {
   if (Array.isArray(value))
     return value.flatMap((item, index) => spellingErrors(item, [...path, index]));

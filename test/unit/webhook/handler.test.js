@@ -73,18 +73,18 @@ test.each([
   expect(await responseTo(reviewOf(object, rest))).toEqual({ uid: 'u1', allowed: true });
 });
 
-test("a StatefulSet that is no LeaderWorkerSet's, or that runs without our selector, is untouched", async () => {
+test("a StatefulSet that is not queued, or a LeaderWorkerSet's that runs without our selector, is untouched", async () => {
   const route = { path: '/mutate-apps-v1-statefulset' };
-  const queued = { ...statefulSet(), metadata: job().metadata };
+  const plain = { ...statefulSet(), metadata: {} };
   const update = { operation: 'UPDATE', oldObject: statefulSet() };
-  expect(await responseTo(reviewOf(queued), route)).toEqual({ uid: 'u1', allowed: true });
+  expect(await responseTo(reviewOf(plain), route)).toEqual({ uid: 'u1', allowed: true });
   expect(await responseTo(reviewOf(statefulSet(), update), route)).toEqual({
     uid: 'u1',
     allowed: true,
   });
 });
 
-test('a refusal lists 20 mistakes and counts the rest', async () => {
+test('a refusal lists 20 errors and counts the rest', async () => {
   const object = jobSet(...Array.from({ length: 25 }, (_, index) => [`j${index}`, tpuPod(), 17]));
   const { status } = await responseTo(reviewOf(object), {
     path: '/mutate-jobset-x-k8s-io-v1alpha2-jobset',

@@ -282,8 +282,8 @@ describe('what is refused', () => {
         'this template makes one pod of 4 TPUs',
       ],
       [
-        leaderWorkerSet(tpuPod('4x4x8'), 32),
-        "4x4x8 is 2 cubes, and Kueue can keep a LeaderWorkerSet's group on one cube at most",
+        leaderWorkerSet(tpuPod('4x4x8'), 32, tpuPod('4x4x8')),
+        '4x4x8 is 2 cubes, and before v0.20 Kueue keeps a leader template with its workers on one cube',
       ],
       [
         leaderWorkerSet(tpuPod(), 1, tpuPod()),
@@ -317,7 +317,7 @@ describe('what is refused', () => {
     expect(result.slices).toEqual([]);
   });
 
-  test('every mistake is reported at once', () => {
+  test('every error is reported at once', () => {
     const object = jobSet(['a', tpuPod('4x8x4'), 32], ['b', tpuPod(7)], ['c', tpuPod(), 15]);
     expect(run(object).errors).toHaveLength(4);
   });

@@ -4,7 +4,15 @@ import jsonPatch from 'fast-json-patch';
 import { readRequest } from '../../../src/workload/request.js';
 import { JOB_KINDS } from '../../../src/webhook/kinds.js';
 import { review } from '../../../src/webhook/review.js';
-import { leaderWorkerSet, QUEUED_KINDS, statefulSet, tpuPod } from '../../support/job-manifests.js';
+import {
+  leaderWorkerSet,
+  pod,
+  QUEUED_KINDS,
+  statefulSet,
+  tpuPod,
+  trainingRuntime,
+  trainJob,
+} from '../../support/job-manifests.js';
 
 const SETTINGS = { seed: 7, numRuns: 400 };
 const CHIPS = { '2x2x1': 4, '2x2x2': 8, '2X2X4': 16, ' 2 x 4 x 4': 32, '4×4×4': 64 };
@@ -13,6 +21,9 @@ const MAKERS = [
   ...Object.values(QUEUED_KINDS).map(({ make }) => make),
   (template, pods) => leaderWorkerSet(template, pods, template),
   statefulSet,
+  pod,
+  trainJob,
+  trainingRuntime,
 ];
 
 const options = fc.record({
@@ -53,9 +64,10 @@ function placesIn(value) {
   return Object.keys(value).flatMap((key) => [[value, key], ...placesIn(value[key])]);
 }
 
-function admit(object, chosen, kindName = object.kind) {
+function admit(object, chosen, kindName = object.kind, oldObject = undefined) {
   const kind = JOB_KINDS.find((candidate) => candidate.kind === kindName);
-  const response = review(kind, { uid: 'u', operation: 'CREATE', object }, chosen);
+  const operation = oldObject ? 'UPDATE' : 'CREATE';
+  const response = review(kind, { uid: 'u', operation, object, oldObject }, chosen);
   const patch = response.patch ? JSON.parse(Buffer.from(response.patch, 'base64').toString()) : [];
   return {
     ...response,
@@ -73,6 +85,17 @@ test('a second pass changes nothing and says nothing, and the first leaves its i
       expect(JSON.stringify(object)).toBe(before);
       const second = admit(first.result, chosen);
       expect(second).toEqual({ uid: 'u', allowed: true, patch: [], result: first.result });
+    }),
+    SETTINGS,
+  );
+});
+
+test('applying a manifest again gives the stored job, even if the flags have changed', () => {
+  fc.assert(
+    fc.property(soundJobs, options, options, (manifest, before, now) => {
+      const stored = admit(manifest, before).result;
+      expect(admit(manifest, now, manifest.kind, stored).result).toEqual(stored);
+      expect(admit(stored, now, manifest.kind, stored)).toMatchObject({ allowed: true, patch: [] });
     }),
     SETTINGS,
   );
@@ -126,6 +149,10 @@ test('any value in any field is refused with a message, or admitted with a patch
       parent[key] = jsonPatch.deepClone(value);
       const first = admit(object, chosen, sound.kind);
       seen.add(first.allowed);
+      // Neither version of an update can make the webhook throw.
+      const stored = admit(sound, chosen).result;
+      admit(object, chosen, sound.kind, stored);
+      admit(stored, chosen, sound.kind, object);
       if (first.allowed)
         expect(admit(first.result, chosen, sound.kind)).toMatchObject({ allowed: true, patch: [] });
       else expect(first.status.message).toMatch(/^(?!.*Invalid input).*(spec|metadata)/);

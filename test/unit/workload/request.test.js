@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { describe, expect, test } from '@jest/globals';
 import { tpusPerPod } from '../../../src/workload/pod-template.js';
 import { parseQuantity } from '../../../src/workload/quantity.js';
 import { readRequest } from '../../../src/workload/request.js';
@@ -95,4 +95,32 @@ test.each([
   expect(read({ shape: '4x4x8', affinity: requiring(...terms) })).toMatchObject({
     toleratesDegraded,
   });
+});
+
+describe('a template that Kueue has copied without its annotations', () => {
+  const { template } = podSet({ affinity: requiring(state('In', 'HEALTHY')) });
+  const tolerations = [{ key: 'google.com/tpu' }, { key: `${GKE}slice-topology`, value: '4x4x8' }];
+  const copied = { spec: { ...template.spec, tolerations } };
+
+  test.each([true, false])('names its shape by a toleration, with the gate at %s', (gate) => {
+    expect(readRequest(copied, { shapeFromSelector: gate }).shape.name).toBe('4x4x8');
+  });
+});
+
+test.each([
+  ['a shape and no TPU limit', { shape: '4x4x4' }, [], { kind: 'invalid', field: 'claims' }],
+  ['a TPU limit too', { shape: '4x4x4' }, undefined, { kind: 'slices' }],
+  ['no shape', {}, [], { kind: 'none', why: 'no-tpus' }],
+  [
+    'another accelerator',
+    { shape: '4x4', nodeSelector: { [`${GKE}accelerator`]: 'tpu-v6e-slice' } },
+    [],
+    { kind: 'none', why: 'other-accelerator' },
+  ],
+])('a resource claim with %s', (_, options, containers, expected) => {
+  const { metadata, spec } = podSet(options).template;
+  const claiming = { ...spec, ...(containers && { containers }), resourceClaims: [{ name: 'a' }] };
+  expect(readRequest({ metadata, spec: claiming }, { shapeFromSelector: true })).toMatchObject(
+    expected,
+  );
 });

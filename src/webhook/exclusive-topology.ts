@@ -1,0 +1,53 @@
+import { BLOCK_LABEL, HOSTNAME_LABEL, PARTITION_ID_LABEL } from '../node/labels.js';
+import { CUBE_CHIPS, parseShape, PARTITION_SHAPES, type Shape } from '../slice/shape.js';
+import { type Path, valueAt } from './fields.js';
+import { error, type Finding, warning } from './findings.js';
+import type { Gang } from './gang.js';
+import { NODE_POOL_LABEL } from './keys.js';
+import type { Reader } from './reader.js';
+
+/** The node labels that do not follow Slices, with the nodes that share a value of each. */
+const DOMAINS = new Map<unknown, { name: string; chips: number }>([
+  [BLOCK_LABEL, { name: 'block', chips: Infinity }],
+  [NODE_POOL_LABEL, { name: 'node pool (a cube)', chips: CUBE_CHIPS }],
+  [HOSTNAME_LABEL, { name: 'node', chips: 4 }],
+  ...PARTITION_SHAPES.map(
+    (shape) =>
+      [
+        PARTITION_ID_LABEL[shape],
+        { name: `${shape} partition`, chips: parseShape(shape).shape!.chips },
+      ] as const,
+  ),
+]);
+
+/** The gang's `exclusive-topology` annotations that name a part of the hardware. */
+export function exclusiveHardware(gang: Gang, job: Reader): Path[] {
+  return (gang.exclusiveTopology ?? []).filter((path) => DOMAINS.has(valueAt(job.object, path)));
+}
+
+/**
+ * Kueue assigns nodes without regard to `exclusive-topology`. Where the two disagree, the scheduler
+ * leaves pods Pending while their Slices are held. They always agree only if a Slice is one domain.
+ */
+export function exclusiveTopologyFindings(
+  gangs: { gang: Gang; shape: Shape; count: number }[],
+  job: Reader,
+): Finding[] {
+  const exclusive = gangs.flatMap(({ gang, shape, count }) => {
+    const path = gang.exclusiveTopology?.find((candidate) => job.has(candidate));
+    const domain = path && DOMAINS.get(valueAt(job.object, path));
+    return path && domain ? { path, domain, shape, count } : [];
+  });
+  const replicas = exclusive.reduce((sum, { count }) => sum + count, 0);
+  const fix = 'remove this annotation, since each replica gets a Slice of its own anyway';
+  return exclusive.flatMap(({ path, domain, shape }) => {
+    if (shape.chips === domain.chips) return [];
+    if (shape.chips > domain.chips) {
+      const message = `this holds a replica to one ${domain.name}, and ${shape.name} needs more, so some pods would never be scheduled; ${fix}`;
+      return error(path, message);
+    }
+    const rival = replicas > 1 ? 'two replicas' : 'this job and another';
+    const message = `Kueue may put ${rival} of ${shape.name} on one ${domain.name}, and this annotation would then keep one from being scheduled; ${fix}`;
+    return replicas > 1 ? error(path, message) : warning(path, message);
+  });
+}

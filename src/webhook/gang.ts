@@ -1,0 +1,46 @@
+import { fieldName, type Path } from './fields.js';
+import type { Finding } from './findings.js';
+
+/** A number in the job. Its value is undefined when the field is malformed or we cannot see it. */
+export interface Count {
+  path: Path;
+  value: number | undefined;
+  isDefault: boolean;
+  /** The fields that bound the value. The job's controller obeys them, and Kueue does not. */
+  bounds?: Path[];
+}
+
+export function stated({ path, value, isDefault }: Count): string {
+  return `${fieldName(path)} is ${isDefault ? 'not set, which means ' : ''}${value}`;
+}
+
+/** The pods that would share one Slice, and how many times the job repeats them. */
+export interface Gang {
+  name: string;
+  template: Path;
+  /** A second template, which makes the first of the pods. */
+  leaderTemplate?: Path;
+  /** Set when another object completes the template. `resources` is where its TPUs may be given. */
+  partial?: { resources?: Path };
+  /** The field that counts the pods. Without one, there is a single pod. */
+  size?: Count;
+  /** A field that must be the number of pods, or more. */
+  atLeast?: Count;
+  replicas?: Count;
+  /** Set when Kueue cannot tell which replica a pod is of: the field to blame, and the fix. */
+  unranked?: { path: Path; fix: string };
+  /** Set when the job divides the pods further, which Slices cannot follow. */
+  subgroups?: Path;
+  /** Where an `exclusive-topology` annotation would apply to these pods. The first found counts. */
+  exclusiveTopology?: Path[];
+  /**
+   * What deleting `pods` pods would do to the job, if anything. `optIn` is the annotation that asks
+   * for repair. Without this, the job's controller replaces deleted pods at once.
+   */
+  repairFindings?: (pods: number, optIn: Path) => Finding[];
+}
+
+/** The leader's comes first. */
+export function templatePaths({ leaderTemplate, template }: Gang): Path[] {
+  return leaderTemplate ? [leaderTemplate, template] : [template];
+}

@@ -1,0 +1,134 @@
+// Applying a manifest again replaces lists and selectors whole, which drops what we and Kueue wrote
+// into them. These put it back from the stored object, and not from today's rules or flags, so that
+// a job which another release or Google's controller prepared stays exactly as it is.
+import { isDeepStrictEqual } from 'node:util';
+import { ACCELERATOR_LABEL, PARTITION_STATE_LABEL } from '../node/labels.js';
+import type { Shape } from '../slice/shape.js';
+import {
+  type NodeSelectorTerm,
+  type PodTemplate,
+  requiredTerms,
+} from '../workload/pod-template.js';
+import { SHAPE_ANNOTATION } from '../workload/request.js';
+import {
+  addedHealth,
+  CARRIED_ANNOTATIONS,
+  isWarmPreference,
+  preferWarmSlice,
+  repeatAsTolerations,
+  requireHealth,
+  respellSelectors,
+} from './additions.js';
+import { type Fields, isFields, setAt, valueAt } from './fields.js';
+import {
+  GROUP_NAME,
+  POD_INDEX_OFFSET,
+  REQUIRED_TOPOLOGY,
+  RUN_SIZE,
+  RUN_TOPOLOGY,
+  SKIP_GKE_CHECK,
+} from './keys.js';
+
+const KUEUE_PREFIX = 'kueue.x-k8s.io/';
+const PLACEMENT = [REQUIRED_TOPOLOGY, RUN_TOPOLOGY, RUN_SIZE, GROUP_NAME, SKIP_GKE_CHECK];
+
+/** Gives `template` the additions that `old`, which asked for the same Slice, was stored with. */
+export function keepAdditions(template: PodTemplate, old: PodTemplate, shape: Shape): void {
+  const had = old.metadata?.annotations ?? {};
+  if (had[REQUIRED_TOPOLOGY] === undefined) return;
+  const annotations = ((template.metadata ??= {}).annotations ??= {});
+  for (const key of [SHAPE_ANNOTATION, ...PLACEMENT])
+    if (had[key] !== undefined) annotations[key] = had[key];
+  if (GROUP_NAME in had && !(POD_INDEX_OFFSET in had)) delete annotations[POD_INDEX_OFFSET];
+
+  const spec = (template.spec ??= {});
+  respellSelectors(spec, shape);
+  const accelerator = old.spec?.nodeSelector?.[ACCELERATOR_LABEL];
+  if (accelerator) (spec.nodeSelector ??= {})[ACCELERATOR_LABEL] ??= accelerator;
+  const health = addedHealth(old.spec, shape);
+  if (health) requireHealth(spec, shape, health);
+  const preferred =
+    old.spec?.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution;
+  if (preferred?.some((term) => isWarmPreference(term, shape))) preferWarmSlice(spec, shape);
+  if (old.spec?.tolerations?.some(({ key }) => key === SHAPE_ANNOTATION))
+    repeatAsTolerations(template);
+}
+
+/** Takes out the additions that were made for `shape`, which an edit in place leaves behind. */
+export function dropAdditions(template: PodTemplate, shape: Shape): void {
+  const { metadata, spec } = template;
+  for (const key of PLACEMENT) delete metadata?.annotations?.[key];
+  if (addedHealth(spec, shape)) {
+    const key = PARTITION_STATE_LABEL[shape.partitionShape];
+    for (const term of requiredTerms(spec))
+      term.matchExpressions &&= term.matchExpressions.filter((each) => each.key !== key);
+  }
+  const affinity = spec?.affinity?.nodeAffinity;
+  // A term with no requirement matches no node.
+  if (affinity && requiredTerms(spec).every(isEmptyTerm))
+    delete affinity.requiredDuringSchedulingIgnoredDuringExecution;
+  if (affinity?.preferredDuringSchedulingIgnoredDuringExecution)
+    affinity.preferredDuringSchedulingIgnoredDuringExecution =
+      affinity.preferredDuringSchedulingIgnoredDuringExecution.filter(
+        (term) => !isWarmPreference(term, shape),
+      );
+  if (spec?.tolerations)
+    spec.tolerations = spec.tolerations.filter(({ key }) => !CARRIED_ANNOTATIONS.includes(key!));
+}
+
+function isEmptyTerm({ matchExpressions, matchFields }: NodeSelectorTerm): boolean {
+  return !matchExpressions?.length && !matchFields?.length;
+}
+
+/**
+ * Gives a running job's template what Kueue wrote into `old` when it started the job. Without that,
+ * JobSet refuses the update, and KubeRay starts new pods that Kueue does not place. Selectors and
+ * tolerations that the user has removed come back too, as they would at Kueue's next eviction.
+ */
+export function keepAdmission(template: Fields, old: Fields): void {
+  for (const path of [
+    ['metadata', 'labels'],
+    ['metadata', 'annotations'],
+    ['spec', 'nodeSelector'],
+  ]) {
+    const had = valueAt(old, path);
+    for (const [key, value] of Object.entries(isFields(had) ? had : {})) {
+      const isKueues = path[0] === 'spec' || key.startsWith(KUEUE_PREFIX);
+      if (isKueues && valueAt(template, [...path, key]) === undefined)
+        setAt(template, [...path, key], value);
+    }
+  }
+  for (const path of [
+    ['spec', 'tolerations'],
+    ['spec', 'schedulingGates'],
+  ]) {
+    const had = listAt(old, path);
+    const added = listAt(template, path).filter(
+      (item) => !had.some((other) => isDeepStrictEqual(item, other)),
+    );
+    if (had.length > 0) setAt(template, path, [...had, ...added]);
+  }
+}
+
+/** Kueue cannot start a TrainJob without its own patch, and Trainer dates each patch that differs. */
+export function keepRuntimePatches(object: Fields, old: Fields): void {
+  const path = ['spec', 'runtimePatches'];
+  const managerOf = (patch: unknown): unknown => valueAt(patch, ['manager']);
+  const specOf = (patch: unknown): unknown => valueAt(patch, ['trainingRuntimeSpec']);
+  const had = listAt(old, path);
+  const patches = listAt(object, path).map(
+    (patch) =>
+      had.find(
+        (other) =>
+          managerOf(other) === managerOf(patch) && isDeepStrictEqual(specOf(other), specOf(patch)),
+      ) ?? patch,
+  );
+  const isKueues = (patch: unknown): boolean => managerOf(patch) === `${KUEUE_PREFIX}manager`;
+  if (!patches.some(isKueues)) patches.push(...had.filter(isKueues));
+  if (patches.length > 0) setAt(object, path, patches);
+}
+
+function listAt(object: Fields, path: string[]): unknown[] {
+  const value = valueAt(object, path);
+  return Array.isArray(value) ? value : [];
+}

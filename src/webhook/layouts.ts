@@ -1,0 +1,176 @@
+// Where each kind keeps its pod templates and its counts.
+import { SHAPE_ANNOTATION } from '../workload/request.js';
+import { annotationPath, type Path, valueAt } from './fields.js';
+import { error, warning } from './findings.js';
+import type { Count, Gang } from './gang.js';
+import { JOBSET_EXCLUSIVE, LEADER_WORKER_SET_EXCLUSIVE, POD_GROUP_SIZE } from './keys.js';
+import type { Reader } from './reader.js';
+import { jobRepairFindings } from './recovery-rules.js';
+
+/** The replicated job of a Kubeflow runtime that a TrainJob's `spec.trainer` overrides. */
+const TRAINER_JOB = 'node';
+
+function count(job: Reader, path: Path, whenMissing?: number): Count {
+  return { path, value: job.count(path, whenMissing), isDefault: !job.has(path) };
+}
+
+function neverRepaired(reason: string): Gang['repairFindings'] {
+  return (_, optIn) => [
+    error(optIn, `repair deletes pods, and ${reason}; set this annotation to evict`),
+  ];
+}
+
+export function batchJob(job: Reader, spec: Path, name: string, jobSetSpec?: Path): Gang {
+  return {
+    name,
+    template: [...spec, 'template'],
+    size: count(job, [...spec, 'parallelism'], 1),
+    atLeast: count(job, [...spec, 'completions'], Infinity),
+    repairFindings: (pods) => jobRepairFindings(job, { spec, name, jobSetSpec }, pods),
+  };
+}
+
+/** `jobSet` is the way to the JobSet's `metadata` and `spec`. */
+export function replicatedJobs(job: Reader, jobSet: Path = []): Gang[] {
+  const spec = [...jobSet, 'spec'];
+  return job.items([...spec, 'replicatedJobs']).map((item) => {
+    const mode = [...item, 'template', 'spec', 'completionMode'];
+    return {
+      ...batchJob(job, [...item, 'template', 'spec'], job.name([...item, 'name']), spec),
+      replicas: count(job, [...item, 'replicas'], 1),
+      unranked:
+        valueAt(job.object, mode) === 'NonIndexed'
+          ? { path: mode, fix: 'set it to Indexed' }
+          : undefined,
+      exclusiveTopology: [[...item, 'template'], jobSet].map((owner) =>
+        annotationPath(owner, JOBSET_EXCLUSIVE),
+      ),
+    };
+  });
+}
+
+export function leaderAndWorkers(job: Reader): Gang[] {
+  const group = ['spec', 'leaderWorkerTemplate'];
+  const leader = [...group, 'leaderTemplate'];
+  const subgroups = [...group, 'subGroupPolicy'];
+  return [
+    {
+      name: 'group',
+      template: [...group, 'workerTemplate'],
+      leaderTemplate: job.has(leader) ? leader : undefined,
+      size: count(job, [...group, 'size'], 1),
+      replicas: count(job, ['spec', 'replicas'], 1),
+      subgroups: job.has(subgroups) ? subgroups : undefined,
+      exclusiveTopology: [annotationPath([], LEADER_WORKER_SET_EXCLUSIVE)],
+    },
+  ];
+}
+
+export function rayGroups(job: Reader, cluster: Path): Gang[] {
+  const headGroup = [...cluster, 'headGroupSpec'];
+  const head: Gang = {
+    name: 'head',
+    template: [...headGroup, 'template'],
+    repairFindings: neverRepaired('a Ray cluster loses its work with its head'),
+  };
+  const workers = job.items([...cluster, 'workerGroupSpecs']).map((group): Gang => {
+    const hosts = count(job, [...group, 'numOfHosts'], 1);
+    return {
+      name: job.name([...group, 'groupName']),
+      template: [...group, 'template'],
+      // Kueue counts 0 hosts as 1.
+      size: hosts.value === 0 ? { ...hosts, value: 1 } : hosts,
+      replicas: rayReplicas(job, group),
+      unranked: { path: [...group, 'replicas'], fix: 'use a worker group for each Slice' },
+    };
+  });
+  return job.has(headGroup) ? [head, ...workers] : workers;
+}
+
+/** KubeRay runs `replicas`, raised to `minReplicas` or lowered to `maxReplicas`. */
+function rayReplicas(job: Reader, group: Path): Count {
+  const replicas = count(job, [...group, 'replicas'], 0);
+  const least = count(job, [...group, 'minReplicas'], 0);
+  const most = count(job, [...group, 'maxReplicas'], Infinity);
+  const bounds = [least.path, most.path];
+  if (replicas.value === undefined) return { ...replicas, bounds };
+  if (most.value === 0) return { ...most, bounds };
+  const value = Math.max(least.value ?? 0, Math.min(replicas.value, most.value ?? Infinity));
+  return { ...replicas, value, bounds };
+}
+
+export function statefulSet(job: Reader): Gang[] {
+  return [
+    { name: 'main', template: ['spec', 'template'], size: count(job, ['spec', 'replicas'], 1) },
+  ];
+}
+
+/** Kueue makes a Workload for each pod of a Deployment, so each pod needs a Slice of its own. */
+export function deployment(job: Reader): Gang[] {
+  return [
+    {
+      name: 'main',
+      template: ['spec', 'template'],
+      replicas: count(job, ['spec', 'replicas'], 1),
+      repairFindings: neverRepaired("a Deployment's Workload ends with its one pod"),
+    },
+  ];
+}
+
+/**
+ * A group's total may include pods of other roles, which we never see together. So it only has to
+ * be large enough here, and the controller checks the exact number in the Workload.
+ */
+export function podOrGroup(job: Reader): Gang[] {
+  const path = annotationPath([], POD_GROUP_SIZE);
+  const pod: Gang = {
+    name: 'main',
+    template: [],
+    repairFindings: neverRepaired('no controller replaces a plain pod'),
+  };
+  const total = valueAt(job.object, path);
+  if (total === undefined) return [pod];
+  const unknown = { path, value: undefined, isDefault: false };
+  const value = typeof total === 'string' && /^\d{1,9}$/.test(total) ? Number(total) : undefined;
+  return [{ ...pod, size: unknown, atLeast: { ...unknown, value } }];
+}
+
+function namesShape(job: Reader, template: Path): boolean {
+  return job.has(annotationPath(template, SHAPE_ANNOTATION));
+}
+
+/** A TrainJob's templates are in its runtime. It holds only patches, and the trainer's size. */
+export function runtimePatches(job: Reader): Gang[] {
+  return job
+    .items(['spec', 'runtimePatches'])
+    .flatMap((patch) =>
+      job.items([...patch, 'trainingRuntimeSpec', 'template', 'spec', 'replicatedJobs']),
+    )
+    .map((item): Gang => {
+      const name = job.name([...item, 'name']);
+      const nodes = count(job, ['spec', 'trainer', 'numNodes']);
+      const isTrainer = name === TRAINER_JOB;
+      const message =
+        "slicegate cannot see from here whether the job survives the loss of a pod; set backoffLimitPerIndex in the runtime's Job template";
+      return {
+        name,
+        template: [...item, 'template', 'spec', 'template'],
+        partial: { resources: isTrainer ? ['spec', 'trainer', 'resourcesPerNode'] : undefined },
+        size: isTrainer ? nodes : { ...nodes, value: undefined },
+        repairFindings: (_, optIn) => [warning(optIn, message)],
+      };
+    })
+    .filter(({ template }) => namesShape(job, template));
+}
+
+/** Each TrainJob may set the trainer's number of pods and its TPUs, so a runtime need not. */
+export function runtimeJobs(job: Reader): Gang[] {
+  return replicatedJobs(job, ['spec', 'template'])
+    .filter(({ template }) => namesShape(job, template))
+    .map((gang) => ({
+      ...gang,
+      partial: gang.name === TRAINER_JOB ? {} : undefined,
+      size: gang.size && { ...gang.size, value: undefined },
+      atLeast: undefined,
+    }));
+}

@@ -1,0 +1,200 @@
+import { isDeepStrictEqual } from 'node:util';
+import { PARTITION_STATE_LABEL } from '../node/labels.js';
+import type { Shape } from '../slice/shape.js';
+import { type PodTemplate, requirementsOf } from '../workload/pod-template.js';
+import { readRecovery, RECOVERY_ANNOTATION } from '../workload/recovery.js';
+import { SHAPE_ANNOTATION } from '../workload/request.js';
+import { annotationPath, type Fields, type Path, setAt, valueAt } from './fields.js';
+import { error, type Finding, isError, sentence, warning } from './findings.js';
+import type { Gang } from './gang.js';
+import { dropAdditions, keepAdditions, keepAdmission } from './kept-fields.js';
+import { ADMITTED_WORKLOAD, QUEUE_LABEL } from './keys.js';
+import type { JobKind } from './kinds.js';
+import { annotationOf, asksForSlices, type Member, membersOf } from './members.js';
+import { copyOf, emptyingCount, mutate, type Mutation, writeBoundedReplicas } from './mutate.js';
+import type { WebhookOptions } from './options.js';
+import { isAdmitted, isQueued } from './ownership.js';
+import { Reader } from './reader.js';
+
+type Update = Pick<Mutation, 'object' | 'findings'>;
+
+/** A gang in one version of a job. */
+interface Version {
+  gang: Gang;
+  members: Member[];
+  shape?: Shape;
+  /** Equal for two versions that need the same additions. */
+  demand: string;
+}
+
+function versionsOf(kind: JobKind, object: Fields, options: WebhookOptions): Version[] {
+  const job = new Reader(object);
+  return kind.gangs(job).map((gang) => {
+    const members = membersOf(gang, job, options);
+    const requests = members.map(({ request }) =>
+      request.kind === 'slices' ? [request.shape.name, request.tpusPerPod] : [],
+    );
+    const demand = JSON.stringify([requests, emptyingCount(kind, gang) !== undefined]);
+    return { gang, members, shape: members.find(asksForSlices)?.request.shape, demand };
+  });
+}
+
+function templateAt(object: Fields, path: Path): PodTemplate & Fields {
+  return valueAt(object, path) as PodTemplate & Fields;
+}
+
+/**
+ * Judges the update of a queued job. A gang that asks for what it did before keeps the additions
+ * that it has, and is refused only for what is new. Any other gang is treated as on create.
+ */
+export function mutateUpdate(
+  kind: JobKind,
+  object: Fields,
+  old: Fields,
+  options: WebhookOptions,
+): Update {
+  if (!isQueued(kind, old)) return mutateNewlyQueued(kind, object, options);
+  const before = new Map(versionsOf(kind, old, options).map((each) => [each.gang.name, each]));
+  const pairs = versionsOf(kind, object, options).map((now) => ({
+    now,
+    was: before.get(now.gang.name),
+  }));
+  const changed = pairs.filter(({ now, was }) => now.demand !== was?.demand);
+
+  const result = copyOf(object);
+  for (const { now, was } of changed)
+    for (const { path } of now.members)
+      if (was?.shape) dropAdditions(templateAt(result, path), was.shape);
+  const fresh = mutate(kind, copyOf(result), options);
+  const isSuspended = kind.suspend !== undefined && valueAt(object, kind.suspend) === true;
+  for (const { now, was } of pairs) {
+    if (now.demand === was?.demand) keepGang(kind, result, old, now, was);
+    else takeGang(result, fresh.object, now);
+    if (was && !isSuspended) keepRunning(result, old, now, was);
+  }
+  // `kubectl replace` drops the field, and KubeRay takes that for a new cluster.
+  if (kind.suspend && valueAt(old, kind.suspend) === false && !isSuspended)
+    setAt(result, kind.suspend, false);
+  kind.keep?.(result, old);
+
+  const wasAdmitted = isAdmitted(kind, old);
+  // Kueue restores a job's templates as it stops the job, and an eviction must never be refused.
+  if (wasAdmitted && isSuspended) return { object: result, findings: [] };
+  const known = changed.length > 0 ? [] : mutate(kind, old, options).findings.map(sentence);
+  const findings = [
+    ...fresh.findings.filter((finding) => !known.includes(sentence(finding))),
+    ...pairs.flatMap(({ now, was }) => (was ? unseenEdits(kind, now, was, wasAdmitted) : [])),
+  ];
+  return { object: findings.some(isError) ? object : result, findings };
+}
+
+function takeGang(result: Fields, fresh: Fields, { gang, members, shape }: Version): void {
+  for (const { path } of members) Object.assign(templateAt(result, path), templateAt(fresh, path));
+  if (shape) writeBoundedReplicas(gang, result);
+}
+
+function keepGang(kind: JobKind, result: Fields, old: Fields, now: Version, was: Version): void {
+  const { gang, members, shape } = now;
+  if (!shape) return;
+  const state = PARTITION_STATE_LABEL[shape.partitionShape];
+  for (const [index, { path }] of members.entries()) {
+    const template = templateAt(result, path);
+    const stored = was.members[index]!.template;
+    keepAdditions(template, stored, shape);
+    // A job that was queued after its creation has its health as a selector.
+    const selected = stored.spec?.nodeSelector?.[state];
+    if (selected && kind.immutable && !mentions(template, state))
+      setAt(template, ['spec', 'nodeSelector', state], selected);
+  }
+  const written = (object: Fields, { replicas }: Gang): unknown =>
+    replicas && valueAt(object, replicas.path);
+  if (written(result, gang) !== written(old, was.gang)) writeBoundedReplicas(gang, result);
+}
+
+function mentions(template: PodTemplate, label: string): boolean {
+  return requirementsOf(template.spec).some(({ key }) => key === label);
+}
+
+function keepRunning(result: Fields, old: Fields, now: Version, was: Version): void {
+  for (const [index, { path }] of now.members.entries()) {
+    const stored = was.members[index];
+    if (stored && annotationOf(stored, ADMITTED_WORKLOAD) !== undefined)
+      keepAdmission(templateAt(result, path), templateAt(old, stored.path));
+  }
+}
+
+/**
+ * Kueue makes a new Workload when a job's pods or containers change, but not for an annotation.
+ * When it stops a running job, it also puts the old annotations back. In both cases slicegate would
+ * go on reading the old value from the Workload.
+ */
+function unseenEdits(kind: JobKind, now: Version, was: Version, wasAdmitted: boolean): Finding[] {
+  const podsOf = ({ gang }: Version): unknown[] => [gang.size?.value, gang.replicas?.value];
+  const isRemade = !wasAdmitted && !isDeepStrictEqual(podsOf(now), podsOf(was));
+  const member = now.members.findLast(asksForSlices) ?? now.members.at(-1);
+  if (kind.workloadPerPod || kind.isRuntime || isRemade || !member) return [];
+  if (now.members.some(({ request }) => request.kind === 'invalid')) return [];
+  const recoveryOf = ({ shape, members }: Version): string | undefined =>
+    shape && members.some(({ template }) => readRecovery(template) === 'repair')
+      ? 'repair'
+      : 'evict';
+  const edits = [
+    [SHAPE_ANNOTATION, was.shape?.name ?? 'no Slice', now.shape?.name ?? 'no Slice'],
+    [RECOVERY_ANNOTATION, recoveryOf(was), recoveryOf(now)],
+  ];
+  return edits
+    .filter(([, before, after]) => before !== after)
+    .map(([key, before, after]) =>
+      error(
+        annotationPath(member.path, key!),
+        `Kueue would keep the Workload that asks for ${before}; to change that to ${after}, delete the ${kind.kind} and create it again`,
+      ),
+    );
+}
+
+/** A job that gets its queue label by an update, when parts of its pod specs may be immutable. */
+function mutateNewlyQueued(kind: JobKind, object: Fields, options: WebhookOptions): Update {
+  const mutation = mutate(kind, object, options);
+  if (mutation.findings.some(isError)) return mutation;
+  const findings = [...mutation.findings];
+  const label = ['metadata', 'labels', QUEUE_LABEL];
+  const recreate = `delete the ${kind.kind} and create it again with this label`;
+  for (const { members, shape } of versionsOf(kind, object, options)) {
+    if (!shape) continue;
+    for (const { path } of members) {
+      const template = templateAt(mutation.object, path);
+      const refused = undoImmutable(kind, template, templateAt(object, path));
+      const state = PARTITION_STATE_LABEL[shape.partitionShape];
+      if (refused.includes('tolerations')) {
+        const message = `the shape must be added to the pod spec, which can no longer change; ${recreate}`;
+        return { object, findings: [error(label, message)] };
+      }
+      if (!refused.includes('affinity') || mentions(template, state)) continue;
+      const canSelect = !kind.immutable?.includes('nodeSelector');
+      if (canSelect) setAt(template, ['spec', 'nodeSelector', state], 'HEALTHY');
+      const effect = canSelect
+        ? 'only HEALTHY partitions are selected'
+        : 'Kueue may pick unhealthy partitions';
+      findings.push(
+        warning(
+          label,
+          `the pods' affinity can no longer change, so ${effect}; to avoid that, ${recreate}`,
+        ),
+      );
+    }
+  }
+  return { object: mutation.object, findings };
+}
+
+/** Returns the parts that it had to put back. */
+function undoImmutable(kind: JobKind, template: PodTemplate, sent: PodTemplate): string[] {
+  const spec = (template.spec ?? {}) as Fields;
+  const refused = (kind.immutable ?? []).filter(
+    (part) => !isDeepStrictEqual(spec[part], sent.spec?.[part]),
+  );
+  for (const part of refused) {
+    if (sent.spec?.[part] === undefined) delete spec[part];
+    else spec[part] = structuredClone(sent.spec[part]);
+  }
+  return refused;
+}

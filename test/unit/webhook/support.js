@@ -1,0 +1,32 @@
+import jsonPatch from 'fast-json-patch';
+import { JOB_KINDS } from '../../../src/webhook/kinds.js';
+import { DEFAULT_WEBHOOK_OPTIONS } from '../../../src/webhook/options.js';
+import { review } from '../../../src/webhook/review.js';
+
+export const kueue = (name) => `kueue.x-k8s.io/${name}`;
+export const partition = (shape, suffix) => `cloud.google.com/gke-tpu-partition-${shape}-${suffix}`;
+
+/** What the API server would store of a create or, given `oldObject`, of an update. */
+export function admit(manifest, oldObject, options) {
+  const object = jsonPatch.deepClone(manifest);
+  const kind = JOB_KINDS.find((candidate) => candidate.kind === object.kind);
+  const request = { uid: 'u', operation: oldObject ? 'UPDATE' : 'CREATE', object, oldObject };
+  const {
+    status,
+    warnings = [],
+    patch,
+  } = review(kind, request, { ...DEFAULT_WEBHOOK_OPTIONS, ...options });
+  return {
+    errors: status?.message.split('\n') ?? [],
+    warnings,
+    object: jsonPatch.applyPatch(object, patch ? JSON.parse(Buffer.from(patch, 'base64')) : [])
+      .newDocument,
+  };
+}
+
+/** A copy of `object`, after `change`. */
+export function edited(object, change) {
+  const copy = jsonPatch.deepClone(object);
+  change(copy);
+  return copy;
+}
