@@ -1,5 +1,13 @@
-import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import {
+  cpSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { Daemon, run } from '../../src/sandbox/process.js';
 import { scratchDirectory } from '../../src/sandbox/scratch-directory.js';
@@ -24,10 +32,11 @@ let image;
 
 beforeAll(async () => {
   scratch = await scratchDirectory();
-  const source = copyCheckout();
-  gitBin = await installFromGit(source);
-  bin = await installFromPack(source);
-  image = await followDockerfile();
+  [gitBin, bin, image] = await Promise.all([
+    installFromGit(copyCheckout('repository')),
+    installFromPack(copyCheckout('checkout')),
+    followDockerfile(),
+  ]);
 }, INSTALL_CEILING_MS);
 afterAll(() => scratch?.remove());
 
@@ -43,9 +52,9 @@ function folder(...path) {
 }
 
 /** Installing builds, and other tests are running the checkout's own build. */
-function copyCheckout() {
-  const source = folder('checkout');
-  for (const entry of readdirSync(ROOT).filter((name) => !/^(\.git|node_modules|dist)$/.test(name)))
+function copyCheckout(name) {
+  const source = folder(name);
+  for (const entry of readdirSync(ROOT).filter((one) => !/^(\.git|node_modules|dist)$/.test(one)))
     cpSync(join(ROOT, entry), join(source, entry), { recursive: true });
   return source;
 }
@@ -162,6 +171,20 @@ test('the package and the image answer under each of their names', async () => {
   for (const program of [join(bin, 'kubectl-slicegate'), join(image, 'usr/local/bin/slicegate')])
     expect(await succeed(program, ['--version'])).toBe(`${manifest.version}\n`);
   expect(await succeed(join(image, 'manager'), ['check', '--help'])).toMatch(/slicegate check/);
+});
+
+test('each install and the image hold the licence notices and the source maps', () => {
+  for (const program of [
+    join(bin, 'slicegate'),
+    join(gitBin, 'slicegate'),
+    join(image, 'manager'),
+  ]) {
+    const dist = dirname(realpathSync(program));
+    const notices = readFileSync(join(dist, 'THIRD-PARTY-NOTICES.txt'), 'utf8');
+    expect(notices).toContain(readFileSync(join(ROOT, 'node_modules/pino/LICENSE'), 'utf8').trim());
+    const { sources } = JSON.parse(readFileSync(join(dist, 'slicegate.js.map'), 'utf8'));
+    expect(sources).toContain('../src/cli/main.ts');
+  }
 });
 
 test(
