@@ -5,6 +5,8 @@ import { LEASES } from '../../src/runtime/lease.js';
 import { SLICES } from '../../src/slice/slice.js';
 import { startCluster } from '../support/cluster.js';
 import { freePort, startController } from '../support/controller.js';
+import { deferred } from '../support/paused-clock.js';
+import { startTap } from '../support/tap.js';
 import { requestTls } from '../support/tls.js';
 import { until } from '../support/until.js';
 import { createCheck, podSet, submit } from '../support/workloads.js';
@@ -23,9 +25,9 @@ beforeAll(async () => {
 });
 afterAll(() => cluster?.stop());
 
-async function startReplica(...more) {
+async function startReplica() {
   const address = `127.0.0.1:${await freePort()}`;
-  const flags = ['--leader-elect', `--webhook-bind-address=${address}`, ...more];
+  const flags = ['--leader-elect', `--webhook-bind-address=${address}`];
   const replica = await startController(cluster, flags);
   return Object.assign(replica, { hook: `https://${address}/mutate-batch-v1-job` });
 }
@@ -109,21 +111,34 @@ test('a leader that wakes from a freeze is a standby again, and can lead later',
   expect((await cluster.api.get(LEASES, LEASE)).spec.holderIdentity).toBe(identity);
 });
 
-test('a pass that is under way when the Lease is lost sends no further write', async () => {
+test('a reconcile that is under way when the Lease is lost sends no further write', async () => {
   const { cubes } = await cluster.addFleet({ prefix: 'fenced', cubes: 16, wholeCubeNodes: true });
   await leader.stop();
-  // The rate limit spreads the creates of one pass over seconds.
-  leader = await startReplica('--kube-api-qps=3', '--kube-api-burst=1');
+  const tap = await startTap(cluster);
+  const fenced = await startController(cluster, ['--leader-elect'], { kubeconfig: tap.kubeconfig });
+  // The reconcile is held just before its creates, so that all 16 are still to be sent.
+  const [held, released] = [deferred(), deferred()];
+  tap.interceptAnswers(({ method, kind, name }) => {
+    if (method !== 'PATCH' || kind !== 'workloads' || name !== 'fenced') return undefined;
+    held.resolve();
+    return released.promise;
+  });
   const podSets = [podSet({ shape: '4x4x4', tpus: 64, count: cubes.length })];
   const workload = await submit(cluster.api, { name: 'fenced', podSets });
   await workload.reserve(cubes.flatMap(({ nodes }) => nodes));
-  await until('the creates have begun', async () => (await workload.slices()).length > 0);
+  await held.promise;
 
   const spec = { holderIdentity: 'another', leaseDurationSeconds: 3000 };
   await cluster.mergePatch(LEASES, LEASE, { spec });
-  await until('it has stepped down', () => said(leader, 'lost the Lease: writing has stopped'));
-  const createdByThen = (await workload.slices()).length;
-  // A stop waits for the pass. One create may have been in flight.
-  await leader.stop();
-  expect((await workload.slices()).length).toBeLessThanOrEqual(createdByThen + 1);
+  await until('it has stepped down', () => said(fenced, 'lost the Lease: writing has stopped'));
+  released.resolve();
+  // A stop waits for the reconcile.
+  await fenced.stop();
+  expect(tap.requests.filter(({ method, kind }) => method === 'POST' && kind === 'slices')).toEqual(
+    [],
+  );
+
+  await cluster.mergePatch(LEASES, LEASE, { spec: { holderIdentity: '' } });
+  leader = await startReplica();
+  await workload.untilSlices(16);
 });
