@@ -4,6 +4,7 @@ import type { Agent as HttpsAgent, RequestOptions } from 'node:https';
 import { createSecureContext } from 'node:tls';
 import { KubeConfig } from '@kubernetes/client-node';
 import type { Clock } from './clock.js';
+import { CredentialPlugin, type PluginConfig } from './credential-plugin.js';
 import { messageOf, SetupError } from './errors.js';
 
 export interface Identity {
@@ -22,6 +23,7 @@ const REREAD_AFTER_MS = 1000;
 /** Follows rotated tokens and certificates, and keeps connections while the certificates stay. */
 export class Credentials {
   private source: KubeConfig;
+  private readonly plugin?: CredentialPlugin;
   private current?: { identity: Identity; readAt: number };
   private reading?: Promise<Identity>;
   private pool?: { agent: Agent; certificates: string };
@@ -29,10 +31,13 @@ export class Credentials {
   constructor(
     config: KubeConfig,
     private readonly clock: Clock,
-    /** For a credential plugin, which is another program. */
+    /** For a credential plugin or an identity provider. */
     private readonly timeoutMs: number,
   ) {
-    this.source = config;
+    const exec = config.getCurrentUser()?.exec as PluginConfig | undefined;
+    if (exec)
+      this.plugin = new CredentialPlugin(exec, config.getCurrentCluster()!, clock, timeoutMs);
+    this.source = withoutPlugins(config);
   }
 
   get(): Promise<Identity> {
@@ -42,12 +47,11 @@ export class Credentials {
     return (this.reading ??= this.reread().finally(() => (this.reading = undefined)));
   }
 
-  /** For a 401: the library would otherwise keep serving a plugin's token until it expires. */
+  /** Call it after a 401. A token would otherwise be kept until it expires. */
   invalidate(refused: Identity): void {
     if (this.current?.identity !== refused) return;
-    const fresh = new KubeConfig();
-    fresh.loadFromOptions(this.source);
-    this.source = fresh;
+    this.source = withoutPlugins(this.source);
+    this.plugin?.forget();
     this.current = undefined;
   }
 
@@ -58,6 +62,7 @@ export class Credentials {
   }
 
   close(): void {
+    this.plugin?.close();
     this.pool?.agent.destroy();
   }
 
@@ -77,7 +82,8 @@ export class Credentials {
   private async read(): Promise<Identity> {
     const options: RequestOptions = {};
     await new Promise((resolve, reject) => {
-      const late = (): void => reject(new Error(`its plugin took over ${this.timeoutMs / 1000}s`));
+      const late = (): void =>
+        reject(new Error(`its provider took over ${this.timeoutMs / 1000}s`));
       const deadline = setTimeout(late, this.timeoutMs);
       this.source
         .applyToHTTPSOptions(options)
@@ -85,7 +91,13 @@ export class Credentials {
         .then(resolve, reject);
     });
     const headers = { ...(options.headers as OutgoingHttpHeaders) };
-    const authorization = this.authorizationFromFile() ?? headers.Authorization?.toString().trim();
+    const issued = await this.plugin?.get();
+    if (issued?.clientCertificateData)
+      Object.assign(options, { cert: issued.clientCertificateData, key: issued.clientKeyData });
+    const authorization =
+      this.authorizationFromFile() ??
+      headers.Authorization?.toString().trim() ??
+      (issued?.token && `Bearer ${issued.token.trim()}`);
     if (authorization) {
       validateHeaderValue('Authorization', authorization);
       headers.Authorization = authorization;
@@ -118,4 +130,16 @@ export class Credentials {
     }
     return this.pool.agent;
   }
+}
+
+/** A copy that remembers no token, and for which the library runs no credential plugin. */
+function withoutPlugins({ clusters, contexts, users, currentContext }: KubeConfig): KubeConfig {
+  const copy = new KubeConfig();
+  copy.loadFromOptions({
+    clusters,
+    contexts,
+    currentContext,
+    users: users.map((user) => ({ ...user, exec: undefined })),
+  });
+  return copy;
 }

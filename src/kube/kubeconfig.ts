@@ -2,7 +2,9 @@ import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { KubeConfig, loadYaml } from '@kubernetes/client-node';
+import type { PluginConfig } from './credential-plugin.js';
 import { messageOf, SetupError } from './errors.js';
+import { proxyFromEnvironment } from './proxy.js';
 
 export interface ClusterChoice {
   kubeconfig?: string;
@@ -17,16 +19,26 @@ export function runsInCluster(env: NodeJS.ProcessEnv = process.env): boolean {
   return Boolean(env.KUBERNETES_SERVICE_HOST);
 }
 
+/** Whether the cluster is the one that this pod runs in, reached as the pod's ServiceAccount. */
+export function usesPodIdentity(
+  choice: ClusterChoice,
+  env: NodeJS.ProcessEnv = process.env,
+): boolean {
+  return runsInCluster(env) && namedFiles(choice, env).length === 0;
+}
+
+function namedFiles({ kubeconfig }: ClusterChoice, env: NodeJS.ProcessEnv): string[] {
+  return kubeconfig ? [kubeconfig] : (env.KUBECONFIG ?? '').split(delimiter).filter(Boolean);
+}
+
 /** Takes the first of `--kubeconfig`, `KUBECONFIG`, the pod's ServiceAccount and `~/.kube/config`. */
 export function loadKubeConfig(
   choice: ClusterChoice,
   env: NodeJS.ProcessEnv = process.env,
 ): KubeConfig {
   const config = new KubeConfig();
-  const named = choice.kubeconfig
-    ? [choice.kubeconfig]
-    : (env.KUBECONFIG ?? '').split(delimiter).filter(Boolean);
-  if (named.length === 0 && runsInCluster(env)) config.loadFromCluster();
+  const named = namedFiles(choice, env);
+  if (usesPodIdentity(choice, env)) config.loadFromCluster();
   else
     mergeFiles(config, named.length > 0 ? named : [join(env.HOME ?? homedir(), '.kube', 'config')]);
 
@@ -40,6 +52,7 @@ export function loadKubeConfig(
   }
   checkServer(config);
   checkUser(config);
+  chooseProxy(config);
   return config;
 }
 
@@ -55,6 +68,20 @@ function checkServer(config: KubeConfig): void {
       `the kubeconfig's server ${server} is not encrypted. Use https, or set insecure-skip-tls-verify: true for that cluster.`,
     );
   }
+}
+
+/** As in kubectl, the cluster's `proxy-url` goes before the environment's. */
+function chooseProxy(config: KubeConfig): void {
+  const cluster = config.getCurrentCluster()!;
+  const proxyUrl = cluster.proxyUrl || proxyFromEnvironment(cluster.server);
+  if (!proxyUrl) return;
+  // The value is not shown, since it may hold a password.
+  if (!/^(https?|socks\w*):\/\//i.test(proxyUrl) || !URL.canParse(proxyUrl)) {
+    throw new SetupError(
+      `the proxy in ${cluster.proxyUrl ? "the kubeconfig's proxy-url" : 'HTTPS_PROXY or HTTP_PROXY'} is not a URL. Write it as http://HOST:PORT.`,
+    );
+  }
+  config.clusters.unshift({ ...cluster, proxyUrl });
 }
 
 function checkUser(config: KubeConfig): void {
@@ -98,6 +125,9 @@ function readKubeConfig(path: string): KubeConfig {
     file.users = file.users.map((user) => {
       const entry = entries.find(({ name }) => name === user.name)?.user;
       const tokenFile = entry?.tokenFile ?? entry?.['token-file'];
+      const exec = user.exec as PluginConfig | undefined;
+      // As in kubectl, a plugin's relative path starts from the kubeconfig's folder.
+      if (exec?.command?.includes('/')) exec.command = resolve(dirname(path), exec.command);
       if (!tokenFile) return user;
       const config = { tokenFile: resolve(dirname(path), tokenFile) };
       return { ...user, token: undefined, authProvider: { name: 'tokenFile', config } };

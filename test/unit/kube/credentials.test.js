@@ -93,6 +93,53 @@ describe('a credential plugin', () => {
     expect(readFileSync(runs, 'utf8')).toBe('xx');
   });
 
+  test.each([
+    ['no expiry is kept', undefined, 'x'],
+    ['an expiry is replaced then', '2026-01-01T00:30:00Z', 'xx'],
+  ])('has a token, which with %s', async (_, expirationTimestamp, expected) => {
+    const runs = write('runs', '');
+    const output = JSON.stringify({ status: { token: 'x', expirationTimestamp } });
+    const user = plugin('printf x >>"$1"; echo "$2"', runs, output);
+    const api = clientOf((await serveTokens()).cluster, { clock, user });
+    for (const minutes of [10, 25, 0]) {
+      await api.get(THINGS, THING);
+      await clock.advance(minutes * 60_000);
+    }
+    expect(readFileSync(runs, 'utf8')).toBe(expected);
+  });
+
+  test('is told its API version and, if it asks, the cluster', async () => {
+    const info = write('info', '');
+    const { exec } = plugin(
+      `echo "$KUBERNETES_EXEC_INFO" >"$1"; echo '{"status":{"token":"x"}}'`,
+      info,
+    );
+    const apiVersion = 'client.authentication.k8s.io/v1';
+    const { cluster } = await serveTokens();
+    const user = { exec: { ...exec, apiVersion, provideClusterInfo: true } };
+    await clientOf(cluster, { user }).get(THINGS, THING);
+    expect(JSON.parse(readFileSync(info, 'utf8'))).toEqual({
+      apiVersion,
+      kind: 'ExecCredential',
+      spec: { interactive: false, cluster },
+    });
+  });
+
+  test.each([
+    [
+      { exec: { command: '/nonexistent/plugin', installHint: 'Get it here' } },
+      /not installed \(Get it here\)/,
+    ],
+    [
+      plugin('echo secret'),
+      /its plugin printed no ExecCredential with a token or a certificate\. Fix/,
+    ],
+    [plugin('exit 3'), /failed with 3/],
+  ])('%j gives one line', async (user, message) => {
+    const api = clientOf((await serveTokens()).cluster, { user });
+    await expect(api.get(THINGS, THING)).rejects.toThrow(message);
+  });
+
   test('that fails has its complaint shown in one line', async () => {
     const user = plugin('printf "login expired\\nrun it again\\n" >&2; exit 1');
     const api = clientOf((await serveTokens()).cluster, { user });
@@ -101,8 +148,11 @@ describe('a credential plugin', () => {
     );
   });
 
-  test('that hangs is timed out like a request', async () => {
-    const api = clientOf((await serveTokens()).cluster, { user: plugin('sleep 1'), timeoutMs: 50 });
+  test('that hangs is timed out', async () => {
+    const api = clientOf((await serveTokens()).cluster, {
+      user: plugin('sleep 1'),
+      pluginTimeoutMs: 50,
+    });
     await expect(api.get(THINGS, THING)).rejects.toThrow('its plugin took over 0.05s');
   });
 });
@@ -133,6 +183,23 @@ describe('a client certificate', () => {
     await clock.advance(1000);
     expect(await api.get(THINGS, THING)).toBe(serialOf(renewed));
     expect(server.sockets).toHaveLength(2);
+  });
+
+  test('may come from a credential plugin', async () => {
+    const server = await serve(
+      ({ socket }, response) => response.end(`"${socket.getPeerCertificate().serialNumber}"`),
+      old,
+    );
+    const status = {
+      clientCertificateData: renewed.server.cert,
+      clientKeyData: renewed.server.key,
+    };
+    const plugin = write(
+      'plugin.cjs',
+      `console.log(JSON.stringify(${JSON.stringify({ status })}))`,
+    );
+    const user = { exec: { command: process.execPath, args: [plugin] } };
+    expect(await clientOf(server.cluster, { user }).get(THINGS, THING)).toBe(serialOf(renewed));
   });
 
   test('with the wrong key gives one line', async () => {
