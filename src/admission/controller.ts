@@ -3,6 +3,7 @@ import { type Clock, systemClock } from '../kube/clock.js';
 import { adviceFor, messageOf } from '../kube/errors.js';
 import type { SyncState } from '../kube/reflector.js';
 import { qualifiedName, type Resource } from '../kube/types.js';
+import { logCacheFaults } from '../runtime/cache-faults.js';
 import type { Log } from '../runtime/log.js';
 import { SLICES } from '../slice/slice.js';
 import { type Caches, createCaches, eachCache } from './observe/caches.js';
@@ -26,6 +27,9 @@ export interface ControllerOptions {
   clock?: Clock;
 }
 
+/** A listener that fails on every event then costs one sweep a second, and not one an event. */
+const WAKE_ALL_DELAY_MS = 1000;
+
 /** The caches, which are always warm, and the reconcilers, which run only while it leads. */
 export class Controller {
   readonly caches: Caches;
@@ -33,12 +37,15 @@ export class Controller {
   private readonly context: Context;
   private filled?: Promise<unknown>;
   private session?: LeaderSession;
+  private cancelWakeAll?: () => void;
   private ended: Promise<void> = Promise.resolve();
 
   constructor({ clock = systemClock, observer = {}, ...options }: ControllerOptions) {
     this.caches = createCaches(options.api, clock, (resource, state) =>
       this.onCacheState(resource, state),
     );
+    for (const cache of Object.values(this.caches))
+      logCacheFaults(cache, options.log, () => this.wakeAllSoon());
     this.view = new ClusterView(this.caches);
     const history = new FailureHistory(this.caches.slices, clock, options.policy);
     this.context = { ...options, clock, observer, history, caches: this.caches, view: this.view };
@@ -61,14 +68,18 @@ export class Controller {
     this.filled ??= Promise.all(eachCache(this.caches).map((cache) => cache.start()));
   }
 
-  /** Reconciles, from when the caches have caught up with what the last leader wrote. */
-  lead(): void {
+  /**
+   * Reconciles, from when the caches have caught up with what the last leader wrote. Pass `isCaughtUp`
+   * if no other replica has led since before `start`.
+   */
+  lead({ isCaughtUp = false } = {}): void {
     if (this.session) return;
     this.start();
     const session = (this.session = new LeaderSession(this.context));
     const { workloads, slices } = this.caches;
     session.wakeUnsynced();
-    void Promise.all([this.filled, this.ended, workloads.catchUp(), slices.catchUp()]).then(() => {
+    const caughtUp = isCaughtUp ? [] : [workloads.catchUp(), slices.catchUp()];
+    void Promise.all([this.filled, this.ended, ...caughtUp]).then(() => {
       if (this.session !== session) return;
       this.context.log.info(
         { workloads: workloads.size, slices: slices.size, nodes: this.caches.nodes.size },
@@ -88,7 +99,19 @@ export class Controller {
 
   async stop(): Promise<void> {
     await this.standBy();
+    this.cancelWakeAll?.();
     await Promise.all(eachCache(this.caches).map((cache) => cache.stop()));
+  }
+
+  /** Nothing tells which keys a listener that threw would have woken. */
+  private wakeAllSoon(): void {
+    this.cancelWakeAll ??= this.context.clock.after(WAKE_ALL_DELAY_MS, () => {
+      this.cancelWakeAll = undefined;
+      for (const reconciler of RECONCILERS)
+        reconciler.wakeAll(this.context, (key, priority) =>
+          this.session?.wake(reconciler, key, priority),
+        );
+    });
   }
 
   private onCacheState(resource: Resource<unknown>, state: SyncState): void {

@@ -22,6 +22,8 @@ export interface WatchEvent<T> {
 export interface WatchRequest<T> extends Selection {
   resourceVersion: string;
   signal: AbortSignal;
+  /** Asks the server for a bookmark within seconds, and not within the usual minute. */
+  wantsBookmark?: boolean;
   /** The server has accepted the watch. */
   onOpen(): void;
   onEvent(event: WatchEvent<T>): void;
@@ -44,6 +46,8 @@ export interface Api {
     selection: Selection,
     continueToken?: string,
   ): Promise<Page<T>>;
+  /** The version that a list would have now, at the cost of reading one object's metadata. */
+  currentVersion?(resource: Resource<unknown>, selection: Selection): Promise<string>;
   /** Resolves when the server or `signal` ends the watch; rejects when it fails or stalls. */
   watch<T>(resource: Resource<T>, request: WatchRequest<T>): Promise<void>;
   create<T, M extends Manifest>(resource: Resource<T>, manifest: M): Promise<T>;

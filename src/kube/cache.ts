@@ -14,12 +14,18 @@ export interface CacheOptions<T> {
   onState?: (state: SyncState) => void;
 }
 
+/** Up to this many objects, a new list is quicker than the wait for a bookmark. */
+const MOST_TO_LIST_AGAIN = 500;
+
 /**
  * A store that follows the server by list and watch, with our own writes and live reads laid over
  * it. An object never moves back to an older version, so a lagging watch cannot undo what this
  * process already knows. That rests on resource versions of one kind being rising integers.
+ * When the server's versions go backwards, as after a restore of etcd, it lists again.
  */
 export class Cache<T extends KubeObject> extends Store<T> {
+  /** Called when the server turns out to be behind this cache. */
+  onRewind?: () => void;
   private readonly reflector: Reflector<T>;
   private readonly trim: (object: T) => T;
   /** The watch has shown every change up to this version. */
@@ -42,6 +48,7 @@ export class Cache<T extends KubeObject> extends Store<T> {
       list: () => this.replaceWithList(),
       onEvent: (event) => this.follow(event),
       onState: options.onState,
+      onRewind: () => this.onRewind?.(),
     });
   }
 
@@ -54,6 +61,11 @@ export class Cache<T extends KubeObject> extends Store<T> {
     return this.state.status === 'synced';
   }
 
+  /** For how long its lists or watches have kept failing. It is 0 while they work. */
+  get brokenForMs(): number {
+    return this.reflector.brokenForMs;
+  }
+
   /** Follows the server until `stop`. Resolves once filled; until then it retries, and never rejects. */
   start(): Promise<void> {
     return this.reflector.start();
@@ -64,8 +76,9 @@ export class Cache<T extends KubeObject> extends Store<T> {
   }
 
   /** Resolves once the store holds every write that was stored before this call. */
-  catchUp(): Promise<void> {
-    return this.reflector.relist();
+  async catchUp(): Promise<void> {
+    if (this.size > MOST_TO_LIST_AGAIN && (await this.reflector.awaitWatch())) return;
+    await this.reflector.relist();
   }
 
   /** Lays an object that the server just returned over the store. */
@@ -98,7 +111,11 @@ export class Cache<T extends KubeObject> extends Store<T> {
   async refresh(id: ObjectId): Promise<void> {
     const cached = this.get(keyOf(id));
     const live = await this.api.get(this.resource, id);
-    if (live) this.learn(live);
+    if (live && cached && versionOf(live) < versionOf(cached)) {
+      // The server had the cached version before this read was sent, so it has been set back.
+      if (this.get(keyOf(id)) === cached) this.set(this.trim(live));
+      this.reflector.rewind();
+    } else if (live) this.learn(live);
     else if (cached) this.learnGone(cached);
   }
 

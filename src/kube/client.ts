@@ -2,6 +2,7 @@ import type { Operation } from 'fast-json-patch';
 import type { Api, Page, Preconditions, Selection, WatchEvent, WatchRequest } from './api.js';
 import { ApiError, ConnectionError, isNotFound, type Status } from './errors.js';
 import { type ClusterChoice, loadKubeConfig } from './kubeconfig.js';
+import { PageSize } from './page-size.js';
 import { type Call, Transport, type TransportOptions } from './transport.js';
 import type { KubeObject, Manifest, ObjectId, Resource } from './types.js';
 
@@ -13,8 +14,9 @@ export interface ClientOptions extends TransportOptions {
 
 type Query = Record<string, string | undefined>;
 
-const PAGE_SIZE = 500;
 const DEFAULT_WATCH_SILENCE_MS = 50_000;
+/** The server sends a bookmark about 2 s before a watch's timeout, so this one gets it in about 1 s. */
+const BOOKMARK_WATCH_SECONDS = 3;
 const METADATA_ONLY = 'application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata';
 
 export function connect(choice: ClusterChoice, options: ClientOptions = {}): KubeClient {
@@ -25,6 +27,8 @@ export function connect(choice: ClusterChoice, options: ClientOptions = {}): Kub
 
 /** The `Api` of a real server. Objects travel as plain JSON, so no unknown field is dropped. */
 export class KubeClient implements Api {
+  private readonly pageSizes = new Map<string, PageSize>();
+
   constructor(
     private readonly transport: Transport,
     /** The context's namespace, or the pod's. */
@@ -42,6 +46,11 @@ export class KubeClient implements Api {
     return new KubeClient(this.transport, this.namespace, this.options, mayWrite);
   }
 
+  /** Fails the requests under way, in every view of this client. Watches go on. */
+  cancelRequests(reason: string): void {
+    this.transport.cancelRequests(reason);
+  }
+
   close(): void {
     this.transport.close();
   }
@@ -57,22 +66,27 @@ export class KubeClient implements Api {
     return this.request<T>(call).catch(undefinedIfNotFound);
   }
 
-  async listPage<T>(
+  listPage<T>(
     resource: Resource<T>,
     selection: Selection,
     continueToken?: string,
   ): Promise<Page<T>> {
-    const page = await this.request<Page<T>>({
-      method: 'GET',
-      path: selectionPath(resource, selection, {
-        limit: String(PAGE_SIZE),
-        continue: continueToken,
-      }),
-      resource: resource.plural,
-      accept: selection.metadataOnly ? `${METADATA_ONLY}List` : undefined,
+    const size = this.pageSizes.get(resource.plural) ?? new PageSize();
+    this.pageSizes.set(resource.plural, size);
+    return size.read(async (limit, longestAnswer) => {
+      const call = listCall(resource, selection, limit, continueToken);
+      const text = await this.transport.send({ ...call, gzip: true, longestAnswer });
+      const { metadata, items } = this.parse<Page<T>>(text);
+      // An empty metadata-only list has `items: null`.
+      return { page: { metadata, items: items ?? [] }, bytes: text.length };
     });
-    // An empty metadata-only list has `items: null`.
-    return { metadata: page.metadata, items: page.items ?? [] };
+  }
+
+  async currentVersion(resource: Resource<unknown>, selection: Selection): Promise<string> {
+    // A label selector would make the server search. A field selector may be what RBAC allows.
+    const { namespace, fieldSelector } = selection;
+    const call = listCall(resource, { namespace, fieldSelector, metadataOnly: true }, 1);
+    return (await this.request<Page<unknown>>(call)).metadata.resourceVersion;
   }
 
   async watch<T>(resource: Resource<T>, request: WatchRequest<T>): Promise<void> {
@@ -92,7 +106,11 @@ export class KubeClient implements Api {
           allowWatchBookmarks: 'true',
           resourceVersion: request.resourceVersion,
           // A quiet watch ends before the silence limit, so reaching that limit means a stall.
-          timeoutSeconds: String(Math.max(1, Math.floor((silenceMs * 0.8) / 1000))),
+          timeoutSeconds: String(
+            request.wantsBookmark
+              ? BOOKMARK_WATCH_SECONDS
+              : Math.max(1, Math.floor((silenceMs * 0.8) / 1000)),
+          ),
         }),
         resource: resource.plural,
         accept: request.metadataOnly ? METADATA_ONLY : undefined,
@@ -179,6 +197,20 @@ export function pathOf(
 function pathSegment(name: string): string {
   const isImpossible = /^\.{0,2}$|[/%]/.test(name);
   return encodeURIComponent(isImpossible ? ` ${name.replace(/[/%]/g, ' ')}` : name);
+}
+
+function listCall(
+  resource: Resource<unknown>,
+  selection: Selection,
+  limit: number,
+  continueToken?: string,
+): Call {
+  return {
+    method: 'GET',
+    path: selectionPath(resource, selection, { limit: String(limit), continue: continueToken }),
+    resource: resource.plural,
+    accept: selection.metadataOnly ? `${METADATA_ONLY}List` : undefined,
+  };
 }
 
 function selectionPath(resource: Resource<unknown>, selection: Selection, query: Query): string {

@@ -4,9 +4,14 @@ export interface Clock {
   now(): number;
   /** Calls back once after `ms`, and returns a function that cancels. It may be early past 24 days. */
   after(ms: number, callback: () => void): () => void;
+  /** Resolves once the input that has already arrived is handled. A virtual clock has none. */
+  nextTurn?(): Promise<void>;
+  /** A number from 0 up to 1, for jitter. A clock without it gives waits that are the same each time. */
+  random?(): number;
 }
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const JITTER = 0.25;
 
 export const systemClock: Clock = {
   now: () => Date.now(),
@@ -14,6 +19,8 @@ export const systemClock: Clock = {
     const timer = setTimeout(callback, Math.min(Math.max(ms, 0), LONGEST_TIMER_MS));
     return () => clearTimeout(timer);
   },
+  nextTurn: () => new Promise((resolve) => setImmediate(resolve)),
+  random: () => Math.random(),
 };
 
 /** Resolves after `ms`, or as soon as `signal` aborts. */
@@ -33,4 +40,9 @@ export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<v
 /** The wait after the `failures`-th failure in a row: `firstMs`, doubling up to `maxMs`. */
 export function backoff(failures: number, firstMs: number, maxMs: number): number {
   return Math.min(firstMs * 2 ** (failures - 1), maxMs);
+}
+
+/** Lengthens a wait by up to a quarter, so that requests that failed together do not retry together. */
+export function jittered(clock: Clock, ms: number): number {
+  return ms * (1 + JITTER * (clock.random?.() ?? 0));
 }

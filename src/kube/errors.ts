@@ -22,6 +22,9 @@ export class ApiError extends Error {
 /** No answer came, so a write may or may not have been stored. */
 export class ConnectionError extends Error {}
 
+/** The server was silent for longer than the request allowed. */
+export class TimeoutError extends ConnectionError {}
+
 /** A write was not sent, because this process no longer holds the right to write. */
 export class FencedError extends Error {
   constructor() {

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Api } from './api.js';
-import { backoff, type Clock, sleep } from './clock.js';
+import { backoff, type Clock, jittered, sleep } from './clock.js';
 import { FencedError, isConflict, isRefusal } from './errors.js';
 import { EVENTS } from './resources.js';
 import type { KubeObject, Resource } from './types.js';
@@ -75,7 +75,7 @@ export async function sendEvent(
         error instanceof FencedError
       )
         throw error;
-      await sleep(clock, backoff(attempt, 100, 5000), signal);
+      await sleep(clock, jittered(clock, backoff(attempt, 100, 5000)), signal);
     }
   }
 }

@@ -1,6 +1,6 @@
 import type { Api, Selection, WatchEvent } from './api.js';
-import { backoff, type Clock, sleep } from './clock.js';
-import { ApiError, ConnectionError, hasCode, isNotServed } from './errors.js';
+import { backoff, type Clock, jittered, sleep } from './clock.js';
+import { ApiError, ConnectionError, hasCode, isNotServed, TimeoutError } from './errors.js';
 import type { KubeObject, Resource } from './types.js';
 
 export type SyncState =
@@ -14,6 +14,8 @@ export interface ReflectorOptions<T> {
   list(): Promise<string>;
   onEvent(event: WatchEvent<T>): void;
   onState?: (state: SyncState) => void;
+  /** The server's versions have gone backwards, and a new list follows. */
+  onRewind?: () => void;
 }
 
 const FIRST_BACKOFF_MS = 50;
@@ -22,6 +24,8 @@ const LONGEST_BACKOFF_MS = 5000;
 const HEALTHY_WATCH_MS = 900;
 /** A server that keeps failing a watch that it accepted may only be cured by a new list. */
 const FAILED_WATCHES_BEFORE_RELIST = 3;
+/** Long enough for two watches that ask for a bookmark. */
+const LONGEST_WAIT_FOR_WATCH_MS = 6000;
 
 /** The list-and-watch loop: resumes from the last version, relists when that is lost, backs off. */
 export class Reflector<T extends KubeObject> {
@@ -32,12 +36,30 @@ export class Reflector<T extends KubeObject> {
   private version?: string;
   private failures = 0;
   private awaitingList: (() => void)[] = [];
+  /** Each is called whenever the watch moves on. */
+  private readonly awaitingWatch = new Set<() => void>();
+  /** When the open watch was accepted, and Infinity while there is none. */
+  private openedAt = Infinity;
+  /** The failures since a watch last worked. `stalled` says that the last was a timeout. */
+  private outage?: { firstAt: number; lastAt: number; stalled: boolean };
 
   constructor(
     private readonly api: Api,
     private readonly resource: Resource<T>,
     private readonly options: ReflectorOptions<T>,
   ) {}
+
+  /** From the first consecutive failure to the last, so a long list after one failure counts as 0. */
+  get brokenForMs(): number {
+    const { outage } = this;
+    // After a stall, an open watch proves nothing until it delivers.
+    if (!outage || (!outage.stalled && this.hasWatchLasted)) return 0;
+    return outage.lastAt - outage.firstAt;
+  }
+
+  private get hasWatchLasted(): boolean {
+    return this.options.clock.now() - this.openedAt >= HEALTHY_WATCH_MS;
+  }
 
   start(): Promise<void> {
     this.running = true;
@@ -60,25 +82,64 @@ export class Reflector<T extends KubeObject> {
     return listed;
   }
 
+  /** Call it on finding that the server's versions have gone backwards. */
+  rewind(): void {
+    if (this.awaitingList.length > 0) return;
+    this.options.onRewind?.();
+    void this.relist();
+  }
+
+  /**
+   * Resolves to true once the watch has shown every write that was stored before this call, and to
+   * false if that is not known within seconds. For a quiet kind only a bookmark can tell.
+   */
+  async awaitWatch(): Promise<boolean> {
+    const { clock, selection } = this.options;
+    const known = this.version;
+    if (known === undefined) return false;
+    const current = await this.api.currentVersion?.(this.resource, selection).catch(() => '');
+    if (!current || BigInt(current) < BigInt(known)) return false;
+    const reached = new AbortController();
+    const check = (): void => {
+      if (BigInt(this.version ?? 0) >= BigInt(current)) reached.abort();
+    };
+    check();
+    if (reached.signal.aborted) return true;
+    this.awaitingWatch.add(check);
+    this.interrupt.abort();
+    await sleep(clock, LONGEST_WAIT_FOR_WATCH_MS, reached.signal);
+    this.awaitingWatch.delete(check);
+    return reached.signal.aborted;
+  }
+
   private async run(): Promise<void> {
     // Lets a relist that is asked for together with the start share the first list.
     await Promise.resolve();
     while (this.running) {
       const { signal } = (this.interrupt = new AbortController());
       try {
+        if (this.api.currentVersion) await this.dropVersionIfAhead();
+        if (!this.running) return;
         if (this.version === undefined || this.awaitingList.length > 0) await this.list();
         if (!signal.aborted) await this.watch(signal);
       } catch (error) {
         this.recordFailure(error);
       }
       if (this.failures > 0) {
-        await sleep(
-          this.options.clock,
-          backoff(this.failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS),
-          signal,
-        );
+        const { clock } = this.options;
+        const waitMs = backoff(this.failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
+        await sleep(clock, jittered(clock, waitMs), signal);
       }
     }
+  }
+
+  /** The server accepts a watch from a version that it has not reached, and then shows nothing. */
+  private async dropVersionIfAhead(): Promise<void> {
+    if (this.version === undefined || this.awaitingList.length > 0) return;
+    const current = await this.api.currentVersion!(this.resource, this.options.selection);
+    if (BigInt(current) >= BigInt(this.version)) return;
+    this.version = undefined;
+    this.options.onRewind?.();
   }
 
   private async list(): Promise<void> {
@@ -92,30 +153,39 @@ export class Reflector<T extends KubeObject> {
 
   private async watch(signal: AbortSignal): Promise<void> {
     const { clock, selection } = this.options;
-    let openedAt = Infinity;
     try {
       await this.api.watch(this.resource, {
         ...selection,
         resourceVersion: this.version!,
         signal,
+        wantsBookmark: this.awaitingWatch.size > 0,
         onOpen: () => {
-          openedAt = clock.now();
+          this.openedAt = clock.now();
           this.enter({ status: 'synced' });
         },
         onEvent: (event) => {
           this.options.onEvent(event);
           this.version = event.object.metadata.resourceVersion;
           this.failures = 0;
+          this.outage = undefined;
+          for (const check of this.awaitingWatch) check();
         },
       });
+      if (this.hasWatchLasted) this.outage = undefined;
+      else if (!signal.aborted) throw new ConnectionError('the server ended the watch at once');
     } finally {
-      if (clock.now() - openedAt >= HEALTHY_WATCH_MS) this.failures = 0;
+      if (this.hasWatchLasted) {
+        this.failures = 0;
+        if (!this.outage?.stalled) this.outage = undefined;
+      }
+      this.openedAt = Infinity;
     }
-    if (!signal.aborted && clock.now() - openedAt < HEALTHY_WATCH_MS)
-      throw new ConnectionError('the server ended the watch at once');
   }
 
   private recordFailure(error: unknown): void {
+    const now = this.options.clock.now();
+    const stalled = error instanceof TimeoutError;
+    this.outage = { firstAt: this.outage?.firstAt ?? now, lastAt: now, stalled };
     this.failures++;
     const keepsFailing =
       this.state.status === 'synced' && this.failures >= FAILED_WATCHES_BEFORE_RELIST;

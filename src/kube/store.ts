@@ -44,6 +44,10 @@ export class Store<T extends KubeObject> {
   private readonly objects = new Map<string, T>();
   private readonly indexes: Index<T>[] = [];
   private readonly listeners: ChangeListener<T>[] = [];
+  /** Hears what a listener or an index threw, after all the others were told of the change. */
+  onListenerError = (error: unknown): void => {
+    throw error;
+  };
 
   get size(): number {
     return this.objects.size;
@@ -80,10 +84,19 @@ export class Store<T extends KubeObject> {
     const before = this.objects.get(key);
     if (after) this.objects.set(key, after);
     else this.objects.delete(key);
+    const errors: unknown[] = [];
+    const guarded = (call: () => void): void => {
+      try {
+        call();
+      } catch (error) {
+        errors.push(error);
+      }
+    };
     for (const index of this.indexes) {
-      if (before) index.remove(before);
-      if (after) index.add(after);
+      if (before) guarded(() => index.remove(before));
+      if (after) guarded(() => index.add(after));
     }
-    for (const listener of this.listeners) listener(before, after);
+    for (const listener of this.listeners) guarded(() => listener(before, after));
+    for (const error of errors) this.onListenerError(error);
   }
 }

@@ -1,16 +1,19 @@
 import { setMaxListeners } from 'node:events';
 import type { KubeConfig } from '@kubernetes/client-node';
-import { type Clock, sleep, systemClock } from './clock.js';
+import { type Clock, jittered, sleep, systemClock } from './clock.js';
 import { Credentials, type Identity } from './credentials.js';
 import { ApiError, ConnectionError, FencedError, type Status } from './errors.js';
 import { type Answer, type Call, exchange, StaleConnectionError } from './exchange.js';
 import { RateLimit } from './rate-limit.js';
+import { ReadLimit } from './read-limit.js';
 
 export type { Call };
 
 export interface TransportOptions {
   /** For the whole of one request. */
   timeoutMs?: number;
+  /** For a credential plugin, which may have to start an interpreter and call a cloud. */
+  pluginTimeoutMs?: number;
   qps?: number;
   burst?: number;
   clock?: Clock;
@@ -24,41 +27,71 @@ export interface TransportOptions {
 }
 
 const DEFAULT_TIMEOUT_MS = 30_000;
+const DEFAULT_PLUGIN_TIMEOUT_MS = 60_000;
+const CLOSED = 'the client is closed';
 const MOST_THROTTLED_ATTEMPTS = 5;
 const LONGEST_RETRY_AFTER_S = 60;
 
 /** HTTP to the API server: kept-alive connections, deadlines, 429 and renewed credentials. */
 export class Transport {
   readonly server: string;
+  private readonly proxy?: string;
   private readonly clock: Clock;
   private readonly timeoutMs: number;
   private readonly credentials: Credentials;
   private readonly limit?: RateLimit;
-  private readonly closing = new AbortController();
+  private readonly reads = new ReadLimit();
+  private readonly closing = sharedAbortController();
+  /** Cancels the calls made so far, other than watches. */
+  private requests = sharedAbortController();
 
   constructor(
     config: KubeConfig,
     private readonly options: TransportOptions = {},
   ) {
-    this.server = config.getCurrentCluster()!.server.replace(/\/+$/, '');
+    const { server, proxyUrl } = config.getCurrentCluster()!;
+    this.server = server.replace(/\/+$/, '');
+    this.proxy = proxyUrl && new URL(proxyUrl).host;
     this.clock = options.clock ?? systemClock;
     this.timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-    this.credentials = new Credentials(config, this.clock, this.timeoutMs);
+    this.credentials = new Credentials(
+      config,
+      this.clock,
+      options.pluginTimeoutMs ?? DEFAULT_PLUGIN_TIMEOUT_MS,
+    );
     const { qps, burst } = options;
     if (qps && qps > 0)
       this.limit = new RateLimit(qps, burst && burst > 0 ? burst : Math.ceil(qps), this.clock);
-    setMaxListeners(0, this.closing.signal);
   }
 
   /** Resolves to the body of a 2xx answer. Resends no write that the server may have run. */
-  async send(call: Call): Promise<string> {
+  send(call: Call): Promise<string> {
+    const { signal } = call.stream ? this.closing : this.requests;
+    const send = (): Promise<string> => this.sendWithRetries(call, signal);
+    return call.method === 'GET' && !call.stream ? this.reads.run(send) : send();
+  }
+
+  /** Fails every call that is waiting or in flight, other than watches. Later calls are sent. */
+  cancelRequests(reason: string): void {
+    if (this.closing.signal.aborted) return;
+    this.requests.abort(reason);
+    this.requests = sharedAbortController();
+  }
+
+  close(): void {
+    this.closing.abort(CLOSED);
+    this.requests.abort(CLOSED);
+    this.credentials.close();
+  }
+
+  private async sendWithRetries(call: Call, cancelled: AbortSignal): Promise<string> {
     let renewed = false;
     for (let attempt = 1; ; attempt++) {
-      if (this.limit && !call.stream) await this.limit.take(this.closing.signal);
+      if (this.limit && !call.stream) await this.limit.take(cancelled);
       const identity = await this.credentials.get();
-      const answer = await this.attempt(call, identity).catch((error: unknown) => {
+      const answer = await this.attempt(call, identity, cancelled).catch((error: unknown) => {
         if (call.method !== 'GET' || !(error instanceof StaleConnectionError)) throw error;
-        return this.attempt(call, identity);
+        return this.attempt(call, identity, cancelled);
       });
       if (answer.code < 300) return answer.text;
       if (answer.code === 401 && !renewed) {
@@ -67,27 +100,21 @@ export class Transport {
       } else if (answer.code === 429 && attempt < MOST_THROTTLED_ATTEMPTS) {
         const seconds = Number(answer.retryAfter ?? NaN);
         const waitMs = Math.min(seconds >= 0 ? seconds : 1, LONGEST_RETRY_AFTER_S) * 1000;
-        await sleep(this.clock, waitMs, call.stream?.signal ?? this.closing.signal);
+        await sleep(this.clock, jittered(this.clock, waitMs), call.stream?.signal ?? cancelled);
       } else {
         throw new ApiError(answer.code, statusIn(answer));
       }
     }
   }
 
-  close(): void {
-    this.closing.abort();
-    this.credentials.close();
-  }
-
-  private async attempt(call: Call, identity: Identity): Promise<Answer> {
-    const { server, timeoutMs } = this;
-    const closing = this.closing.signal;
-    if (closing.aborted) throw new ConnectionError('the client is closed');
+  private async attempt(call: Call, identity: Identity, cancelled: AbortSignal): Promise<Answer> {
+    const { server, proxy, timeoutMs } = this;
     if (call.maySend?.() === false) throw new FencedError();
+    if (cancelled.aborted) throw new ConnectionError(String(cancelled.reason));
     const startedAt = performance.now();
     let code = 0;
     try {
-      const answer = await exchange(call, { server, identity, timeoutMs, closing });
+      const answer = await exchange(call, { server, proxy, identity, timeoutMs, cancelled });
       code = answer.code;
       return answer;
     } catch (error) {
@@ -104,6 +131,12 @@ export class Transport {
       });
     }
   }
+}
+
+function sharedAbortController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
 }
 
 /** Proxies, and the server itself for an unknown path, answer with something other than a Status. */

@@ -21,10 +21,12 @@ export class Lifetime {
 
   /** Runs `start`, and resolves when the process has been told to stop and has done so. */
   async run(start: () => Promise<void>): Promise<void> {
+    // With no listener left, the next signal ends the process at once.
+    let stopListening = (): unknown => undefined;
     const told = new Promise<void>((resolve) => {
+      stopListening = () => process.off('SIGTERM', onSignal).off('SIGINT', onSignal);
       const onSignal = (signal: NodeJS.Signals): void => {
-        // With no listener left, a second signal ends the process at once.
-        process.off('SIGTERM', onSignal).off('SIGINT', onSignal);
+        stopListening();
         this.log.info({ signal }, 'stopping');
         resolve();
       };
@@ -37,6 +39,7 @@ export class Lifetime {
       process.exitCode = 1;
       throw error;
     } finally {
+      stopListening();
       await this.stop();
     }
     this.log.info('stopped');

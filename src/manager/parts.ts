@@ -1,5 +1,7 @@
 import type { KubeClient } from '../kube/client.js';
 import type { Log } from '../runtime/log.js';
+import type { Health } from '../runtime/probes.js';
+import type { Retry } from '../runtime/retry.js';
 import type { Lifetime } from './lifetime.js';
 import type { Metrics } from './metrics.js';
 import type { RunOptions } from '../config/options.js';
@@ -9,6 +11,9 @@ export interface Parts {
   options: RunOptions;
   log: Log;
   lifetime: Lifetime;
+  health: Health;
+  /** For the requests of start-up, which wait for an API server that is unwell. */
+  retry: Retry;
   /** Undefined when they are not served. */
   metrics?: Metrics;
   /** For the controller, under `--kube-api-qps`. */

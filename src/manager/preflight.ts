@@ -1,30 +1,30 @@
 import { listSome } from '../text/wording.js';
 import { describePermission, missingPermissions, type Permission } from '../kube/access.js';
-import { type KubeClient, pathOf } from '../kube/client.js';
+import { pathOf } from '../kube/client.js';
 import { isNotServed, SetupError } from '../kube/errors.js';
-import { runsInCluster } from '../kube/kubeconfig.js';
+import { usesPodIdentity } from '../kube/kubeconfig.js';
 import { resource } from '../kube/resources.js';
 import { qualifiedName } from '../kube/types.js';
-import type { Log } from '../runtime/log.js';
-import { withRetry } from '../runtime/retry.js';
 import { ADMISSION_CHECKS, WORKLOADS } from '../workload/workload.js';
 import { NAMESPACE } from '../config/installation.js';
-import type { RunOptions } from '../config/options.js';
+import type { Parts } from './parts.js';
 import { permissionsFor } from './permissions.js';
 
 const NAMESPACES = resource('v1', 'Namespace', 'namespaces');
 const MOST_NAMED = 4;
 
+type Connected = Pick<Parts, 'options' | 'log' | 'upkeepClient' | 'retry'>;
+
 /**
  * Where the Lease and the Secret are: the pod's namespace. Outside a pod it is the installed
  * controller's, so that the two share a Lease, or the context's where none is installed.
  */
-export async function ownNamespace(client: KubeClient, options: RunOptions): Promise<string> {
-  if (runsInCluster() && !options.cluster.kubeconfig && !process.env.KUBECONFIG)
-    return client.namespace;
+export async function ownNamespace(parts: Connected): Promise<string> {
+  const { options, upkeepClient: client, retry } = parts;
+  if (usesPodIdentity(options.cluster)) return client.namespace;
   const look = { resource: NAMESPACES, verb: 'get', name: NAMESPACE };
-  if ((await lacking(client, [look])).length > 0) return NAMESPACE;
-  const installed = await withRetry(() => client.get(NAMESPACES, { name: NAMESPACE }));
+  if ((await lacking(parts, [look])).length > 0) return NAMESPACE;
+  const installed = await retry(() => client.get(NAMESPACES, { name: NAMESPACE }));
   return installed ? NAMESPACE : client.namespace;
 }
 
@@ -32,22 +32,18 @@ export async function ownNamespace(client: KubeClient, options: RunOptions): Pro
  * Throws for what waiting would not cure. A missing Slice API is not among that: the controller
  * reports it on the AdmissionCheck, where Kueue's users look.
  */
-export async function preflight(
-  client: KubeClient,
-  options: RunOptions,
-  namespace: string,
-  log: Log,
-): Promise<void> {
+export async function preflight(parts: Connected, namespace: string): Promise<void> {
+  const { options, log, upkeepClient: client, retry } = parts;
   const { required, optional } = permissionsFor(options, namespace);
-  const missing = await lacking(client, required);
+  const missing = await lacking(parts, required);
   if (missing.length > 0) {
     throw new SetupError(
       `no permission to ${listSome(missing.map(describePermission), MOST_NAMED, ', ')}. Grant what is missing; the roles in deploy/ have all that the controller needs.`,
     );
   }
-  for (const kind of [WORKLOADS, ADMISSION_CHECKS]) {
+  for (const kind of options.webhooksOnly ? [] : [WORKLOADS, ADMISSION_CHECKS]) {
     const path = `${pathOf(kind, {})}?limit=1`;
-    await withRetry(() => client.request({ method: 'GET', path, resource: kind.plural })).catch(
+    await retry(() => client.request({ method: 'GET', path, resource: kind.plural })).catch(
       (error: unknown) => {
         if (!isNotServed(error)) throw error;
         throw new SetupError(
@@ -56,15 +52,18 @@ export async function preflight(
       },
     );
   }
-  const forgone = (await lacking(client, optional)).map(describePermission);
+  const forgone = (await lacking(parts, optional)).map(describePermission);
   if (forgone.length > 0)
     log.warn({ missing: forgone }, 'running without some permissions; apply deploy/ to grant them');
 }
 
 /** One at a time, over one connection, so that each is retried by itself. */
-async function lacking(client: KubeClient, wanted: Permission[]): Promise<Permission[]> {
+async function lacking(
+  { upkeepClient: client, retry }: Connected,
+  wanted: Permission[],
+): Promise<Permission[]> {
   const missing: Permission[] = [];
   for (const permission of wanted)
-    missing.push(...(await withRetry(() => missingPermissions(client, [permission]))));
+    missing.push(...(await retry(() => missingPermissions(client, [permission]))));
   return missing;
 }

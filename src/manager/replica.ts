@@ -1,13 +1,14 @@
 import { hostname } from 'node:os';
 import manifest from '../../package.json' with { type: 'json' };
-import { eachCache } from '../admission/observe/caches.js';
 import { Controller } from '../admission/controller.js';
 import { connect } from '../kube/client.js';
 import { sleep, systemClock } from '../kube/clock.js';
-import { qualifiedName } from '../kube/types.js';
+import { usesPodIdentity } from '../kube/kubeconfig.js';
 import { createLog } from '../runtime/log.js';
-import { SLICES } from '../slice/slice.js';
+import type { Health } from '../runtime/probes.js';
+import { StartUpRetry } from '../runtime/retry.js';
 import { CONTROLLER_NAME } from '../workload/workload.js';
+import { brokenFor, unfilled } from './cache-health.js';
 import { Leadership } from './leadership.js';
 import { Lifetime } from './lifetime.js';
 import type { RunOptions } from '../config/options.js';
@@ -18,6 +19,8 @@ import { serveMetrics, serveProbes, serveWebhooks } from './servers.js';
 /** Short, so that a renewal of the Lease that hangs leaves time for another. */
 const UPKEEP_TIMEOUT_MS = 4000;
 const FILL_CHECK_MS = 20;
+/** Longer than a restart of the API server takes, which a restart of this pod would not help. */
+const UNHEALTHY_AFTER_MS = 60_000;
 
 /** Runs one replica until it is told to stop. Rejects if it cannot start. */
 export function runReplica(options: RunOptions): Promise<void> {
@@ -25,13 +28,19 @@ export function runReplica(options: RunOptions): Promise<void> {
   const lifetime = new Lifetime(log);
   return lifetime.run(async () => {
     const parts = await connectParts({ options, log, lifetime });
+    parts.health.obstacles = () => ['starting the servers'];
     log.info(
       { version: manifest.version, server: parts.client.server, policy: options.policy },
       'starting',
     );
     if (options.ignoredFlags.length > 0)
       log.info({ flags: options.ignoredFlags }, 'ignoring flags that have no effect here');
-    await start(parts);
+    await serveMetrics(parts, await serveWebhooks(parts));
+    if (!options.webhooksOnly) await startController(parts);
+    if (lifetime.signal.aborted) return;
+    // Once ready, always ready: the webhooks need no cache, and must outlast an API server's restart.
+    parts.health.obstacles = () => [];
+    log.info('ready');
   });
 }
 
@@ -44,13 +53,24 @@ async function connectParts(base: Pick<Parts, 'options' | 'log' | 'lifetime'>): 
   lifetime.onStop(() => client.close());
   const upkeepClient = connect(options.cluster, { ...shared, timeoutMs: UPKEEP_TIMEOUT_MS });
   lifetime.onStop(() => upkeepClient.close());
-  const namespace = await ownNamespace(upkeepClient, options);
-  await preflight(upkeepClient, options, namespace, log);
-  return { ...base, metrics, client, upkeepClient, namespace, instance: hostname() };
+
+  const startUp = new StartUpRetry(log, lifetime.signal, usesPodIdentity(options.cluster));
+  const health: Health = { obstacles: () => ['checking the cluster'], faults: () => [] };
+  await serveProbes(base, {
+    faults: () => health.faults(),
+    obstacles() {
+      if (lifetime.signal.aborted) return ['stopping'];
+      return startUp.obstacle ? [startUp.obstacle] : health.obstacles();
+    },
+  });
+  const connected = { ...base, health, retry: startUp.retry, metrics, client, upkeepClient };
+  const namespace = await ownNamespace(connected);
+  await preflight(connected, namespace);
+  return { ...connected, namespace, instance: hostname() };
 }
 
-async function start(parts: Parts): Promise<void> {
-  const { options, log, lifetime, metrics, client, instance } = parts;
+async function startController(parts: Parts): Promise<void> {
+  const { options, log, lifetime, health, metrics, client, instance } = parts;
   const leadership = new Leadership(parts);
   const controller = new Controller({
     api: client.fenced(() => leadership.mayWrite),
@@ -62,12 +82,11 @@ async function start(parts: Parts): Promise<void> {
   });
   metrics?.follow(controller);
 
-  // Once ready, always ready: the webhooks need no cache, and must outlast an API server's restart.
-  let obstacles = (): string[] => ['starting the servers'];
-  await serveProbes(parts, () => (lifetime.signal.aborted ? ['stopping'] : obstacles()));
-  await serveMetrics(parts, await serveWebhooks(parts));
-
-  obstacles = () => unfilled(controller).map((kind) => `listing ${kind}`);
+  await leadership.noteVacancy();
+  health.obstacles = () => {
+    const lists = unfilled(controller);
+    return lists.length > 0 ? lists : ['reading the Lease'];
+  };
   lifetime.onStop(async () => {
     await controller.standBy();
     // Or a list under way, which nothing needs any more, would hold up the stop.
@@ -80,16 +99,11 @@ async function start(parts: Parts): Promise<void> {
     await sleep(systemClock, FILL_CHECK_MS);
   if (lifetime.signal.aborted) return;
 
-  obstacles = () => ['reading the Lease'];
   await leadership.seek(controller);
-  obstacles = () => [];
-  log.info('ready');
-}
-
-/** A cluster with no Slice API has nothing to list, and needs a leader to say so on the check. */
-function unfilled({ caches }: Controller): string[] {
-  return eachCache(caches)
-    .filter(({ synced }) => !synced)
-    .filter(({ resource, state }) => resource !== SLICES || state.status !== 'not-served')
-    .map(({ resource }) => qualifiedName(resource));
+  // Without Workloads, Slices or the Lease, the replica can give no verdict at all.
+  const { workloads, slices } = controller.caches;
+  health.faults = () => [
+    ...brokenFor(UNHEALTHY_AFTER_MS, [workloads, slices]),
+    ...(leadership.failingForMs >= UNHEALTHY_AFTER_MS ? ['cannot take or renew the Lease'] : []),
+  ];
 }

@@ -6,7 +6,7 @@ import type { CertificateSource, ServedCertificate } from '../runtime/certificat
 import { StoredCertificate } from '../runtime/certificates/stored.js';
 import { type Address, listen, type Listener } from '../runtime/listener.js';
 import { metricsHandler, reviewGate } from '../runtime/metrics-endpoint.js';
-import { probeHandler } from '../runtime/probes.js';
+import { type Health, probeHandler } from '../runtime/probes.js';
 import {
   CERTIFICATE_SECRET_NAME,
   METRICS_SERVICE_NAME,
@@ -16,9 +16,12 @@ import {
 import type { Parts } from './parts.js';
 import { listenInThread } from './webhook-thread.js';
 
-export async function serveProbes(parts: Parts, obstacles: () => string[]): Promise<void> {
+/** The probes answer before the API server does, so they need only these. */
+type EarlyParts = Pick<Parts, 'options' | 'log' | 'lifetime' | 'metrics'>;
+
+export async function serveProbes(parts: EarlyParts, health: Health): Promise<void> {
   const { probeServer } = parts.options;
-  if (probeServer) await serve(parts, 'health-probe', probeServer.address, probeHandler(obstacles));
+  if (probeServer) await serve(parts, 'health-probe', probeServer.address, probeHandler(health));
 }
 
 /** Resolves to the certificate in the Secret, if that is the one in use. */
@@ -58,7 +61,7 @@ async function storedCertificate(parts: Parts): Promise<ServedCertificate> {
     hosts: [serviceHost({ name: WEBHOOK_SERVICE_NAME, namespace })],
   });
   const certificate = kept(parts, source);
-  await source.start();
+  await source.start(parts.retry);
   return certificate;
 }
 
@@ -68,7 +71,7 @@ function kept({ lifetime }: Parts, source: CertificateSource): ServedCertificate
 }
 
 async function serve(
-  parts: Parts,
+  parts: EarlyParts,
   server: 'health-probe' | 'metrics',
   address: Address,
   handler: RequestListener,
@@ -79,7 +82,7 @@ async function serve(
 }
 
 function adopt(
-  { log, lifetime, metrics }: Parts,
+  { log, lifetime, metrics }: EarlyParts,
   server: 'health-probe' | 'webhook' | 'metrics',
   listener: Listener,
   certificate?: ServedCertificate,

@@ -1,10 +1,11 @@
 // What runs inside the thread that `listenInThread` starts.
 import { parentPort, workerData } from 'node:worker_threads';
 import { messageOf } from '../kube/errors.js';
+import { withBodyBudget } from '../runtime/body-budget.js';
 import { ServedCertificate } from '../runtime/certificates/served.js';
 import { listen } from '../runtime/listener.js';
 import type { Log } from '../runtime/log.js';
-import { createWebhookHandler } from '../webhook/handler.js';
+import { createWebhookHandler, LARGEST_BODY } from '../webhook/handler.js';
 import type { FromThread, ThreadStart, ToThread } from './webhook-thread.js';
 
 const { address, options, pair } = workerData as ThreadStart;
@@ -16,11 +17,12 @@ const logAt =
 
 const certificate = new ServedCertificate();
 if (pair) certificate.serve(pair);
-const handler = createWebhookHandler({
+const webhooks = createWebhookHandler({
   options,
   log: { debug: logAt('debug'), info: logAt('info'), warn: logAt('warn'), error: logAt('error') },
   onReview: (report) => send({ kind: 'review', report }),
 });
+const handler = withBodyBudget(webhooks, { largestBody: LARGEST_BODY });
 
 try {
   const listener = await listen(address, '--webhook-bind-address', handler, certificate);

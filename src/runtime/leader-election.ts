@@ -5,7 +5,7 @@ import { type Lease, LEASES, microTime } from './lease.js';
 import type { Log } from './log.js';
 import { Loop } from './loop.js';
 import { NamedObject } from './named-object.js';
-import { withRetry } from './retry.js';
+import { type Retry, withRetry } from './retry.js';
 
 export interface ElectionOptions {
   /** Not one that is shared with other work, whose rate limit could starve a renewal. */
@@ -15,17 +15,27 @@ export interface ElectionOptions {
   /** The pod or host. */
   instance: string;
   durationSeconds?: number;
-  onElected(): void;
-  /** The Lease is not sought again until this resolves, so no work of one term runs in the next. */
+  /** Why this replica would make a poor leader now, if it would. It then lets others go first. */
+  handicap?(): string | undefined;
+  /** `previous` is the Lease as it was before this replica took it. */
+  onElected(previous: Lease | undefined): void;
+  /** Called at the moment that the right to write is lost, even while a renewal hangs. */
+  onLapsed?(): void;
+  /** The Lease is not sought again until this resolves, so that two leader sessions never overlap. */
   onDeposed(): Promise<void>;
 }
 
 const DEFAULT_DURATION_SECONDS = 15;
-// Moments in a term, as shares of the Lease's duration since the last renewal.
+// Moments in a leader session, as shares of the Lease's duration since the last renewal.
 const RENEW_AT = 2 / 15;
 const STOP_WRITING_AT = 10 / 15;
 /** Safe only against a holder that is known to stop writing earlier, which is one of our own. */
 const TAKE_OVER_AT = 14 / 15;
+/** How long a replica with a handicap leaves a free Lease to others, as a share of its duration. */
+const LEAVE_TO_OTHERS_FOR = 5 / 15;
+/** If no other took it, the replica leads for this many durations before it offers the Lease again. */
+const OFFER_AGAIN_AFTER = 4;
+const MOST_RELEASE_ATTEMPTS = 3;
 const OUR_MARK = '_slicegate-';
 
 /**
@@ -40,6 +50,10 @@ export class LeaderElection {
   private leading = false;
   /** When the last renewal that succeeded was sent. */
   private renewedAt = -Infinity;
+  private lapse?: NodeJS.Timeout;
+  /** Since when this replica has been leaving a free Lease to others. */
+  private leftSince?: number;
+  private mayOfferAt = 0;
   /** Another's hold on the Lease. It outlasts the object, whose deletion does not stop its holder. */
   private rival?: { identity: string; record: string; lapsesAt: number };
 
@@ -47,7 +61,9 @@ export class LeaderElection {
     this.identity = options.instance + OUR_MARK + randomUUID();
     this.durationMs = (options.durationSeconds ?? DEFAULT_DURATION_SECONDS) * 1000;
     this.loop = new Loop('take or renew the Lease', () => this.step(), options.log);
-    this.lease = new NamedObject(options.api, LEASES, options.lease, () => this.observe());
+    this.lease = new NamedObject(options.api, LEASES, options.lease, options.log, () =>
+      this.observe(),
+    );
   }
 
   /** Ask before every write. It turns false by itself, even while a renewal hangs. */
@@ -55,25 +71,24 @@ export class LeaderElection {
     return performance.now() < this.renewedAt + this.durationMs * STOP_WRITING_AT;
   }
 
-  /** Rejects if the first read or write of the Lease fails. Later failures are retried. */
-  async start(): Promise<void> {
-    await this.lease.start();
-    await withRetry(() => this.step());
+  /** For how long every attempt to take or renew the Lease has failed. */
+  get failingForMs(): number {
+    return this.loop.failingForMs;
+  }
+
+  /** Rejects if `retry` gives up on the first read or write of the Lease. Later failures are retried. */
+  async start(retry: Retry = withRetry): Promise<void> {
+    await this.lease.start(retry);
+    await retry(() => this.step());
     this.loop.start();
   }
 
   /** With `release`, a standby takes over at once, so pass it only when no write is in flight. */
   async stop({ release }: { release: boolean }): Promise<void> {
     await this.loop.stop();
-    this.renewedAt = -Infinity;
+    this.giveUpRightToWrite();
     try {
-      while (release && this.lease.current?.spec?.holderIdentity === this.identity) {
-        const held = this.lease.current;
-        // A second is the least that the API accepts.
-        const spec = { ...held.spec, holderIdentity: '', leaseDurationSeconds: 1 };
-        if (await withRetry(() => this.lease.write(held, { spec })))
-          this.options.log.info('released the Lease');
-      }
+      if (release) await this.release();
     } finally {
       await this.lease.stop();
     }
@@ -83,7 +98,7 @@ export class LeaderElection {
     const lease = this.lease.current;
     const { holderIdentity: identity, leaseDurationSeconds, renewTime } = lease?.spec ?? {};
     const record = [identity, renewTime, leaseDurationSeconds].join();
-    if (lease && identity !== this.identity) this.renewedAt = -Infinity;
+    if (lease && identity !== this.identity) this.loseRightToWrite();
     if (!identity || identity === this.identity) {
       if (lease) this.rival = undefined;
     } else if (record !== this.rival?.record) {
@@ -102,20 +117,72 @@ export class LeaderElection {
       this.options.log.warn('lost the Lease: writing has stopped');
       await this.options.onDeposed();
     }
+    const handicap = this.options.handicap?.();
+    if (this.leading && handicap && performance.now() >= this.mayOfferAt)
+      await this.offer(handicap);
     const lease = this.lease.current;
     const sentAt = performance.now();
     const dueAt = this.rival?.lapsesAt ?? this.renewedAt + this.durationMs * RENEW_AT;
-    if (sentAt < dueAt) return dueAt - sentAt;
+    if (sentAt < dueAt) {
+      this.leftSince = undefined;
+      return dueAt - sentAt;
+    }
+    if (handicap && !this.leading) {
+      const takeAt = (this.leftSince ??= sentAt) + this.durationMs * LEAVE_TO_OTHERS_FOR;
+      if (sentAt < takeAt) return takeAt - sentAt;
+    }
     if (!(await this.lease.write(lease, { spec: this.claim(lease) }))) return 0;
     // The watch may already have shown a later holder.
     if (this.lease.current?.spec?.holderIdentity !== this.identity) return 0;
-    this.renewedAt = sentAt;
+    this.noteRenewal(sentAt);
     if (!this.leading) {
       this.leading = true;
+      this.leftSince = undefined;
+      this.mayOfferAt = handicap ? sentAt + this.durationMs * OFFER_AGAIN_AFTER : 0;
       this.options.log.info({ lease: keyOf(this.lease.id), identity: this.identity }, 'leading');
-      this.options.onElected();
+      this.options.onElected(lease);
     }
     return 0;
+  }
+
+  private noteRenewal(sentAt: number): void {
+    this.renewedAt = sentAt;
+    clearTimeout(this.lapse);
+    const leftMs = sentAt + this.durationMs * STOP_WRITING_AT - performance.now();
+    this.lapse = setTimeout(() => this.loseRightToWrite(), leftMs);
+  }
+
+  private loseRightToWrite(): void {
+    if (this.renewedAt === -Infinity) return;
+    this.giveUpRightToWrite();
+    this.options.onLapsed?.();
+    this.loop.wake();
+  }
+
+  private giveUpRightToWrite(): void {
+    clearTimeout(this.lapse);
+    this.renewedAt = -Infinity;
+  }
+
+  private async offer(cause: string): Promise<void> {
+    this.leading = false;
+    this.options.log.warn({ cause }, 'offering the Lease to a standby');
+    await this.options.onDeposed();
+    // Writes that were cancelled may still land, and then a standby has to wait the Lease out.
+    const writesFinished = this.holdsLease;
+    this.giveUpRightToWrite();
+    if (writesFinished) await this.release();
+  }
+
+  private async release(): Promise<void> {
+    for (let attempts = 0; attempts < MOST_RELEASE_ATTEMPTS; attempts++) {
+      const held = this.lease.current;
+      if (held?.spec?.holderIdentity !== this.identity) return;
+      // A second is the least that the API accepts.
+      const spec = { ...held.spec, holderIdentity: '', leaseDurationSeconds: 1 };
+      if (await withRetry(() => this.lease.write(held, { spec })))
+        return this.options.log.info('released the Lease');
+    }
   }
 
   private claim(lease: Lease | undefined): Lease['spec'] {

@@ -2,7 +2,9 @@ import type { Api } from '../kube/api.js';
 import { Cache } from '../kube/cache.js';
 import { isConflict, isNotFound } from '../kube/errors.js';
 import { keyOf, type KubeObject, type ObjectId, type Resource } from '../kube/types.js';
-import { withRetry } from './retry.js';
+import { logCacheFaults } from './cache-faults.js';
+import type { Log } from './log.js';
+import type { Retry } from './retry.js';
 
 /** One object, followed by name, which RBAC can grant without the others of its kind. */
 export class NamedObject<T extends KubeObject> {
@@ -12,11 +14,13 @@ export class NamedObject<T extends KubeObject> {
     private readonly api: Api,
     private readonly resource: Resource<T>,
     readonly id: ObjectId,
+    log: Log,
     onChange: () => void,
   ) {
     const selection = { namespace: id.namespace, fieldSelector: `metadata.name=${id.name}` };
     this.cache = new Cache(api, resource, { selection });
     this.cache.onChange(onChange);
+    logCacheFaults(this.cache, log);
   }
 
   get current(): T | undefined {
@@ -24,8 +28,8 @@ export class NamedObject<T extends KubeObject> {
   }
 
   /** Reads it once, which rejects if that fails, and follows it from then on. */
-  async start(): Promise<void> {
-    await withRetry(() => this.refresh());
+  async start(retry: Retry): Promise<void> {
+    await retry(() => this.refresh());
     void this.cache.start();
   }
 

@@ -1,5 +1,5 @@
 import PQueue from 'p-queue';
-import { backoff, type Clock } from '../kube/clock.js';
+import { backoff, type Clock, jittered } from '../kube/clock.js';
 
 export interface QueueObserver {
   onAdd?(): void;
@@ -82,8 +82,9 @@ export class WorkQueue {
     const request = this.requested.get(key)!;
     void this.workers.add(
       async () => {
-        // Whoever added the key may be halfway through changing a cache.
-        await Promise.resolve();
+        // Whoever added the key may be halfway through changing a cache. Waiting a turn also lets
+        // all the events that have arrived share one reconcile, and lets timers and probes run.
+        await this.options.clock.nextTurn?.();
         if (this.requested.get(key) === request) await this.reconcile(key, request);
       },
       { priority: request.priority },
@@ -104,8 +105,8 @@ export class WorkQueue {
       const failures = (this.failures.get(key) ?? 0) + 1;
       this.failures.set(key, failures);
       // Urgent work that failed is still urgent.
-      const retryAt = clock.now() + backoff(failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
-      this.wakeAt(key, retryAt, Math.max(request.priority, 0));
+      const waitMs = jittered(clock, backoff(failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS));
+      this.wakeAt(key, clock.now() + waitMs, Math.max(request.priority, 0));
       this.options.onError(key, error, failures);
     }
     this.running.delete(key);

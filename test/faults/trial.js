@@ -178,6 +178,10 @@ export const isVerdict = ({ kind, body }, state) =>
 
 export const isCreate = ({ method, kind }) => method === 'POST' && kind === 'slices';
 
+/** A page of a list of every object. A read of the current version has `limit=1`, and is not one. */
+export const isList = ({ method, name, path }) =>
+  method === 'GET' && !name && !/limit=1\b|used-by-workload/.test(path);
+
 export const untilLogged = (controller, pattern, options) =>
   until(
     `a log line matches ${pattern}`,

@@ -3,7 +3,7 @@ import { expect, jest, test } from '@jest/globals';
 import { CUSTOM } from '../../src/sandbox/kinds.js';
 import { until } from '../support/until.js';
 import { isActive } from './history.js';
-import { CEILING_MS, FAILED, isCreate, RAN, untilLogged, useTrials } from './trial.js';
+import { CEILING_MS, FAILED, isCreate, isList, RAN, untilLogged, useTrials } from './trial.js';
 
 const LAG_MS = 3000;
 const LONG_WAIT = { timeoutMs: 150_000 };
@@ -89,7 +89,7 @@ test.concurrent(
       // Until it lists again, the server itself answers that the version it watches from is too old.
       const undo = t.tap.intercept((request) => {
         if (request.kind !== kind || /used-by-workload/.test(request.path)) return;
-        if (request.method === 'GET' && !request.name) undo();
+        if (isList(request)) undo();
         request.path = request.path.replace(/resourceVersion=\d+/, 'resourceVersion=1');
       });
       t.tap.interceptAnswers((request, answer) => {

@@ -37,6 +37,7 @@ async function join(durationSeconds) {
     lease,
     instance: `pod-${candidates.length}`,
     durationSeconds,
+    handicap: () => candidate.handicap,
     onElected() {
       candidate.terms.push('elected');
       candidate.rivalsAtElection = leaders().filter((other) => other !== candidate).length;
@@ -125,4 +126,22 @@ test('a deleted Lease is made again by its holder, and by no standby', async () 
     holderIdentity: leader.election.identity,
   });
   expect(standby.terms).toEqual([]);
+});
+
+test('a leader with a handicap hands over to a standby with none, and not to one with its own', async () => {
+  const [leader, blind, fit] = [await join(15), await join(15), await join(15)];
+  leader.handicap = blind.handicap = 'cannot watch';
+  await until('the fit one leads', () => fit.election.holdsLease);
+  expect([leader.terms, blind.terms, fit.rivalsAtElection]).toEqual([
+    ['elected', 'deposed'],
+    [],
+    0,
+  ]);
+});
+
+test('a lone leader with a handicap leads again when nobody takes the Lease', async () => {
+  const leader = await join(6);
+  leader.handicap = 'cannot watch';
+  await until('it leads again', () => leader.terms.length === 3);
+  expect(leaders()).toEqual([leader]);
 });

@@ -1,11 +1,22 @@
 import { once } from 'node:events';
-import { createServer } from 'node:net';
-import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { readFileSync } from 'node:fs';
+import http from 'node:http';
+import https from 'node:https';
+import { connect, createServer } from 'node:net';
+import { json } from 'node:stream/consumers';
+import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { findCondition } from '../../src/conditions/conditions.js';
+import {
+  CERTIFICATE_SECRET_NAME,
+  NAMESPACE,
+  WEBHOOK_CONFIGURATION_NAME,
+} from '../../src/config/installation.js';
 import { ADMISSION_CHECKS, CONTROLLER_NAME } from '../../src/workload/workload.js';
 import { runCli } from '../support/cli.js';
 import { startCluster } from '../support/cluster.js';
 import { freePort, startController } from '../support/controller.js';
+import { job } from '../support/job-manifests.js';
+import { startTap } from '../support/tap.js';
 import { eventually, until } from '../support/until.js';
 
 // The tests build on each other: the cluster starts bare, and gains its CRDs on the way.
@@ -62,6 +73,78 @@ test('refused credentials are told from a missing permission', async () => {
   expect(await complaintOf(cluster.writeKubeconfig({ token }))).toMatch(
     /no permission to get workloads\.kueue\.x-k8s\.io, .* and \d+ more\. Grant/,
   );
+});
+
+describe('with --webhooks-only, no CRD and rights to its certificate alone', () => {
+  let controller;
+  let address;
+
+  beforeAll(async () => {
+    const kubectl = (line) => cluster.kubectl(line.split(' '));
+    const keep = '--verb=get,list,watch,update';
+    const account = `--serviceaccount=${NAMESPACE}:webhooks`;
+    await cluster.addNamespace(NAMESPACE);
+    for (const line of [
+      'serviceaccount webhooks',
+      `secret generic ${CERTIFICATE_SECRET_NAME}`,
+      `role webhooks ${keep} --resource=secrets --resource-name=${CERTIFICATE_SECRET_NAME}`,
+      `clusterrole webhooks ${keep} --resource=mutatingwebhookconfigurations --resource-name=${WEBHOOK_CONFIGURATION_NAME}`,
+      `rolebinding webhooks --role=webhooks ${account}`,
+      `clusterrolebinding webhooks --clusterrole=webhooks ${account}`,
+    ])
+      await kubectl(`-n ${NAMESPACE} create ${line}`);
+    const token = await cluster.serviceAccountToken(NAMESPACE, 'webhooks');
+    address = `127.0.0.1:${await freePort()}`;
+    const flags = ['--webhooks-only', '--leader-elect', `--webhook-bind-address=${address}`];
+    const metrics = ['--metrics-bind-address=127.0.0.1:0', '--metrics-secure=false'];
+    controller = await startController(cluster, [...flags, ...metrics], {
+      kubeconfig: cluster.writeKubeconfig({ token }),
+    });
+  });
+  afterAll(() => controller?.stop());
+
+  const post = (headers) =>
+    https.request(`https://${address}/mutate-batch-v1-job`, {
+      method: 'POST',
+      headers,
+      agent: false,
+      rejectUnauthorized: false,
+    });
+
+  async function review(object) {
+    const kind = { group: 'batch', version: 'v1', kind: 'Job' };
+    const request = { uid: '1', kind, operation: 'CREATE', object };
+    const body = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request };
+    const [answer] = await once(post().end(JSON.stringify(body)), 'response');
+    return (await json(answer)).response;
+  }
+
+  test('it is ready, and completes a job', async () => {
+    expect(await review(job())).toMatchObject({ allowed: true, patch: expect.any(String) });
+    expect(controller.logs.filter(({ level }) => level === 'warn')).toEqual([
+      expect.objectContaining({ message: expect.stringMatching(/not registered/) }),
+    ]);
+  });
+
+  test('stalled senders are refused past a budget or timed out, and a job is still answered', async () => {
+    const size = 3 * 2 ** 20;
+    const codes = [];
+    const stall = () => {
+      const request = post({ 'content-length': size });
+      request.on('response', (answer) => codes.push(answer.resume().statusCode));
+      request.on('error', () => {}).write('{');
+      return new Promise((resolve) => request.on('close', resolve));
+    };
+    const closed = Promise.all(Array.from({ length: 40 }, stall));
+    await until('the budget is spent', () => codes.length > 0);
+    expect(await review(job())).toMatchObject({ allowed: true });
+    await closed;
+    expect(codes.toSorted()).toEqual([...Array(16).fill(408), ...Array(24).fill(429)]);
+
+    const large = job();
+    large.metadata.annotations = { bulk: 'x'.repeat(size) };
+    expect(await review(large)).toMatchObject({ allowed: true });
+  });
 });
 
 test('each missing Kueue CRD is named', async () => {
@@ -138,6 +221,71 @@ test('it is alive but not ready while a cache is unfilled, and says which', asyn
   expect((await fetch(`${controller.probeUrl}/healthz`)).status).toBe(200);
   expect(await controller.stop()).toEqual({ code: 0, signal: null });
   expect(controller.logs.at(-1).message).toBe('stopped');
+});
+
+test.each([
+  ['the API server', () => true],
+  ['Kueue', ({ kind }) => kind === 'workloads'],
+  ['the Lease', ({ kind }) => kind === 'leases'],
+])('while %s answers 5xx it waits, alive and unready, and says why', async (_, isUnwell) => {
+  const tap = await startTap(cluster);
+  const status = { code: 503, message: 'come back later' };
+  const recover = tap.intercept((request) => (isUnwell(request) ? status : undefined));
+  const { kubeconfig } = tap;
+  const controller = await startController(cluster, ['--leader-elect'], {
+    kubeconfig,
+    ready: false,
+  });
+  // The eighth failure comes after more than the 3 s for which a silent server is tried.
+  await until('it has kept trying', () =>
+    controller.logs.some(({ message, failures }) => /^waiting for/.test(message) && failures === 8),
+  );
+  expect(await (await fetch(`${controller.probeUrl}/readyz`)).text()).toBe(
+    'not ready: waiting for the API server (it answered 503: come back later)\n',
+  );
+  expect((await fetch(`${controller.probeUrl}/healthz`)).status).toBe(200);
+  recover();
+  await controller.ready();
+  expect(await controller.stop()).toEqual({ code: 0, signal: null });
+});
+
+test('it starts through HTTPS_PROXY, with a credential plugin that takes five seconds', async () => {
+  const { port } = new URL(cluster.server);
+  const targets = [];
+  const proxy = http.createServer().on('connect', ({ url }, socket) => {
+    targets.push(url);
+    const onward = connect(port, '127.0.0.1');
+    for (const end of [socket, onward]) end.on('error', () => end.destroy());
+    socket.write('HTTP/1.1 200 OK\r\n\r\n');
+    socket.pipe(onward).pipe(socket);
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  cluster.onStop(() => proxy.close());
+
+  const plugin = cluster.writeFile(
+    'plugin.cjs',
+    `const { apiVersion, kind } = JSON.parse(process.env.KUBERNETES_EXEC_INFO);
+    const status = { token: process.env.TOKEN };
+    setTimeout(() => console.log(JSON.stringify({ apiVersion, kind, status })), 5000);`,
+  );
+  const config = JSON.parse(readFileSync(cluster.kubeconfig, 'utf8'));
+  // Like kubectl, it uses no proxy for 127.0.0.1 or localhost. This is another name for loopback.
+  const server = `https://api.localhost:${port}`;
+  Object.assign(config.clusters[0].cluster, { server, 'tls-server-name': 'kubernetes' });
+  config.users[0].user = {
+    exec: {
+      apiVersion: 'client.authentication.k8s.io/v1',
+      command: process.execPath,
+      args: [plugin],
+      env: [{ name: 'TOKEN', value: cluster.adminToken }],
+    },
+  };
+  const controller = await startController(cluster, [], {
+    kubeconfig: cluster.writeFile('through-proxy', JSON.stringify(config)),
+    env: { HTTPS_PROXY: `127.0.0.1:${proxy.address().port}` },
+  });
+  expect(await controller.stop()).toEqual({ code: 0, signal: null });
+  expect([...new Set(targets)]).toEqual([`api.localhost:${port}`]);
 });
 
 test('SIGTERM is obeyed while start-up waits for the server', async () => {

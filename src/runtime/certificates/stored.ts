@@ -1,9 +1,10 @@
 import type { Api } from '../../kube/api.js';
+import { backoff, jittered, sleep, systemClock } from '../../kube/clock.js';
 import { keyOf, type ObjectId } from '../../kube/types.js';
 import type { Log } from '../log.js';
 import { Loop } from '../loop.js';
 import { NamedObject } from '../named-object.js';
-import { withRetry } from '../retry.js';
+import { type Retry, withRetry } from '../retry.js';
 import { certificatesIn, expiryOf, issuerOf, validityOf } from './inspect.js';
 import {
   hostsOf,
@@ -45,21 +46,25 @@ export class StoredCertificate implements CertificateSource {
     const { api, log, secret, configuration: name } = options;
     const wake = (): void => this.loop.wake();
     this.loop = new Loop('keep the webhook certificate', () => this.step(), log);
-    this.secret = new NamedObject(api, SECRETS, secret, wake);
-    this.configuration = new NamedObject(api, WEBHOOK_CONFIGURATIONS, { name }, wake);
+    this.secret = new NamedObject(api, SECRETS, secret, log, wake);
+    this.configuration = new NamedObject(api, WEBHOOK_CONFIGURATIONS, { name }, log, wake);
   }
 
   /** Resolves once there is a certificate that the webhooks trust. Rejects if one cannot be stored. */
-  async start(): Promise<void> {
-    await this.secret.start();
-    await this.configuration.start();
+  async start(retry: Retry = withRetry): Promise<void> {
+    await this.secret.start(retry);
+    await this.configuration.start(retry);
     if (!this.configuration.current) {
       this.options.log.warn(
         { configuration: this.options.configuration },
         'the webhooks are not registered, so no job is checked or completed until deploy/ is applied',
       );
     }
-    while (!this.certificate.current) await withRetry(() => this.step());
+    // One step makes the certificate and the next serves it. More follow only after conflicts.
+    for (let steps = 0; !this.certificate.current; steps++) {
+      if (steps > 1) await sleep(systemClock, jittered(systemClock, backoff(steps, 10, 2000)));
+      await retry(() => this.step());
+    }
     this.loop.start();
   }
 

@@ -138,3 +138,42 @@ describe('a new list', () => {
     expect(cache.list()).toEqual([thing('a', 6)]);
   });
 });
+
+test('a live read of an older version than the cached one is believed, and leads to a list', async () => {
+  const { api, cache } = await syncedCache([thing('a', 8)]);
+  void cache.refresh({ name: 'a' });
+  await api.answer('get', thing('a', 4));
+  expect([cache.list(), api.waiting]).toEqual([[thing('a', 4)], ['listPage']]);
+});
+
+describe('a large cache that catches up', () => {
+  async function catchingUp(currentVersion) {
+    const context = await syncedCache(Array.from({ length: 501 }, (_, at) => thing(`t${at}`, 1)));
+    context.api.currentVersion = async () => currentVersion;
+    void context.cache.catchUp().then(() => (context.caughtUp = true));
+    await settle();
+    return context;
+  }
+
+  test('waits until its watch has reached the version of the server', async () => {
+    const context = await catchingUp('20');
+    const { api } = context;
+    expect([api.waiting, api.watching.wantsBookmark]).toEqual([['watch'], true]);
+    await settle(api.emit('ADDED', thing('a', 19)));
+    expect(context.caughtUp).toBeUndefined();
+    await settle(api.emit('BOOKMARK', { metadata: { resourceVersion: '20' } }));
+    expect([context.caughtUp, api.waiting]).toEqual([true, ['watch']]);
+  });
+
+  test('lists again if no bookmark comes', async () => {
+    const context = await catchingUp('20');
+    await context.clock.advance(6000);
+    expect(context.caughtUp).toBeUndefined();
+    await context.api.answerList(20);
+    expect(context.caughtUp).toBe(true);
+  });
+
+  test('lists again at once if the server is behind it', async () => {
+    expect((await catchingUp('5')).api.waiting).toEqual(['listPage']);
+  });
+});

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { ApiError, ConnectionError } from '../../../src/kube/errors.js';
+import { ApiError, ConnectionError, TimeoutError } from '../../../src/kube/errors.js';
 import { settle } from '../../support/paused-clock.js';
 import { startedCache, syncedCache, thing } from './scripted-api.js';
 
@@ -141,4 +141,28 @@ test('a stop ends the watch or the backoff, and nothing follows', async () => {
     await settle();
     expect([cache.state.status, api.waiting, clock.waits]).toEqual(['stopped', [], []]);
   }
+});
+
+test('a backoff is longer by the jitter of its clock', async () => {
+  const { api, clock } = await startedCache();
+  clock.random = () => 0.8;
+  await api.fail('listPage', DOWN);
+  expect(clock.waits).toEqual([60]);
+});
+
+test.each([
+  ['stall', new TimeoutError(), 50_050],
+  ['work and are then cut', DOWN, 0],
+])('watches that %s, twice, count as broken only after a stall', async (_, error, brokenForMs) => {
+  const { api, cache, clock } = await syncedCache();
+  for (let failures = 0; failures < 2; failures++) {
+    await clock.advance(50_000);
+    await api.fail('watch', error);
+    await nextTry(clock);
+    api.watching.onOpen();
+  }
+  await clock.advance(2000);
+  expect(cache.brokenForMs).toBe(brokenForMs);
+  api.emit('BOOKMARK', { metadata: { resourceVersion: '11' } });
+  expect(cache.brokenForMs).toBe(0);
 });

@@ -42,3 +42,18 @@ test('a listener hears of both versions, with the indexes already current', () =
     [['y'], undefined, 0],
   ]);
 });
+
+test('a listener or an index that throws keeps no other from hearing', () => {
+  const store = new Store();
+  const heard = [];
+  store.onListenerError = ({ message }) => heard.push(message);
+  const fail = (message) => () => {
+    throw new Error(message);
+  };
+  store.index(fail('in an index'));
+  const index = store.index((object) => object.tags);
+  store.onChange(fail('in a listener'));
+  store.onChange(() => heard.push(index.count('x')));
+  store.set(thing('a', 'x'));
+  expect(heard).toEqual([1, 'in an index', 'in a listener']);
+});

@@ -1,4 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
+import { systemClock } from '../../../src/kube/clock.js';
 import { WorkQueue } from '../../../src/runtime/work-queue.js';
 import { deferred, PausedClock, settle } from '../../support/paused-clock.js';
 
@@ -34,6 +35,15 @@ describe('keys', () => {
     expect(started).toEqual([]);
     await settle();
     expect(started).toEqual(['a']);
+  });
+
+  test('events that arrive in one turn of the event loop share one reconcile', async () => {
+    let reconciles = 0;
+    const work = async () => void reconciles++;
+    const queue = new WorkQueue({ clock: systemClock, concurrency: 4, work });
+    for (let events = 0; events < 100; events++) await Promise.resolve(queue.add('a'));
+    await queue.run('a');
+    expect(reconciles).toBe(1);
   });
 
   test('a key that is added many times while it waits runs once', async () => {
