@@ -46,7 +46,7 @@ export class Controller {
     );
     for (const cache of Object.values(this.caches))
       logCacheFaults(cache, options.log, () => this.wakeAllSoon());
-    this.view = new ClusterView(this.caches);
+    this.view = new ClusterView(this.caches, new Map());
     const history = new FailureHistory(this.caches.slices, clock, options.policy);
     this.context = { ...options, clock, observer, history, caches: this.caches, view: this.view };
     for (const reconciler of RECONCILERS)

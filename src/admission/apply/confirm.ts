@@ -102,13 +102,13 @@ export class Confirmation {
 
   /** A failure is no reason to hold up a verdict, so the rules must do without the object then. */
   private async readQueueObject(kind: keyof QueueObjects, name: string): Promise<void> {
-    const { api, caches, log } = this.context;
+    const { api, view, log } = this.context;
     const object = await api
       .get<KubeObject>(QUEUE_RESOURCES[kind], { name })
       .catch((error: unknown) => {
         log.debug({ kind, name, cause: messageOf(error) }, 'deciding without an object');
       });
-    caches.queueObjects.set(`${kind}/${name}`, object ?? 'unreadable');
+    view.queueObjects?.set(`${kind}/${name}`, object ?? 'unreadable');
   }
 
   private async readOwnPods(): Promise<void> {

@@ -1,4 +1,4 @@
-import { backoff, type Clock } from '../../kube/clock.js';
+import { backoff, type Clock, jittered } from '../../kube/clock.js';
 import type { Background } from '../../runtime/background.js';
 import type { Action } from '../decide/plan.js';
 import { PRIORITY } from '../observe/keys.js';
@@ -73,7 +73,9 @@ export class DelayedWrites {
       await this.reconcile(key, priority);
     };
     const failures = this.failures.get(key);
-    const backoffMs = failures ? backoff(failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS) : 0;
+    const backoffMs = failures
+      ? jittered(this.clock, backoff(failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS))
+      : 0;
     const submit = (): void => this.background.submit(() => fallDue(PRIORITY.housekeeping));
     if (lane === 'message') {
       const delayMs = Math.max(MESSAGE_DELAY_MS, backoffMs);

@@ -1,6 +1,6 @@
 import PQueue from 'p-queue';
 import { setCondition } from '../../conditions/conditions.js';
-import { backoff } from '../../kube/clock.js';
+import { backoff, jittered } from '../../kube/clock.js';
 import { FencedError, hasCode, isConflict, isRefusal, messageOf } from '../../kube/errors.js';
 import {
   idleMarks,
@@ -144,7 +144,10 @@ export class SliceWriter {
 
     const retryAt =
       clock.now() +
-      backoff(consecutiveFailures, FIRST_CREATE_BACKOFF_MS, LONGEST_CREATE_BACKOFF_MS);
+      jittered(
+        clock,
+        backoff(consecutiveFailures, FIRST_CREATE_BACKOFF_MS, LONGEST_CREATE_BACKOFF_MS),
+      );
     this.createFailures.set(key, {
       message: messageOf(error),
       refused,

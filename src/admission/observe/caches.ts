@@ -15,7 +15,6 @@ import {
   type Workload,
   WORKLOADS,
 } from '../../workload/workload.js';
-import type { Stores } from './view.js';
 
 export interface Source<T> {
   resource: Resource<T>;
@@ -40,9 +39,7 @@ export const SOURCES: { [Kind in keyof Kinds]: Source<Kinds[Kind]> } = {
   pods: { resource: PODS, selection: KUEUE_PODS, trim: trimPod },
 };
 
-export type Caches = { [Kind in keyof Kinds]: Cache<Kinds[Kind]> } & Required<
-  Pick<Stores, 'queueObjects'>
->;
+export type Caches = { [Kind in keyof Kinds]: Cache<Kinds[Kind]> };
 
 export function createCaches(
   api: Api,
@@ -57,7 +54,6 @@ export function createCaches(
     slices: cacheOf(SOURCES.slices),
     nodes: cacheOf(SOURCES.nodes),
     pods: cacheOf(SOURCES.pods),
-    queueObjects: new Map(),
   };
 }
 

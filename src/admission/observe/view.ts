@@ -19,8 +19,6 @@ export interface Stores {
   slices: Store<Slice>;
   nodes: Store<TrimmedNode>;
   pods: Store<Pod>;
-  /** By `kind/name`, as last read. A command has none, and so finds each one unreadable. */
-  queueObjects?: Map<string, KubeObject | 'unreadable'>;
 }
 
 export function isOurCheck(check: AdmissionCheck | undefined): boolean {
@@ -49,7 +47,11 @@ export class ClusterView implements ClusterIndex {
   private readonly workloadsByQueue: Index<Workload>;
   private readonly nodesByBlock: Index<TrimmedNode>;
 
-  constructor(readonly stores: Stores) {
+  /** `queueObjects` are by `kind/name`, as last read. A command gives none, and finds each unreadable. */
+  constructor(
+    readonly stores: Stores,
+    readonly queueObjects?: Map<string, KubeObject | 'unreadable'>,
+  ) {
     const { nodes, slices, pods, workloads } = stores;
     this.nodesByHostname = nodes.index((node) => present(hostnameOf(node)));
     this.nodesByPartition = nodes.index(partitionsOfNode);
@@ -110,7 +112,7 @@ export class ClusterView implements ClusterIndex {
     kind: Kind,
     name: string,
   ): QueueObjects[Kind] | 'unreadable' | undefined {
-    const { queueObjects } = this.stores;
+    const { queueObjects } = this;
     return queueObjects ? queueObjects.get(`${kind}/${name}`) : 'unreadable';
   }
 
