@@ -26,6 +26,10 @@ const COMMANDS: Record<string, { summary: string; load: () => Promise<CommandMod
     summary: 'check that the cluster is set up right',
     load: () => import('./doctor/command.js'),
   },
+  cubes: {
+    summary: 'list the cubes that need attention, or hold one',
+    load: () => import('./cubes/command.js'),
+  },
   uninstall: {
     summary: 'take back what the controller wrote',
     load: () => import('./uninstall/command.js'),

@@ -37,7 +37,12 @@ export class Metrics {
 
   follow(controller: Controller): void {
     this.followed = controller;
-    this.fleet = new FleetMetrics(this.instruments, controller.caches, this.policy);
+    this.fleet = new FleetMetrics(
+      this.instruments,
+      controller.caches,
+      controller.view,
+      this.policy,
+    );
   }
 }
 

@@ -55,6 +55,7 @@ export function withoutQuarantine(node: Node): Node {
 }
 
 export function withHold(node: Node, reason: string): Node {
+  if (isHeld(node) && node.metadata.annotations?.[HOLD_KEY] === reason) return node;
   return withTaint(withoutHold(node), HOLD_KEY, { [HOLD_KEY]: reason });
 }
 

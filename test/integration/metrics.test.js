@@ -196,6 +196,26 @@ describe('with --metrics-secure=false', () => {
     expect(await scrape()).not.toMatch(/BRAND_NEW|unlucky|s-4x4x4/);
   });
 
+  test("the chips' states add up to the fleet, and a scrape sends no request", async () => {
+    const chips = (state, queue = '') =>
+      `slicegate_chips{state="${state}",cluster_queue="${queue}"}`;
+    const total = (samples, name) =>
+      Object.entries(samples).reduce((sum, [key, n]) => sum + (key.startsWith(name) ? n : 0), 0);
+    const samples = await shows({
+      [chips('free')]: 128,
+      [chips('unusable')]: 64,
+      [chips('forming', 'queue')]: 64,
+    });
+    expect(total(samples, 'slicegate_chips{')).toBe(256);
+    const seconds = 'slicegate_chip_seconds_total{';
+    await eventually(async () => {
+      const before = samplesIn(await scrape());
+      const after = samplesIn(await scrape());
+      expect(total(after, seconds)).toBeGreaterThan(total(before, seconds));
+      expect(total(after, 'rest_client_requests')).toBe(total(before, 'rest_client_requests'));
+    });
+  });
+
   test('every metric that the alerts and the dashboard use is exported', async () => {
     const exported = Object.keys(samplesIn(await scrape())).map((key) => key.split('{')[0]);
     const queries = [...alertRules().map(({ expr }) => expr), ...dashboardQueries()];

@@ -26,6 +26,7 @@ export interface Incident extends Pick<Failure, 'at' | 'when' | 'workload'> {
   readySlices: number;
 }
 
+const UNUSABLE: unknown[] = ['UNHEALTHY', 'INCOMPLETE'];
 const MOST_MESSAGE_BYTES = 512;
 const FLEET_FAULT_SPAN_MS = 60_000;
 const FEWEST_IN_FLEET_FAULT = 3;
@@ -69,7 +70,7 @@ function pointingAt(
 function directEvidence({ slice, cluster }: Incident): Blame | undefined {
   const all = partitionsOfSlice(slice.spec);
   const words = new Set(readyCondition(slice)?.message?.match(/\w(?:[\w.-]*\w)?/g));
-  const hasNode = (fits: (node: TrimmedNode) => boolean) => (partition: string) =>
+  const hasNode = (fits: (node: TrimmedNode) => unknown) => (partition: string) =>
     cluster.nodesIn(partition).some(fits);
   const hasNamedNode = hasNode(
     (node) => words.has(node.metadata.name) || words.has(hostnameOf(node) ?? ''),
@@ -80,7 +81,7 @@ function directEvidence({ slice, cluster }: Incident): Blame | undefined {
       "GKE's message names it",
       (partition) => words.has(parsePartitionKey(partition).id) || hasNamedNode(partition),
     ) ??
-    pointingAt(all, 'GKE labelled it UNHEALTHY or INCOMPLETE', hasNode(isLabelledUnusable)) ??
+    pointingAt(all, 'GKE labelled it UNHEALTHY or INCOMPLETE', hasNode(unusableLabelOf)) ??
     pointingAt(
       all,
       'one of its nodes was NotReady',
@@ -89,10 +90,10 @@ function directEvidence({ slice, cluster }: Incident): Blame | undefined {
   );
 }
 
-function isLabelledUnusable(node: KubeObject): boolean {
-  return PARTITION_SHAPES.some((shape) =>
-    ['UNHEALTHY', 'INCOMPLETE'].includes(partitionStateOf(node, shape) ?? ''),
-  );
+/** The largest of the Node's partitions that GKE calls unusable, as `a 2x2x4 partition UNHEALTHY`. */
+export function unusableLabelOf(node: KubeObject): string | undefined {
+  const shape = PARTITION_SHAPES.findLast((one) => UNUSABLE.includes(partitionStateOf(node, one)));
+  return shape && `a ${shape} partition ${partitionStateOf(node, shape)}`;
 }
 
 function inferredBlame(history: History, { when, partitions }: Failure): Blame | undefined {

@@ -57,6 +57,7 @@ export function controllerMetrics(
   );
   return {
     onVerdict: verdictMetrics(instruments),
+    onRepair: repairMetrics(instruments),
     onSliceChange: sliceMetrics(instruments, isReusable),
     onProblem: (problem) => problems.inc({ problem: PROBLEM_LABELS[problem] }),
     onQuarantine: (change) => quarantines.inc({ change }),
@@ -82,6 +83,26 @@ function verdictMetrics(instruments: Instruments): ControllerObserver['onVerdict
     if ('failure' in verdict) failures.inc({ reason: verdict.failure });
     if (verdict.state === 'Ready' && !isAdmitted(workload))
       admission.observe(secondsSince(reservedAt(workload)));
+  };
+}
+
+function repairMetrics(instruments: Instruments): ControllerObserver['onRepair'] {
+  const steps = instruments.counter('slicegate_repair_steps_total', 'Steps that repairs began.', {
+    step: [],
+  });
+  const outcomes = instruments.counter('slicegate_repairs_total', 'Repairs that ended.', {
+    outcome: ['repaired', 'evicted'],
+  });
+  const duration = instruments.histogram(
+    'slicegate_repair_duration_seconds',
+    'From the start of a repair to its end.',
+    LIFE_CYCLE_SECONDS,
+    ['outcome'],
+  );
+  return (event) => {
+    if ('step' in event) return steps.inc({ step: event.step });
+    outcomes.inc({ outcome: event.outcome });
+    duration.observe({ outcome: event.outcome }, event.seconds);
   };
 }
 

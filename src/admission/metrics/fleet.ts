@@ -16,7 +16,8 @@ import type { NewSlice } from '../decide/plan.js';
 import type { Policy } from '../../config/policy.js';
 import { ENFORCE_DELETION_LABEL } from '../decide/release.js';
 import { CHECK_STATES, LIFE_CYCLE_SECONDS, secondsSince } from './controller.js';
-import { isOurCheck } from '../observe/view.js';
+import { ChipAccounting } from './accounting.js';
+import { type ClusterView, isOurCheck } from '../observe/view.js';
 import { WaitingChips } from './waiting-chips.js';
 
 /** GKE's reasons are an open set, and a label's values may not be. */
@@ -39,14 +40,17 @@ const MOST_CUBES_NAMED = 100;
 export class FleetMetrics {
   private leading = false;
   private readonly waitingChips: WaitingChips;
+  private readonly accounting: ChipAccounting;
 
   constructor(
     private readonly instruments: Instruments,
     private readonly caches: Caches,
+    view: ClusterView,
     private readonly policy: Policy,
   ) {
     const chipsOf = (workload: Workload): number => this.chipsWaitingIn(workload);
     this.waitingChips = new WaitingChips(caches.workloads, chipsOf, systemClock);
+    this.accounting = new ChipAccounting(instruments, view, systemClock);
     caches.checks.onChange(() => this.waitingChips.recount());
     instruments.gauge('slicegate_leader', 'Whether this replica writes.', () => +this.leading);
     instruments.gauges(
@@ -64,6 +68,7 @@ export class FleetMetrics {
   setLeading(leading: boolean): void {
     this.leading = leading;
     this.waitingChips.recount();
+    this.accounting.setLeading(leading);
   }
 
   /** It would go idle, not be deleted, if it were released healthy. */
@@ -119,7 +124,8 @@ export class FleetMetrics {
   }
 
   private reportSlices(): void {
-    const slices = (): Slice[] => this.reported(this.caches.slices).filter((s) => !isForeign(s));
+    const slices = (): Slice[] =>
+      this.reported(this.caches.slices).filter((slice) => ownerOf(slice) ?? isIdle(slice));
     this.instruments.gauges(
       'tpu_ac_slices_status',
       'Slices by state.',

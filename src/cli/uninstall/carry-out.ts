@@ -2,8 +2,8 @@ import PQueue from 'p-queue';
 import { adviceFor, isConflict, isNotFound, messageOf } from '../../kube/errors.js';
 import type { ActionKind, Step } from './plan.js';
 
-export interface StepResult {
-  action: ActionKind;
+export interface StepResult<Action = ActionKind> {
+  action: Action;
   name: string;
   result: 'planned' | 'done' | 'failed';
   error: string | null;
@@ -12,14 +12,14 @@ export interface StepResult {
 const CONCURRENT_STEPS = 8;
 const MOST_ATTEMPTS = 8;
 
-export function planned({ action, name }: Step): StepResult {
+export function planned<Action>({ action, name }: Step<Action>): StepResult<Action> {
   return { action, name, result: 'planned', error: null };
 }
 
 /** One kind of step after another. A step that fails stops no other. */
-export async function carryOut(steps: Step[]): Promise<StepResult[]> {
+export async function carryOut<Action>(steps: Step<Action>[]): Promise<StepResult<Action>[]> {
   const queue = new PQueue({ concurrency: CONCURRENT_STEPS });
-  const outcomes: StepResult[][] = [];
+  const outcomes: StepResult<Action>[][] = [];
   for (const action of new Set(steps.map((step) => step.action))) {
     const alike = steps.filter((step) => step.action === action);
     outcomes.push(await Promise.all(alike.map((step) => queue.add(() => resultOf(step)))));
@@ -27,7 +27,7 @@ export async function carryOut(steps: Step[]): Promise<StepResult[]> {
   return outcomes.flat();
 }
 
-async function resultOf(step: Step): Promise<StepResult> {
+async function resultOf<Action>(step: Step<Action>): Promise<StepResult<Action>> {
   for (let attempt = 1; ; attempt++) {
     try {
       await step.take();

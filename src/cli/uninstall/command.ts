@@ -16,7 +16,7 @@ type Flags = ClusterFlags & { dryRun?: boolean; yes?: boolean };
 export function define(command: Command): void {
   addClusterFlags(command)
     .description(
-      'Take back what the controller wrote: finalizers, annotations, taints and unused Slices, and set Active=False. Stop the controller first. Running jobs keep their Slices.',
+      'Take back what the controller wrote: finalizers, annotations, taints, holds, unused Slices and the failure history, and set Active=False. Stop the controller first. Running jobs keep their Slices.',
     )
     .option('--dry-run', 'show what would be done, and change nothing')
     .option('-y, --yes', 'do not ask first')
@@ -34,11 +34,11 @@ async function uninstall(api: KubeClient, flags: Flags): Promise<void> {
 
   if (dryRun) {
     // The plan is worth seeing before the controller is stopped, and the refusal is part of the answer.
-    showPlan(await planRemoval(api));
+    showPlan(await planRemoval(api, flags.controllerNamespace));
     return refuseIfRunning();
   }
   await refuseIfRunning();
-  let removal = await planRemoval(api);
+  let removal = await planRemoval(api, flags.controllerNamespace);
   if (!yes && removal.steps.length > 0) {
     if (!process.stdin.isTTY || !process.stdout.isTTY || output === 'json')
       throw new UsageError(
@@ -51,7 +51,7 @@ async function uninstall(api: KubeClient, flags: Flags): Promise<void> {
     await refuseIfRunning();
     const idOf = ({ action, name }: Step): string => `${action} ${name}`;
     const agreed = new Set(removal.steps.map(idOf));
-    removal = await planRemoval(api);
+    removal = await planRemoval(api, flags.controllerNamespace);
     removal.steps = removal.steps.filter((step) => agreed.has(idOf(step)));
   }
   const steps = await carryOut(removal.steps);

@@ -4,21 +4,24 @@ import { SOURCES } from '../../admission/observe/caches.js';
 import { podsUsing } from '../../admission/decide/occupancy.js';
 import { sameReport, storedReport, withMetadata } from '../../admission/decide/annotations.js';
 import { ClusterView, isOurCheck, ownerKeyOf } from '../../admission/observe/view.js';
+import { withoutPolicy } from '../../admission/published-policy.js';
+import { CONFIG_MAPS } from '../../admission/stored-history.js';
 import { counted } from '../../text/wording.js';
 import type { KubeClient } from '../../kube/client.js';
 import { SetupError } from '../../kube/errors.js';
 import { patchIfChanged } from '../../kube/patch.js';
 import { NODES } from '../../kube/resources.js';
-import { keyOf, type KubeObject, type Node, type Resource } from '../../kube/types.js';
+import { keyOf, type KubeObject, type Resource } from '../../kube/types.js';
 import { isForeign, isOwnedBy } from '../../slice/ownership.js';
 import { isTerminating } from '../../slice/phase.js';
 import {
   hasQuarantineMarks,
   hasQuarantineTaint,
+  isHeld,
+  withoutHold,
   withoutQuarantine,
 } from '../../node/quarantine-marks.js';
 import { type Slice, SLICES } from '../../slice/slice.js';
-import { trimNode } from '../../node/trim.js';
 import { hasFinalizer, stageOf } from '../../workload/lifecycle.js';
 import { LIVE_KUEUE_PODS } from '../../workload/pod.js';
 import {
@@ -27,13 +30,19 @@ import {
   type Workload,
   WORKLOADS,
 } from '../../workload/workload.js';
+import { readHistoryConfigMap } from '../inspect/history.js';
 import { byName, Reader } from '../inspect/reader.js';
 
 export type ActionKind =
-  'deactivate-check' | 'lift-quarantine' | 'delete-slice' | 'unmark-workload';
+  | 'deactivate-check'
+  | 'lift-quarantine'
+  | 'release-hold'
+  | 'delete-slice'
+  | 'unmark-workload'
+  | 'delete-history';
 
-export interface Step {
-  action: ActionKind;
+export interface Step<Action = ActionKind> {
+  action: Action;
   /** A Workload's is `namespace/name`. */
   name: string;
   /** Reads the object afresh and writes under its version, so it may be repeated after a conflict. */
@@ -52,7 +61,7 @@ const UNINSTALLED = {
   message: 'slicegate was uninstalled; take this check out of every ClusterQueue',
 } as const;
 
-export async function planRemoval(api: KubeClient): Promise<Removal> {
+export async function planRemoval(api: KubeClient, namespace: string): Promise<Removal> {
   const view = await readAll(api);
   const { checks, nodes, slices, workloads } = view.stores;
   const edit = <T extends KubeObject>(
@@ -83,10 +92,12 @@ export async function planRemoval(api: KubeClient): Promise<Removal> {
       ...sorted(nodes.list(), (node) => hasQuarantineMarks(node) || hasQuarantineTaint(node)).map(
         edit('lift-quarantine', NODES, withoutQuarantine),
       ),
+      ...sorted(nodes.list(), isHeld).map(edit('release-hold', NODES, withoutHold)),
       ...ours.flatMap(({ slice, reason }) => (reason ? [] : [deletion(api, slice)])),
       ...sorted(workloads.list(), isMarked).map(
         edit('unmark-workload', WORKLOADS, (workload) => withMetadata(workload, false, {})),
       ),
+      ...(await historyDeletion(api, namespace)),
     ],
     keptSlices: ours.flatMap(({ slice, reason }) =>
       reason ? [{ name: slice.metadata.name, reason }] : [],
@@ -97,10 +108,6 @@ export async function planRemoval(api: KubeClient): Promise<Removal> {
 /** An object that is hidden could be the job that uses a Slice, so nothing may be. */
 async function readAll(api: KubeClient): Promise<ClusterView> {
   const reader = new Reader(api);
-  const withTaints = (node: Node): Node => ({
-    ...trimNode(node),
-    spec: { taints: node.spec?.taints },
-  });
   // A pod that Kueue does not manage can be using a Slice too.
   const everyLivePod = { fieldSelector: LIVE_KUEUE_PODS.fieldSelector };
   // A Workload is older than its Slices, so in this order none of those looks orphaned.
@@ -108,7 +115,7 @@ async function readAll(api: KubeClient): Promise<ClusterView> {
   const [workloads, checks, nodes, pods] = await Promise.all([
     reader.load(SOURCES.workloads),
     reader.load(SOURCES.checks),
-    reader.load({ resource: NODES, trim: withTaints }),
+    reader.load(SOURCES.nodes),
     reader.load({ ...SOURCES.pods, selection: everyLivePod }),
   ]);
   const hidden = reader.gaps.filter(({ cause }) => cause !== 'not-served');
@@ -125,7 +132,7 @@ function sorted<T extends KubeObject>(objects: T[], isWanted: (object: T) => boo
 }
 
 function deactivated(check: AdmissionCheck): AdmissionCheck {
-  return withActive(check, UNINSTALLED, Date.now());
+  return withoutPolicy(withActive(check, UNINSTALLED, Date.now()));
 }
 
 function isMarked(workload: Workload): boolean {
@@ -139,6 +146,14 @@ function whyInUse(slice: Slice, view: ClusterView): string | undefined {
     return `Workload ${key} uses it`;
   const pods = podsUsing(view, slice).length;
   return pods > 0 ? `its nodes run ${counted(pods, 'TPU pod')}` : undefined;
+}
+
+/** A user who may not read ConfigMaps leaves it to go with its namespace. */
+async function historyDeletion(api: KubeClient, namespace: string): Promise<Step[]> {
+  const id = (await readHistoryConfigMap(new Reader(api), namespace))?.metadata;
+  if (!id) return [];
+  const take = async (): Promise<void> => void (await api.remove(CONFIG_MAPS, id));
+  return [{ action: 'delete-history', name: keyOf(id), take }];
 }
 
 function deletion(api: KubeClient, { metadata: planned }: Slice): Step {

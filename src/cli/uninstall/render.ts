@@ -22,11 +22,17 @@ const WORDS: Record<ActionKind, { planned: string; done: string; noun: string }>
     done: 'Lifted the quarantine of',
     noun: 'Node',
   },
+  'release-hold': { planned: 'Take the hold off', done: 'Took the hold off', noun: 'Node' },
   'delete-slice': { planned: 'Delete', done: 'Deleted', noun: 'unused Slice' },
   'unmark-workload': {
     planned: 'Take the finalizer and annotations off',
     done: 'Took the finalizer and annotations off',
     noun: 'Workload',
+  },
+  'delete-history': {
+    planned: 'Delete the failure history in',
+    done: 'Deleted the failure history in',
+    noun: 'ConfigMap',
   },
 };
 

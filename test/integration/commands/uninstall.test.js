@@ -101,7 +101,7 @@ describe('while a controller runs', () => {
 });
 
 describe('once it has stopped', () => {
-  /** Adds: on cube 4 a hand-made Slice, on 5 an orphan, and on 6 an idle one under a stranger's pod. */
+  /** Adds: on cube 4 a hand-made Slice, on 5 an orphan, and on 6 an idle one under a stranger's pod, and on 8 a hold. */
   beforeAll(async () => {
     await controller.stop();
     await createSlice(cluster, 'by-hand', cubes[4]);
@@ -111,6 +111,7 @@ describe('once it has stopped', () => {
     await failed.startPod(cubes[6].nodes[0], { labels: {} });
     const taints = [{ key: QUARANTINED, effect: 'NoSchedule' }];
     await cluster.mergePatch(NODES, { name: cubes[7].nodes[0] }, { spec: { taints } });
+    await slicegate(cluster, ['cubes', 'hold', cubes[8].id]);
     before = await versions();
   });
 
@@ -151,11 +152,13 @@ describe('once it has stopped', () => {
         step('deactivate-check', CHECK),
         step('lift-quarantine', cubes[3].nodes[0]),
         step('lift-quarantine', cubes[7].nodes[0]),
+        step('release-hold', cubes[8].nodes[0]),
         step('delete-slice', 'orphan'),
         step('delete-slice', slice),
         ...['draining', 'failed', 'over', 'running'].map((name) =>
           step('unmark-workload', `default/${name}`),
         ),
+        step('delete-history', `${NAMESPACE}/slicegate-failure-history`),
       ],
       keptSlices: expect.arrayContaining([
         { name: 'borrowed', reason: 'its nodes run 1 TPU pod' },
@@ -187,7 +190,7 @@ describe('once it has stopped', () => {
     const { code, flat } = await uninstall(['--yes'], { kubeconfig });
     expect(code).toBe(1);
     expect(flat).toMatch(
-      /^Deleted 2 unused Slices\..* 7 steps failed: Set Active=False on slices: .*forbidden/,
+      /^Deleted 2 unused Slices\..* 8 steps failed: Set Active=False on slices: .*forbidden/,
     );
     expect(await cubesWithSlices()).toEqual([0, 2, 4, 6]);
   });
@@ -203,7 +206,7 @@ describe('once it has stopped', () => {
     await setLease(cluster, { holder: '' });
     expect(code).toBe(0);
     expect(flat).toContain(
-      'Took the finalizer and annotations off 4 Workloads. Kept 3 Slices in use',
+      'Took the finalizer and annotations off 4 Workloads. Deleted the failure history in 1 ConfigMap. Kept 3 Slices in use',
     );
 
     const marks = (await listAll(api, CUSTOM.Workload)).flatMap(({ metadata }) => [
@@ -214,13 +217,14 @@ describe('once it has stopped', () => {
     expect((await running.get()).status).toEqual(status);
     expect(await listAll(api, CUSTOM.Slice)).toEqual(slices);
 
-    for (const cube of [cubes[3], cubes[7]]) {
+    for (const cube of [cubes[3], cubes[7], cubes[8]]) {
       const { metadata, spec } = await nodeOf(cube);
-      expect(JSON.stringify([metadata.labels, metadata.annotations, spec])).not.toContain(
-        QUARANTINED,
+      expect(JSON.stringify([metadata.labels, metadata.annotations, spec])).not.toMatch(
+        /slicegate.dev\/(quarantined|held)/,
       );
     }
     expect((await nodeOf(cubes[3])).spec.taints.map(({ key }) => key)).toContain('google.com/tpu');
+    expect(await cluster.kubectl(['get', 'configmaps', '-n', NAMESPACE, '-o=name'])).toBe('');
     const statusOf = async (name) => (await api.get(CUSTOM.AdmissionCheck, { name })).status;
     expect((await statusOf(CHECK)).conditions).toMatchObject([
       { type: 'Active', status: 'False', reason: 'Uninstalled' },
@@ -237,9 +241,10 @@ describe('once it has stopped', () => {
     expect(await versions()).toEqual(settled);
   });
 
-  test('after the jobs have ended, it deletes their Slices, and never a hand-made one', async () => {
+  test('after the jobs have ended, it deletes their Slices and a probe, and never a hand-made one', async () => {
     await Promise.all([running.finish(), draining.endPods(), failed.endPods()]);
-    expect((await uninstall(['-y'])).flat).toContain('Deleted 3 unused Slices.');
+    await createSlice(cluster, 'probe', cubes[8], { labels: { 'slicegate.dev/probe': 'true' } });
+    expect((await uninstall(['-y'])).flat).toContain('Deleted 4 unused Slices.');
     expect(await cubesWithSlices()).toEqual([4]);
   });
 });

@@ -1,0 +1,142 @@
+import { beforeAll, expect, test } from '@jest/globals';
+import { NODES } from '../../../src/kube/resources.js';
+import {
+  clockAhead,
+  CONTROL_CHARACTER,
+  HOSTILE,
+  slicegate,
+  userWho,
+  widestLine,
+} from '../../support/operator.js';
+import { hostsOf, useScene } from '../../support/scene.js';
+import { eventually } from '../../support/until.js';
+
+const scene = useScene(['--record-failures']);
+const cubesCommand = (args, options) => slicegate(scene.cluster, ['cubes', ...args], options);
+const taintsOf = async (name) =>
+  (await scene.api.get(NODES, { name })).spec.taints.map(({ key }) => key);
+let cubes, failed, running;
+
+async function fail(on, fault) {
+  const undo = scene.gke.failForming(on[0].id, fault);
+  const job = await scene.job({ shape: `4x4x${4 * on.length}`, count: on.length });
+  await job.reserve(hostsOf(on)).then(() => job.until('Retry'));
+  await job.requeue().then(() => job.untilReleased());
+  undo();
+  return job;
+}
+
+/** Cube 0 is quarantined and 1 was beside it, 2 and 3 failed together, and 4 has a NotReady node. */
+beforeAll(async () => {
+  await scene.restart(['--quarantine-after=2']);
+  cubes = await scene.cubes(6);
+  await fail([cubes[0], cubes[1]]);
+  failed = await fail([cubes[0]], { message: HOSTILE + ' long'.repeat(6000) });
+  await fail([cubes[2], cubes[3]], { message: 'an internal error' });
+  const conditions = [{ type: 'Ready', status: 'False' }];
+  await scene.cluster.mergePatch(
+    NODES,
+    { name: cubes[4].nodes[0] },
+    { status: { conditions } },
+    'status',
+  );
+  running = await scene.running();
+});
+
+test('lists the cubes that need attention, worst first', async () => {
+  const { json, code } = await eventually(async () => {
+    const result = await cubesCommand(['-o', 'json']);
+    expect(result.json.cubes).toHaveLength(4);
+    return result;
+  });
+  expect([code, json.windowSeconds, json.gaps]).toEqual([0, 86_400, []]);
+  expect(json.cubes).toMatchObject([
+    { id: cubes[0].id, state: 'quarantined', failures: 2, lastFailure: { workload: failed.key } },
+    { id: cubes[4].id, state: 'unhealthy', reasons: ['1 node NotReady'], lastFailure: null },
+    { id: cubes[2].id, state: 'in-service', failures: 0, sharedFailures: 1 },
+    { id: cubes[3].id, state: 'in-service', lastFailure: { fault: 'unknown', partitions: 2 } },
+  ]);
+});
+
+test("GKE's message stays short text in every output", async () => {
+  for (const args of [[], [cubes[0].id]]) {
+    const { stdout, flat } = await cubesCommand(args);
+    expect(flat).toContain(`of ${failed.key} failed to form: FAILED (a\\u001b[31m`);
+    expect(stdout).not.toMatch(CONTROL_CHARACTER);
+    expect(stdout.length).toBeLessThan(2500);
+    expect(widestLine(stdout)).toBeLessThanOrEqual(80);
+  }
+});
+
+test('one cube has its history, its nodes and its jobs', async () => {
+  const detail = async ({ id }) => (await cubesCommand([` ${id.toUpperCase()}`, '-o=json'])).json;
+  expect(await detail(cubes[0])).toMatchObject({
+    history: [
+      { when: 'forming', fault: 'this-cube', evidence: null },
+      { fault: 'this-cube', evidence: "GKE's message names it" },
+    ],
+    quarantines: [{ cause: expect.stringContaining('2 Slices in a row') }],
+    nodes: [{ name: cubes[0].nodes[0], ready: true, health: 'HEALTHY' }],
+    jobs: [],
+  });
+  expect(await detail(cubes[1])).toMatchObject({
+    failures: 0,
+    history: [{ fault: 'another-cube' }],
+  });
+  expect(await detail(running.cube)).toMatchObject({
+    slices: [{ name: running.name, state: 'ACTIVE' }],
+    jobs: [{ workload: running.job.key, job: `Job/${running.job.name}`, admitted: true }],
+  });
+});
+
+test('a failure that has expired is left out, whether or not a controller has pruned it', async () => {
+  const env = clockAhead(25 * 3_600_000);
+  expect((await cubesCommand([cubes[2].id, '-o=json'], { env })).json.history).toEqual([]);
+});
+
+test('an unknown id exits with 1 and names near ones, and a wrong command line with 2', async () => {
+  for (const verb of [[], ['hold']]) {
+    const { code, stdout, stderr } = await cubesCommand([...verb, `${cubes[3].id}x`]);
+    expect([code, stdout]).toEqual([1, '']);
+    expect(stderr).toContain(`The nearest ids are: ${cubes[3].id}, `);
+  }
+  expect((await cubesCommand(cubes[3].nodes)).stderr).toContain(`part of the cube ${cubes[3].id}.`);
+  for (const args of [['hold'], ['a', 'b'], ['--reason=x']])
+    expect((await cubesCommand(args)).code).toBe(2);
+});
+
+test('a user who may only read Nodes is told what is hidden, and that a hold failed', async () => {
+  const kubeconfig = await userWho(scene.cluster, ['get', 'list'], ['nodes']);
+  const { code, flat } = await cubesCommand([], { kubeconfig });
+  expect(code).toBe(0);
+  expect(flat).toMatch(/quarantined .* You may not get configmaps/);
+  expect(await cubesCommand(['hold', cubes[5].id], { kubeconfig })).toMatchObject({
+    code: 1,
+    flat: expect.stringMatching(/^Could not change 1 of .* forbidden/),
+  });
+});
+
+test('release ends a quarantine', async () => {
+  expect((await cubesCommand(['release', cubes[0].id])).code).toBe(0);
+  expect(await taintsOf(cubes[0].nodes[0])).toEqual(['google.com/tpu']);
+});
+
+test('a hold stops no job, outlasts the controller with quarantine off, and is released', async () => {
+  const { cube, job } = running;
+  const hold = async (...args) => (await cubesCommand(['hold', cube.id, '-o=json', ...args])).json;
+  expect(await hold('--reason=new optics')).toMatchObject({
+    nodes: [{ result: 'changed' }],
+    jobs: [{ workload: job.key }],
+  });
+  expect((await hold()).nodes).toMatchObject([{ result: 'unchanged' }]);
+  await scene.restart();
+  await scene.rests(job, 'running');
+  await scene.quiesce();
+  expect(await taintsOf(cube.nodes[0])).toEqual(['google.com/tpu', 'slicegate.dev/held']);
+  expect((await cubesCommand([])).flat).toContain(`${cube.id} held 0 1 node held: new optics.`);
+
+  await cubesCommand(['release', cube.id]);
+  expect(JSON.stringify(await scene.api.get(NODES, { name: cube.nodes[0] }))).not.toContain(
+    '/held',
+  );
+});
