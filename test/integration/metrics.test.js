@@ -204,7 +204,7 @@ describe('with --metrics-secure=false', () => {
     const samples = await shows({
       [chips('free')]: 128,
       [chips('unusable')]: 64,
-      [chips('forming', 'queue')]: 64,
+      [chips('running', 'queue')]: 64,
     });
     expect(total(samples, 'slicegate_chips{')).toBe(256);
     const seconds = 'slicegate_chip_seconds_total{';
