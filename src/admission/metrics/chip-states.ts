@@ -6,10 +6,13 @@ import { drainingSince, isIdle, isOwnedBy, ownerOf } from '../../slice/ownership
 import { isBroken, isTerminating, phaseOf } from '../../slice/phase.js';
 import { CUBE, CUBE_CHIPS } from '../../slice/shape.js';
 import type { Slice } from '../../slice/slice.js';
+import { readDemands } from '../../workload/demands.js';
 import { isAdmitted } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
 import { unusableLabelOf } from '../decide/blame.js';
-import { type ClusterView, isOurCheck, ownerKeyOf } from '../observe/view.js';
+import { isOpen, repairsOf } from '../decide/repair/record.js';
+import { hostnamesOf, replicasOf } from '../decide/replicas.js';
+import { type ClusterView, ownerKeyOf } from '../observe/view.js';
 import { slicesOver } from '../observe/wake.js';
 
 export const CHIP_STATES = [
@@ -28,6 +31,14 @@ export interface ChipUse {
   clusterQueue?: string;
 }
 
+/** What is the same for each of a job's nodes. */
+interface JobFacts {
+  isOurs: boolean;
+  hasPods: boolean;
+  /** Hostnames. */
+  underRepair: Set<string | undefined>;
+}
+
 const CHIPS_ON_A_HOST = 4;
 
 /** Calls `count` so that each chip of each cube is counted exactly once. */
@@ -37,45 +48,55 @@ export function countChips(view: ClusterView, count: (use: ChipUse, chips: numbe
     const cube = partitionIdOf(node, CUBE);
     if (cube && !cubes.get(cube)?.push(node)) cubes.set(cube, [node]);
   }
-  const hasPods = new Map<Workload, boolean>();
-  const showsPods = (workload: Workload): boolean => {
-    if (!hasPods.has(workload))
-      hasPods.set(workload, view.podsOf(keyOf(workload.metadata)).length > 0);
-    return hasPods.get(workload)!;
-  };
+  const jobs = new Map<Workload, JobFacts>();
+  const factsOf = (workload: Workload): JobFacts =>
+    jobs.get(workload) ?? jobs.set(workload, jobFacts(workload, view)).get(workload)!;
   for (const nodes of cubes.values()) {
     // A cube that has no one-host partitions may be a test cluster's, on any number of nodes.
     const most = partitionIdOf(nodes[0]!, '2x2x1') ? CHIPS_ON_A_HOST : CUBE_CHIPS;
     const each = Math.min(most, CUBE_CHIPS / nodes.length);
-    for (const node of nodes) count(heldUse(node, view, showsPods) ?? unheldUse(node, view), each);
+    for (const node of nodes) count(heldUse(node, view, factsOf) ?? unheldUse(node, view), each);
     const missing = Math.round(CUBE_CHIPS - each * nodes.length);
     if (missing > 0) count({ state: 'unusable' }, missing);
   }
+}
+
+function jobFacts(workload: Workload, view: ClusterView): JobFacts {
+  const key = keyOf(workload.metadata);
+  const open = new Set(
+    repairsOf(workload).flatMap((one) => (isOpen(one) ? [one.hosts, one.move?.hosts] : [])),
+  );
+  const demands = open.size > 0 ? readDemands(workload, { shapeFromSelector: true }).demands : [];
+  const replicas = demands.flatMap((demand) => replicasOf(workload, demand).replicas ?? []);
+  return {
+    isOurs: view.observe(key, 0).checks.length > 0,
+    hasPods: view.podsOf(key).length > 0,
+    underRepair: new Set(
+      replicas.flatMap(({ hosts, run }) => (open.has(hosts) ? hostnamesOf(run) : [])),
+    ),
+  };
 }
 
 /** The use of a Node on which Kueue has placed a job, unless that job is done with it. */
 function heldUse(
   node: TrimmedNode,
   view: ClusterView,
-  showsPods: (workload: Workload) => boolean,
+  factsOf: (workload: Workload) => JobFacts,
 ): ChipUse | undefined {
   const placed = view.workloadsOn(hostnameOf(node) ?? '');
   if (placed.length === 0) return undefined;
   const slices = slicesOver(view, node);
   const hasReadyPod = view.podsOn(node.metadata.name).some(({ state }) => state === 'ready');
   const stateIn = (workload: Workload): ChipUse['state'] | undefined => {
-    const isOurs = workload.status?.admissionChecks?.some(({ name }) =>
-      isOurCheck(view.stores.checks.get(name)),
-    );
+    const { isOurs, hasPods, underRepair } = factsOf(workload);
+    if (underRepair.has(hostnameOf(node))) return 'repairing';
     if (!isAdmitted(workload)) return isOurs ? 'forming' : undefined;
     const own = slices.find((slice) => isOwnedBy(slice, workload.metadata));
     // A job can bring its own Slice, and then only its pods show that it runs.
     if (!own) return hasReadyPod ? 'running' : undefined;
     if (isLeaving(own) || isBroken(own)) return 'draining';
     // Until its pod is ready, a job holds the chips without using them.
-    return phaseOf(own) !== 'forming' && (hasReadyPod || !showsPods(workload))
-      ? 'running'
-      : 'forming';
+    return phaseOf(own) !== 'forming' && (hasReadyPod || !hasPods) ? 'running' : 'forming';
   };
   const uses = placed.flatMap((workload): ChipUse[] => {
     const state = stateIn(workload);

@@ -4,6 +4,7 @@ import type { Slice } from '../../slice/slice.js';
 import { isAdmitted, reservedAt } from '../../workload/lifecycle.js';
 import type { CheckState } from '../../workload/workload.js';
 import type { FailureReason, NewSlice, SliceChange } from '../decide/plan.js';
+import { REPAIR_STEPS } from '../decide/repair/record.js';
 import type { ControllerObserver, Problem } from './observer.js';
 
 // Names that begin `tpu_ac_` are those of Google's controller, and so have no unit or `_total`.
@@ -88,7 +89,7 @@ function verdictMetrics(instruments: Instruments): ControllerObserver['onVerdict
 
 function repairMetrics(instruments: Instruments): ControllerObserver['onRepair'] {
   const steps = instruments.counter('slicegate_repair_steps_total', 'Steps that repairs began.', {
-    step: [],
+    step: Object.keys(REPAIR_STEPS),
   });
   const outcomes = instruments.counter('slicegate_repairs_total', 'Repairs that ended.', {
     outcome: ['repaired', 'evicted'],

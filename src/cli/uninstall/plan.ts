@@ -3,6 +3,8 @@ import { withActive } from '../../admission/reconcilers/admission-check.js';
 import { SOURCES } from '../../admission/observe/caches.js';
 import { podsUsing } from '../../admission/decide/occupancy.js';
 import { sameReport, storedReport, withMetadata } from '../../admission/decide/annotations.js';
+import { isPriorityRaised, withPriority } from '../../admission/decide/queue-position.js';
+import { EMPTY_RECORD, storesRecord, withRecord } from '../../admission/decide/repair/record.js';
 import { ClusterView, isOurCheck, ownerKeyOf } from '../../admission/observe/view.js';
 import { withoutPolicy } from '../../admission/published-policy.js';
 import { CONFIG_MAPS } from '../../admission/stored-history.js';
@@ -94,9 +96,7 @@ export async function planRemoval(api: KubeClient, namespace: string): Promise<R
       ),
       ...sorted(nodes.list(), isHeld).map(edit('release-hold', NODES, withoutHold)),
       ...ours.flatMap(({ slice, reason }) => (reason ? [] : [deletion(api, slice)])),
-      ...sorted(workloads.list(), isMarked).map(
-        edit('unmark-workload', WORKLOADS, (workload) => withMetadata(workload, false, {})),
-      ),
+      ...sorted(workloads.list(), isMarked).map(edit('unmark-workload', WORKLOADS, unmarked)),
       ...(await historyDeletion(api, namespace)),
     ],
     keptSlices: ours.flatMap(({ slice, reason }) =>
@@ -136,7 +136,16 @@ function deactivated(check: AdmissionCheck): AdmissionCheck {
 }
 
 function isMarked(workload: Workload): boolean {
-  return hasFinalizer(workload) || !sameReport(storedReport(workload), {});
+  return (
+    hasFinalizer(workload) ||
+    !sameReport(storedReport(workload), {}) ||
+    !storesRecord(workload, EMPTY_RECORD) ||
+    isPriorityRaised(workload)
+  );
+}
+
+function unmarked(workload: Workload): Workload {
+  return withPriority(withRecord(withMetadata(workload, false, {}), EMPTY_RECORD), false);
 }
 
 function whyInUse(slice: Slice, view: ClusterView): string | undefined {

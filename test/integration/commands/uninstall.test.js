@@ -112,6 +112,13 @@ describe('once it has stopped', () => {
     const taints = [{ key: QUARANTINED, effect: 'NoSchedule' }];
     await cluster.mergePatch(NODES, { name: cubes[7].nodes[0] }, { spec: { taints } });
     await slicegate(cluster, ['cubes', 'hold', cubes[8].id]);
+    await failed.edit(({ metadata, spec }) => {
+      spec.priority = 8;
+      metadata.annotations = {
+        'slicegate.dev/original-priority': '7',
+        'slicegate.dev/replicas': '{}',
+      };
+    });
     before = await versions();
   });
 
@@ -214,6 +221,7 @@ describe('once it has stopped', () => {
       ...Object.keys(metadata.annotations ?? {}),
     ]);
     expect(marks).toEqual(['example.com/keep', 'example.com/note']);
+    expect((await failed.get()).spec.priority).toBe(7);
     expect((await running.get()).status).toEqual(status);
     expect(await listAll(api, CUSTOM.Slice)).toEqual(slices);
 

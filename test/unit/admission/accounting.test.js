@@ -5,6 +5,7 @@ import { Store } from '../../../src/kube/store.js';
 import { trimNode } from '../../../src/node/trim.js';
 import { Instruments } from '../../../src/runtime/instruments.js';
 import { planFleet } from '../../../src/sandbox/fleet.js';
+import { hashOfSet } from '../../../src/slice/slice.js';
 import { samplesIn } from '../../support/monitoring.js';
 import { ownedBy } from '../../support/operator.js';
 import { assignment, CHECK, CONTROLLER, podSet } from '../../support/workloads.js';
@@ -33,7 +34,7 @@ function fleet(cubeCount = 2) {
     job({ admitted, on = cube.nodes, queue = 'q', metadata, conditions = [] } = {}) {
       stores.workloads.set({
         metadata: { ...owner, ...metadata },
-        spec: { podSets: [podSet({ count: on.length })] },
+        spec: { podSets: [podSet({ shape: '4x4x4', count: on.length })] },
         status: {
           conditions: [
             holds('QuotaReserved'),
@@ -110,6 +111,29 @@ test.each([
     (f) => [f.job({ admitted: true }), f.slice('ACTIVE', IDLE)],
     { idle: 64 },
   ],
+  [
+    'one of two replicas under repair',
+    (f) => {
+      const [well, ill] = f.cubes;
+      const repair = {
+        hosts: hashOfSet(ill.nodes),
+        slice: 's',
+        cause: '',
+        step: 'Forming',
+        startedAt: 0,
+        failures: 1,
+        failedAt: 0,
+        taken: [],
+        formerHosts: [],
+        suspects: [],
+      };
+      const record = JSON.stringify({ reservedAt: 0, finished: [], repairs: [repair] });
+      const metadata = { annotations: { 'slicegate.dev/replicas': record } };
+      f.job({ admitted: true, on: [...well.nodes, ...ill.nodes], metadata });
+      f.slice('ACTIVE');
+    },
+    { 'running q': 64, 'repairing q': 64 },
+  ],
   ['a pod whose Workload is gone', (f) => f.pod(0, 'ready'), { draining: 4 }],
   ['an idle Slice', (f) => f.slice('ACTIVE', IDLE), { idle: 64 }],
   ['a hand-made Slice', (f) => f.slice('ACTIVE', {}), { unusable: 64 }],
@@ -121,7 +145,7 @@ test.each([
   const f = fleet();
   arrange(f);
   const taken = Object.values(expected).reduce((sum, chips) => sum + chips, 0);
-  expect(await f.read()).toEqual({ ...expected, free: 128 - taken });
+  expect(await f.read()).toEqual({ ...expected, free: 128 - taken || undefined });
 });
 
 test("over a job's life, the chip-seconds add up to the fleet times the time led", async () => {
