@@ -22,6 +22,7 @@ beforeAll(async () => {
     '--reuse-slices',
     '--add-preferred-node-affinity',
     '--quarantine-after=2',
+    '--pod-start-grace=5s',
     '--retry-delay-on-slice-failure=1s',
   ]);
   await registerWebhooks(cluster, join(ROOT, 'deploy/webhooks.yaml'), port);
@@ -36,6 +37,8 @@ const formedOn = (prefix) =>
 const isReleased = ({ metadata }) => !metadata.finalizers?.includes('accelerator.gke.io/slice');
 const podNodes = async (namespace) =>
   (await listAll(cluster.api, PODS, { namespace })).map(({ spec }) => spec.nodeName).sort();
+const readyPods = async (namespace) =>
+  (await listAll(cluster.api, PODS, { namespace })).filter((pod) => holds(pod, 'Ready'));
 
 describe(`jobs from submission to release, on ${KUEUE_IN_USE}`, () => {
   test('a Job stays suspended until its Slice is formed, and then selects it', async () => {
@@ -116,7 +119,7 @@ describe(`jobs from submission to release, on ${KUEUE_IN_USE}`, () => {
       const site = await siteOf(name);
       const loser = await site.submit('job', 'loser');
       await site.runs(loser);
-      await until('its pods exist', async () => (await podNodes(name)).length === 16);
+      await until('its pods are ready', async () => (await readyPods(name)).length === 16);
       runner.options.podStopMs = 1500;
       const winner = await site.submit(file, 'winner', urgent);
       await site.runs(winner).finally(() => (runner.options.podStopMs = 0));
@@ -133,6 +136,32 @@ describe(`jobs from submission to release, on ${KUEUE_IN_USE}`, () => {
       await site.runs(loser);
     },
   );
+
+  test('a finished replica gives up its Slice, and the other keeps its own', async () => {
+    const site = await siteOf('done', { cubes: 2 });
+    const job = await site.submit('jobset', 'a');
+    await until('its pods are ready', async () => (await readyPods('done')).length === 32);
+    await runner.finishReplica(job, 0);
+
+    await eventually(() => expect(partitionsOf(job)).toEqual([[site.cubes[1].id]]));
+    expect(history.evictionsOf(job)).toEqual([]);
+  });
+
+  test('a job moves when a node can no longer take the replacement of a pod', async () => {
+    const site = await siteOf('stuck');
+    const job = await site.submit('sub-slice-job', 'a');
+    await until('its pods are ready', async () => (await readyPods('stuck')).length === 4);
+    const [{ metadata, spec }] = await readyPods('stuck');
+    const labels = { 'cloud.google.com/gke-tpu-partition-2x2x4-state': 'UNHEALTHY' };
+    await cluster.mergePatch(NODES, { name: spec.nodeName }, { metadata: { labels } });
+    await cluster.api.remove(PODS, metadata);
+    await site.waitFor(job, 'is evicted', () => history.evictionsOf(job).length > 0);
+    await site.runs(job);
+
+    await until('its pods are ready', async () => (await readyPods('stuck')).length === 4);
+    expect(await podNodes('stuck')).not.toContain(spec.nodeName);
+    expect(history.evictionsOf(job)).toEqual(['AdmissionCheck']);
+  });
 
   test('the webhook turns an impossible job away with its fix', async () => {
     const site = await siteOf('refused');
