@@ -25,6 +25,17 @@ describe('a finished replica', () => {
     await site.keepsRunning(set, { replicas: 1 });
   });
 
+  test('that is a whole pod set gives up its Slice too', async ({ site, kubelet }) => {
+    const manifest = jobSet(1);
+    const [workers] = manifest.spec.replicatedJobs;
+    manifest.spec.replicatedJobs.push({ ...workers, name: 'evaluators' });
+    const set = await site.submit(manifest);
+    const pods = await site.runs(set);
+    await kubelet.finish(pods.filter(({ metadata }) => metadata.name.includes('evaluators')));
+    await site.runs(set, { replicas: 1 });
+    await site.keepsRunning(set, { replicas: 1 });
+  });
+
   test('keeps its Slice while one of its pods still runs', async ({ site, kubelet }) => {
     const set = await site.submit(jobSet());
     const [pod] = await site.runs(set);
@@ -41,6 +52,44 @@ describe('a finished replica', () => {
     await site.runs(set, { replicas: 1 });
     await kubelet.crash(site.pods(set, 1));
     await site.runs(set, { atMost: 1, replacing: pods });
+  });
+});
+
+describe('with reclaimed pods', () => {
+  async function partlyFinished({ site, kubelet }) {
+    const set = await site.submit(jobSet());
+    await site.runs(set);
+    await kubelet.finish(site.pods(set, 0));
+    await site.until('Kueue has seen it', () => site.workloads(set)[0].status.reclaimablePods);
+    return { set, pods: await site.runs(set, { replicas: 1 }) };
+  }
+
+  // Kueue cannot lower its count of reclaimed pods, and acts on no eviction until it has.
+  test('a restarted JobSet that Kueue fails to stop runs again once its Workload is deleted', async (stack) => {
+    const { site, kubelet, gke } = stack;
+    const { set, pods } = await partlyFinished(stack);
+    await kubelet.crash(pods);
+    const restarted = await site.runs(set, { replacing: pods });
+    await gke.failSlice(site.sliceUnder(restarted[0]).metadata.name);
+    await site.until('it is evicted', () => site.evictions(set).length > 0);
+    await site.remove(site.workloads(set)[0]);
+    await site.runs(set, { evictions: ['AdmissionCheck'], replacing: restarted });
+  });
+
+  test('a JobSet that restarts with too few nodes for its pods is not left Ready', async (stack) => {
+    const { site, kubelet, gke } = stack;
+    const { set, pods } = await partlyFinished(stack);
+    await gke.failSlice(site.sliceUnder(pods[0]).metadata.name);
+    const moved = await site.runs(set, {
+      replicas: 1,
+      evictions: ['AdmissionCheck'],
+      replacing: pods,
+    });
+    await kubelet.crash(moved);
+    await site.until(
+      'it has a new verdict',
+      () => statesOf(site, set).at(-1) !== 'Ready' || site.evictions(set).length > 1,
+    );
   });
 });
 
@@ -104,13 +153,15 @@ describe('a pod that cannot start', () => {
     });
   }
 
-  test('because of a bad image evicts nothing', async ({ site }) => {
+  test('because of a bad image is reported, and evicts nothing', async ({ site, slicegate }) => {
     const manifest = job();
     manifest.spec.template.spec.containers[0].image = BAD_IMAGE;
     const stuck = await site.submit(manifest);
     await site.until('its pods try to pull', () => site.pods(stuck)[1]?.status.containerStatuses);
     await sleep(GRACE_MS * 2);
     expect([site.evictions(stuck), statesOf(site, stuck).at(-1)]).toEqual([[], 'Ready']);
+    const { stdout } = await slicegate.command('explain', '-n', site.name, 'job/finetune');
+    expect(stdout).toContain('ImagePullBackOff');
   });
 });
 
