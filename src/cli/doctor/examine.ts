@@ -7,6 +7,7 @@ import { ACCESS_REVIEWS } from '../../runtime/reviews.js';
 import { SLICES } from '../../slice/slice.js';
 import { ADMISSION_CHECKS, WORKLOADS } from '../../workload/workload.js';
 import { DEPLOYMENTS } from '../inspect/controller.js';
+import { QUEUED_KINDS } from '../inspect/job-kinds.js';
 import { sentence } from '../inspect/page.js';
 import { CLUSTER_QUEUES, FLAVORS, TOPOLOGIES } from '../inspect/queues.js';
 import { type Gap, lacks } from '../inspect/reader.js';
@@ -71,7 +72,7 @@ const AREAS: Record<string, Area> = {
   },
   Nodes: { reads: [NODES, CLUSTER_QUEUES, FLAVORS, TOPOLOGIES], examine: examineNodes },
   Webhooks: {
-    reads: [WEBHOOK_CONFIGURATIONS, SERVICES, SECRETS, DEPLOYMENTS],
+    reads: [WEBHOOK_CONFIGURATIONS, SERVICES, SECRETS, DEPLOYMENTS, ...QUEUED_KINDS],
     examine: examineWebhooks,
   },
   Slices: { reads: [SLICES, WORKLOADS, NODES], examine: examineSlices },

@@ -41,6 +41,8 @@ export const SEVERITIES = {
   'webhook-missing': 'error',
   'webhook-kind': 'error',
   'webhook-unserved': 'error',
+  'webhook-unreachable': 'error',
+  'webhook-bypassed': 'error',
   'webhook-wide': 'warning',
   'certificate-untrusted': 'error',
   'certificate-expiring': 'warning',

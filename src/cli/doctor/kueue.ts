@@ -1,6 +1,7 @@
 import { idOf } from '../../kube/types.js';
 import { listSome } from '../../text/wording.js';
-import { JOB_KINDS, type JobKind } from '../../webhook/kinds.js';
+import type { JobKind } from '../../webhook/kinds.js';
+import { QUEUED_KINDS } from '../inspect/job-kinds.js';
 import { isServed } from './apis.js';
 import type { Finding } from './finding.js';
 import type { KueueInstallation } from './kueue-installation.js';
@@ -96,7 +97,7 @@ function* examineIntegrations(
   // Kueue turns the pod integration on by itself for the kinds that it manages through their pods.
   const impliesPods = (name: string): boolean => /^(deployment|statefulset|leaderw)/.test(name);
   const enabled = integrations.some(impliesPods) ? [...integrations, 'pod'] : integrations;
-  const missing = JOB_KINDS.filter(
+  const missing = QUEUED_KINDS.filter(
     (kind) => isServed(setup, kind.apiVersion) && !enabled.includes(integrationOf(kind)),
   );
   if (missing.length === 0) return;

@@ -6,10 +6,12 @@ import {
 } from '../../runtime/certificates/resources.js';
 import { JOB_KINDS } from '../../webhook/kinds.js';
 import { WEBHOOK_CONFIGURATION_NAME } from '../../config/installation.js';
+import { QUEUED_KINDS } from '../inspect/job-kinds.js';
 import { isServed } from './apis.js';
 import { examineCertificate } from './certificate.js';
 import { APPLY_DEPLOY, type Finding } from './finding.js';
 import type { Setup } from './setup.js';
+import { callWebhooks } from './webhook-calls.js';
 
 type Webhook = NonNullable<WebhookConfiguration['webhooks']>[number] & {
   failurePolicy?: string;
@@ -28,23 +30,30 @@ export async function examineWebhooks(setup: Setup): Promise<Finding[]> {
     return [{ id: 'webhook-missing', object, message, fix: APPLY_DEPLOY }];
   }
   const webhooks: Webhook[] = configuration.webhooks ?? [];
-  return [
+  const findings = [
     ...examineRegistration(webhooks, setup),
     ...(await examineServer(webhooks, setup)),
     ...(await examineCertificate(configuration, setup)),
   ];
+  // With one of these the calls are sure to fail, and would report the same cause again.
+  if (findings.some(({ id }) => id === 'webhook-unserved' || id === 'certificate-untrusted'))
+    return findings;
+  const callable = QUEUED_KINDS.filter(
+    ({ apiVersion, route }) => isServed(setup, apiVersion) && isRegistered(route, webhooks),
+  );
+  const called = await callWebhooks(callable, setup);
+  return [...findings, ...called.map((finding) => ({ object, ...finding }))];
+}
+
+function isRegistered(route: string, webhooks: Webhook[]): boolean {
+  return webhooks.some(({ clientConfig: { service, url } }) =>
+    (service?.path ?? url)?.endsWith(route),
+  );
 }
 
 function* examineRegistration(webhooks: Webhook[], setup: Setup): Iterable<Finding> {
-  const isRegistered = (route: string): boolean =>
-    webhooks.some(({ clientConfig: { service, url } }) => (service?.path ?? url)?.endsWith(route));
-  const hasLeaderWorkerSets = JOB_KINDS.some(
-    ({ kind, apiVersion }) => kind === 'LeaderWorkerSet' && isServed(setup, apiVersion),
-  );
   const unhooked = JOB_KINDS.filter(
-    ({ kind, apiVersion, route }) =>
-      (kind === 'StatefulSet' ? hasLeaderWorkerSets : isServed(setup, apiVersion)) &&
-      !isRegistered(route),
+    ({ apiVersion, route }) => isServed(setup, apiVersion) && !isRegistered(route, webhooks),
   ).map(({ kind }) => kind);
   if (unhooked.length > 0) {
     const message = `No webhook is registered for ${unhooked.join(', ')}, so nothing keeps such jobs on whole partitions`;

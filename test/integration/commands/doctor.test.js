@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { createServer } from 'node:https';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
 import { SEVERITIES } from '../../../src/cli/doctor/finding.js';
@@ -6,11 +8,14 @@ import { CONFIG_MAPS } from '../../../src/cli/doctor/kueue-installation.js';
 import { SERVICES } from '../../../src/cli/doctor/webhooks.js';
 import { DEPLOYMENTS } from '../../../src/cli/inspect/controller.js';
 import * as installed from '../../../src/config/installation.js';
+import { parseRunArguments } from '../../../src/config/options.js';
 import { NODES, resource } from '../../../src/kube/resources.js';
 import { issue } from '../../../src/runtime/certificates/issue.js';
 import { SECRETS } from '../../../src/runtime/certificates/resources.js';
 import { LEASES } from '../../../src/runtime/lease.js';
 import { CRDS, CUSTOM, MUTATING_WEBHOOKS } from '../../../src/sandbox/kinds.js';
+import { freePort } from '../../../src/sandbox/ports.js';
+import { createWebhookHandler } from '../../../src/webhook/handler.js';
 import { startCluster } from '../../support/cluster.js';
 import { DEPLOY, deployedContainer } from '../../support/installation.js';
 import {
@@ -37,6 +42,7 @@ const [MINUTE_MS, DAY_MS] = [60_000, 86_400_000];
 const ROLES = resource('rbac.authorization.k8s.io/v1', 'ClusterRole', 'clusterroles');
 const HOOKS = { name: installed.WEBHOOK_CONFIGURATION_NAME };
 const SECRET = { namespace: installed.NAMESPACE, name: installed.CERTIFICATE_SECRET_NAME };
+const SERVICE = { ...SECRET, name: installed.WEBHOOK_SERVICE_NAME };
 const HOSTS = [`${installed.WEBHOOK_SERVICE_NAME}.${installed.NAMESPACE}.svc`];
 const [QUEUE, FLAVOR, CHECK] = [{ name: 'tpu-fleet' }, { name: 'tpu7x' }, { name: 'tpu-slices' }];
 const label = (name) => `cloud.google.com/${name}`;
@@ -51,7 +57,7 @@ const [, RECOMMENDED] = /```yaml\n([^`]*)/.exec(
   readFileSync(join(ROOT, 'docs/kueue-settings.md'), 'utf8'),
 );
 
-let cluster, api, cubes;
+let cluster, api, cubes, webhookServer, servedPair;
 /** Each test breaks the healthy set-up in its own way, and these mend it. */
 const undos = [];
 
@@ -147,10 +153,29 @@ async function useLevels(...labels) {
 }
 
 async function useCertificate(hosts, validity) {
-  const data = secretData(await issue(hosts, Date.now(), validity));
+  const issued = await issue(hosts, Date.now(), validity);
+  const data = secretData(issued);
+  const earlier = servedPair;
+  webhookServer.setSecureContext((servedPair = issued.server));
+  undos.push(() => webhookServer.setSecureContext((servedPair = earlier)));
   await edit(SECRETS, SECRET, (secret) => (secret.data = data));
   await edit(MUTATING_WEBHOOKS, HOOKS, ({ webhooks }) => {
     for (const { clientConfig } of webhooks) clientConfig.caBundle = data['ca.crt'];
+  });
+}
+
+/** Serves the real webhooks on loopback, and has their Service lead there and nowhere else. */
+async function serveWebhooks() {
+  const options = parseRunArguments([]).webhook;
+  webhookServer = createServer(createWebhookHandler({ options, log: { info() {}, warn() {} } }));
+  await once(webhookServer.listen(0, '127.0.0.1'), 'listening');
+  cluster.onStop(() => webhookServer.close().closeAllConnections());
+  await api.remove(SERVICES, SERVICE);
+  const spec = { type: 'ExternalName', externalName: '127.0.0.1' };
+  await api.create(SERVICES, { metadata: SERVICE, spec });
+  await edit(MUTATING_WEBHOOKS, HOOKS, ({ webhooks }) => {
+    for (const { clientConfig } of webhooks)
+      clientConfig.service.port = webhookServer.address().port;
   });
 }
 
@@ -211,6 +236,7 @@ beforeAll(async () => {
   await setReadyReplicas(cluster, 2);
   await setLease(cluster);
   await setActive(CUSTOM.AdmissionCheck, CHECK, 'True');
+  await serveWebhooks();
   await useCertificate(HOSTS);
   undos.length = 0;
   await eventually(async () => expect(await findings()).toEqual([]));
@@ -452,10 +478,29 @@ const CASES = [
   ],
   [
     'their Service is gone',
-    () => takeAway(SERVICES, { ...SECRET, name: installed.WEBHOOK_SERVICE_NAME }),
+    () => takeAway(SERVICES, SERVICE),
     {
       'webhook-unserved': /Service \S+ does not exist/,
     },
+  ],
+  [
+    'nothing answers at their Service',
+    async () => {
+      const port = await freePort();
+      await edit(MUTATING_WEBHOOKS, HOOKS, ({ webhooks }) => {
+        for (const { clientConfig } of webhooks) clientConfig.service.port = port;
+      });
+    },
+    { 'webhook-unreachable': /Job, StatefulSet, Deployment, Pod .* failed calling webhook "mjob/ },
+  ],
+  [
+    'a selector keeps jobs from their webhook',
+    () =>
+      edit(MUTATING_WEBHOOKS, HOOKS, ({ webhooks }) => {
+        for (const webhook of webhooks.filter(({ rules }) => rules[0].resources[0] === 'jobs'))
+          webhook.namespaceSelector = { matchLabels: { team: 'nobody' } };
+      }),
+    { 'webhook-bypassed': /a Job with an invalid shape in namespace default got past/ },
   ],
   [
     'their server is off',
@@ -612,6 +657,14 @@ describe('slicegate doctor', () => {
     expect(flat).toContain('You may not list workloads.kueue.x-k8s.io.');
     expect(flat).toContain('No findings in what could be checked.');
     expect(flat).toContain('doctor could check almost nothing: 8 of 9 areas');
+  });
+
+  test('does not call the webhooks healthy when it may not make the dry runs', async () => {
+    const kubeconfig = await userWho(cluster, ['get', 'list'], ['*']);
+    const { code, flat } = await doctor(['-n', 'kueue-system'], { kubeconfig });
+    expect(code).toBe(0);
+    expect(flat).toContain('Webhooks not fully checked');
+    expect(flat).toContain('You may not create jobs.batch in kueue-system.');
   });
 
   test("draws nothing from a configuration of Kueue's that is not YAML", async () => {
