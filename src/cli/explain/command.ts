@@ -7,6 +7,7 @@ import { explain } from './explain.js';
 import type { ExplainReport } from './explanation.js';
 import { explainJob } from './job.js';
 import { readQueues } from './quota.js';
+import { readRelatedObjects } from './related-objects.js';
 import { renderExplanation } from './render.js';
 import { find, parseTarget, type Target } from './target.js';
 import { noteFlagError, readController } from '../inspect/controller.js';
@@ -21,7 +22,7 @@ import {
 } from '../inspect/options.js';
 import { print } from '../inspect/page.js';
 import { findPolicy } from '../inspect/policy.js';
-import { Reader, storeOf } from '../inspect/reader.js';
+import { Reader } from '../inspect/reader.js';
 
 type Flags = ClusterFlags & ScopeFlags;
 
@@ -41,21 +42,23 @@ async function reportOn(target: Target, api: KubeClient, flags: Flags): Promise<
   const found = await find(new Reader(api), target, namespaceOf(flags, api));
   const workloads = 'workloads' in found ? found.workloads : [];
   const reader = new Reader(api);
-  const [checks, slices, nodes, pods, controller, queues] = await Promise.all([
+  const [checks, slices, nodes, pods, controller, queues, related] = await Promise.all([
     reader.load(SOURCES.checks),
     reader.load(SOURCES.slices),
     reader.load(SOURCES.nodes),
     reader.load(SOURCES.pods),
     readController(reader, flags.controllerNamespace),
     Promise.all(workloads.map((workload) => readQueues(reader, workload))),
+    readRelatedObjects(api, workloads),
   ]);
   noteFlagError(reader, controller);
-  const view = new ClusterView({ workloads: storeOf(workloads), checks, slices, nodes, pods });
+  const view = new ClusterView({ ...related, checks, slices, nodes, pods });
   const snapshot = {
     view,
     controller,
     ...findPolicy(controller.options, checks),
     gaps: reader.gaps,
+    lacksRelatedObjects: !related.isComplete,
     now: Date.now(),
     kubectl: kubectlFor(flags),
   };

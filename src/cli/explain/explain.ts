@@ -1,6 +1,6 @@
 import { reportAssignment, storedReport } from '../../admission/decide/annotations.js';
 import { lastFailureOf } from '../../admission/decide/status.js';
-import { assess } from '../../admission/decide/waiting.js';
+import { assess } from '../../admission/decide/assessment.js';
 import { NODES } from '../../kube/resources.js';
 import { SLICES } from '../../slice/slice.js';
 import { assignedPods, domainsOf } from '../../workload/assignment.js';
@@ -10,6 +10,7 @@ import { PODS } from '../../workload/pod.js';
 import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
 import { surveyPods } from '../inspect/pods.js';
 import { hides } from '../inspect/reader.js';
+import { surveyRepairs } from '../inspect/repairs.js';
 import {
   ownerOfWorkload,
   slicesNeeded,
@@ -73,6 +74,7 @@ export function explain(
     slices: hides(gaps, SLICES) ? null : slicesOf(planned, snapshot),
     pods,
     shortages,
+    repairs: surveyRepairs(workload, snapshot),
     lastFailure: failureOf(workload),
     revisions: revisionsOf(state, planned),
     deadline: stampOf(deadline),

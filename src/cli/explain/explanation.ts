@@ -5,6 +5,7 @@ import type { Leader } from '../inspect/controller.js';
 import type { PodsReport } from '../inspect/pods.js';
 import type { PolicySource } from '../inspect/policy.js';
 import type { Gap } from '../inspect/reader.js';
+import type { RepairReport } from '../inspect/repairs.js';
 import type { SliceUse } from '../inspect/slice-use.js';
 import type { Job, WorkloadState } from '../inspect/workload-state.js';
 
@@ -36,6 +37,7 @@ export interface Explanation {
   pods: PodsReport | null;
   /** For a queued Workload, the pod sets that do not fit now. Null if that could not be read. */
   shortages: Shortage[] | null;
+  repairs: RepairReport[];
   lastFailure: { reason: string; message: string; time: string | null; recovered: boolean } | null;
   revisions: { current: string | null; target: string | null };
   deadline: string | null;

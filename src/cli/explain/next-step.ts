@@ -4,11 +4,13 @@ import { timeOf } from '../../conditions/conditions.js';
 import { listSome } from '../../text/wording.js';
 import { ACCELERATOR } from '../../slice/shape.js';
 import { fillProblem, readDemands } from '../../workload/demands.js';
+import { byHandAdvice } from '../../webhook/other-kinds.js';
+import { hasEnded } from '../../workload/lifecycle.js';
 import { TPU_RESOURCE } from '../../workload/pod-template.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
 import type { Workload } from '../../workload/workload.js';
 import { isLeaderless } from '../inspect/controller.js';
-import { failureBeforeEnd, whyStranded } from '../inspect/dead-ends.js';
+import { failureBeforeEnd, isEvictionStuck, whyStranded } from '../inspect/dead-ends.js';
 import {
   describeReadyPods,
   describeUnreadyPods,
@@ -49,8 +51,21 @@ export function nextStepOf(
   input: NextStepInput,
 ): { summary: string; next: Next } {
   const { summary, next, commands = [] } = NEXT_STEPS[state](input);
-  const message = [controllerStep(state, input), next].filter(Boolean).join(' ');
+  const message = [controllerStep(state, input), next, adviceOnKind(state, input)]
+    .filter(Boolean)
+    .join(' ');
   return { summary: sentence(summary), next: { message: message || 'Nothing.', commands } };
+}
+
+/** The advice that `check` gives for a kind of job that has no webhook. */
+function adviceOnKind(state: WorkloadState, { workload }: NextStepInput): string {
+  const owner = ownerOfWorkload(workload);
+  if (!owner || state === 'running' || hasEnded(workload)) return '';
+  const advice = workload.spec.podSets
+    .filter(({ topologyRequest }) => !topologyRequest?.required)
+    .map(({ template }) => byHandAdvice(owner.kind, template))
+    .find(Boolean);
+  return advice ? sentence(advice) : '';
 }
 
 function controllerStep(state: WorkloadState, { decision, snapshot }: NextStepInput): string {
@@ -78,8 +93,16 @@ const NEXT_STEPS: Record<WorkloadState, (input: NextStepInput) => NextStep> = {
     };
   },
 
-  evicted: ({ workload }) => {
+  evicted: ({ workload, snapshot }) => {
     const { reason, message } = trueCondition(workload, 'Evicted')!;
+    if (isEvictionStuck(workload, snapshot.view, snapshot.now)) {
+      const { name, namespace = '' } = workload.metadata;
+      return {
+        summary: `Stuck: Kueue began to evict it (${reason}), and has not stopped its pods. This happens when a job restarts pods that Kueue has counted as finished`,
+        next: "Delete the Workload. Kueue makes a new one, and the whole job runs again. To prevent this, turn Kueue's gate ReclaimablePods off.",
+        commands: [snapshot.kubectl('delete', 'workload', name, '-n', namespace)],
+      };
+    }
     return {
       summary: `Not running: Kueue is evicting it (${reason})${message && `: ${message}`}`,
       next: 'Once its pods have stopped, Kueue puts it back in the queue.',
@@ -258,17 +281,21 @@ function runningLead({ pods }: NextStepInput): string {
 }
 
 /** It goes by the Plan's verdict and deadline, so a new rule needs no words here. */
-function running(input: NextStepInput, { reason, verdict, deadline }: Plan): NextStep {
+function running(input: NextStepInput, { rule, reason, verdict, deadline }: Plan): NextStep {
   const summary = `About to be stopped: ${reason}`;
   if (verdict?.state === 'Retry')
     return { summary, next: 'Kueue then evicts the job, and places it again.' };
   if (verdict?.state === 'Rejected')
     return { summary, ...resubmission(input, 'Kueue then deactivates the Workload.') };
 
-  const [worst] = input.pods?.unready ?? [];
+  // During a repair, pods that are not ready are expected and need nothing from the user.
+  const isRepairing = rule === 'repairing';
+  const [worst] = isRepairing ? [] : (input.pods?.unready ?? []);
   const { namespace = '' } = input.workload.metadata;
   const next = [
-    worst && POD_ADVICE[worst.cause],
+    isRepairing
+      ? 'The job stays admitted while slicegate repairs it.'
+      : worst && POD_ADVICE[worst.cause],
     deadline !== undefined &&
       'Unless this is over by the deadline, the check turns Retry and Kueue places the job again.',
   ].filter(Boolean);

@@ -21,6 +21,8 @@ export interface CommandSnapshot extends FoundPolicy {
   view: ClusterView;
   controller: Controller;
   gaps: Gap[];
+  /** The user may not read other namespaces' Workloads, or a flavor or ClusterQueue. */
+  lacksRelatedObjects?: boolean;
   now: number;
   kubectl: Kubectl;
 }
@@ -44,8 +46,15 @@ export function planWorkload(workload: Workload, snapshot: CommandSnapshot): Pla
   const isReserved = stageOf(workload) === 'reserved';
   const consulted = new Set<Resource<unknown>>(isReserved ? [SLICES, ADMISSION_CHECKS] : [SLICES]);
   const plan = decide({ ...observed, cluster: recording(view, consulted) }, policy);
+  // Ready Slices are enough to say that a job keeps running. Its pods are reported apart from that.
+  if (plan.rule === 'running' && plan.actions.length === 0)
+    for (const kind of [NODES, PODS]) consulted.delete(kind);
   // With no Slice API the controller decides nothing, so here a kind that is not served counts too.
   const unread = [...consulted].filter((kind) => lacks(gaps, kind)).map(({ kind }) => `${kind}s`);
+  // A repair looks at these to choose spare partitions.
+  const repairs = plan.rule === 'repairing' || plan.rule === 'repair-failed';
+  if (repairs && policy.moveFailedSlices && snapshot.lacksRelatedObjects)
+    unread.push('other Workloads or the ResourceFlavor');
 
   // A working controller writes a Retry at once. If it has not, its timeouts are not the defaults.
   const isAssumed = policySource === 'defaults';

@@ -2,6 +2,7 @@ import { CUBE } from '../../slice/shape.js';
 import { counted, listSome } from '../../text/wording.js';
 import { type Page, sentence, type Span, type Tone } from '../inspect/page.js';
 import { describeReadyPods, describeUnreadyPods, type PodsReport } from '../inspect/pods.js';
+import { describeRepairReport, type RepairReport } from '../inspect/repairs.js';
 import { jobName, type WorkloadState, TONES } from '../inspect/workload-state.js';
 import { ago } from '../inspect/time.js';
 import type {
@@ -67,6 +68,7 @@ function renderWorkload(page: Page, workload: Explanation, now: number): void {
   page.field('In the way', workload.shortages?.flatMap(describeShortage) ?? []);
   page.field('Slices', slices ? describeSlices(slices, isNew) : ['unknown']);
   page.field('Pods', pods ? describePods(pods) : state === 'running' ? ['unknown'] : []);
+  page.field('Repair', describeRepairs(workload.repairs));
   page.field('Failure', describeFailure(workload, now, isNew));
   page.field('Revision', describeRevisions(workload.revisions));
   if (deadline) page.field('Deadline', [`${deadline} (${ago(deadline, now)})`]);
@@ -195,6 +197,17 @@ function describeHolder({ slice, workload, use, pods }: Holder): string {
   const whose = workload ? ` of Workload ${workload}` : '';
   const state = use === 'releasing' ? 'being released' : use.replace('-', ' ');
   return `held by Slice ${slice}${whose}: ${state}${pods ? `, ${counted(pods, 'pod')} on it` : ''}`;
+}
+
+function describeRepairs(repairs: RepairReport[]): Span[] {
+  const rest = repairs.length - MOST_SLICES;
+  return [
+    ...repairs.slice(0, MOST_SLICES).map((one): Span => ({
+      text: describeRepairReport(one),
+      tone: one.step ? 'yellow' : undefined,
+    })),
+    ...(rest > 0 ? [`and ${rest} more; -o json lists all`] : []),
+  ];
 }
 
 function describeFailure({ lastFailure }: Explanation, now: number, isNew: TextFilter): Span[] {

@@ -1,14 +1,14 @@
 import { SOURCES } from '../../admission/observe/caches.js';
 import { listSome } from '../../text/wording.js';
 import { SetupError } from '../../kube/errors.js';
-import { resource } from '../../kube/resources.js';
 import type { KubeObject } from '../../kube/types.js';
-import { JOB_KINDS } from '../../webhook/kinds.js';
 import { hasEnded, jobOf } from '../../workload/lifecycle.js';
 import { type Workload, WORKLOADS } from '../../workload/workload.js';
+import { QUEUED_KINDS } from '../inspect/job-kinds.js';
 import { byName, Reader } from '../inspect/reader.js';
 import { jobName } from '../inspect/workload-state.js';
 import { UsageError } from '../../config/usage-error.js';
+import { workloadsOfPods } from './pod-workloads.js';
 
 export interface Target {
   /** In lower case, as typed but for its API group. A bare name has none. */
@@ -25,6 +25,7 @@ const SHORT_NAMES = new Map([
   ['kueueworkload', 'workload'],
   ['lws', 'leaderworkerset'],
   ['sts', 'statefulset'],
+  ['deploy', 'deployment'],
   ['po', 'pod'],
 ]);
 
@@ -73,8 +74,9 @@ export async function find(
   if (workloads.length > 0) return { workloads };
 
   const job = await findJob(reader, target, namespace);
-  if (job) return { job };
-  throw new SetupError(notFound(target, namespace, all, reader));
+  if (!job) throw new SetupError(notFound(target, namespace, all, reader));
+  const ofPods = current(await workloadsOfPods(reader, job, all));
+  return ofPods.length > 0 ? { workloads: ofPods } : { job };
 }
 
 /** A job that was submitted again leaves the Workloads of its earlier runs behind for a while. */
@@ -91,9 +93,9 @@ async function findJob(
   if (!/^[a-z0-9.-]+$/.test(target.name)) return undefined;
   const selection = { namespace, fieldSelector: `metadata.name=${target.name}` };
   const found = await Promise.all(
-    JOB_KINDS.filter(({ kind }) => isOfKind(target, kind)).map(async ({ apiVersion, kind }) => {
-      const kindOfJob = resource(apiVersion, kind, `${kind.toLowerCase()}s`);
-      return ((await reader.list(kindOfJob, selection)) ?? []).map((job) => ({ ...job, kind }));
+    QUEUED_KINDS.filter(({ kind }) => isOfKind(target, kind)).map(async (row) => {
+      const jobs = await reader.list<KubeObject>(row, selection);
+      return (jobs ?? []).map((job) => ({ ...job, kind: row.kind }));
     }),
   );
   return found.flat()[0];

@@ -1,7 +1,10 @@
-// Two ways in which a job stops for good, which its state alone does not show.
+// Ways in which a job stops for good, which its state alone does not show.
 import { lastFailureOf } from '../../admission/decide/status.js';
 import { describeSlices } from '../../admission/decide/verdicts.js';
-import { isBroken } from '../../slice/phase.js';
+import type { ClusterView } from '../../admission/observe/view.js';
+import { timeOf } from '../../conditions/conditions.js';
+import { keyOf } from '../../kube/types.js';
+import { isBroken, isTerminating } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
 import { counted } from '../../text/wording.js';
 import { type Demand, describeDemand } from '../../workload/demands.js';
@@ -26,6 +29,24 @@ export function whyStranded(workload: Workload, demands: Demand[]): string | und
       return `${describeDemand(demand)}: ${counted(finished, 'pod')} succeeded before the job was evicted. Kueue asks for nodes only for the other ${left}, which cannot fill a ${demand.shape.name} Slice`;
   }
   return undefined;
+}
+
+/** Kueue tells a job's pods to stop within seconds of an eviction. */
+const SLOW_EVICTION_MS = 60_000;
+
+/**
+ * Kueue refuses to lower its own count of finished pods while a job holds quota. After a JobSet has
+ * restarted such pods, Kueue fails on that at each reconcile, before it would suspend the job.
+ */
+export function isEvictionStuck(workload: Workload, view: ClusterView, now: number): boolean {
+  const since = timeOf(trueCondition(workload, 'Evicted')?.lastTransitionTime) ?? now;
+  return (
+    now > since + SLOW_EVICTION_MS &&
+    workload.spec.podSets.some((podSet) => finishedPods(workload, podSet) > 0) &&
+    view
+      .allPodsOf(keyOf(workload.metadata))
+      .some((pod) => pod.state !== 'succeeded' && !isTerminating(pod))
+  );
 }
 
 /** The failure of a Slice that a job did not recover from before it ended without success. */

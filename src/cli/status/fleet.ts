@@ -8,8 +8,14 @@ import {
   partitionsOfNode,
   partitionStateOf,
 } from '../../node/labels.js';
+import { isProbe } from '../../slice/ownership.js';
 import { describeState } from '../../slice/phase.js';
-import { hasQuarantineMarks, quarantinedUntil } from '../../node/quarantine-marks.js';
+import {
+  hasQuarantineMarks,
+  isHeld,
+  isSuspect,
+  quarantinedUntil,
+} from '../../node/quarantine-marks.js';
 import { CUBE, CUBE_CHIPS, SUB_SLICE_SHAPES } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
 import { CHIPS_ON_A_HOST, groupBy, hasRealHosts, sorted } from '../inspect/partitions.js';
@@ -91,9 +97,9 @@ export function surveyFleet(stores: Stores, slicesAreKnown: boolean): FleetRepor
 }
 
 function nodeState(node: TrimmedNode, slices: Slice[], slicesAreKnown: boolean): ChipState {
-  const use = foremost(slices.map(useOf));
+  const use = foremost(slices.filter((slice) => !isProbe(slice)).map(useOf));
   if (use === 'failed' || use === 'in-use' || use === 'forming') return use;
-  if (hasQuarantineMarks(node)) return 'quarantined';
+  if (hasQuarantineMarks(node) || isHeld(node) || slices.some(isProbe)) return 'quarantined';
   if (whyUnusable(node)) return 'unhealthy';
   return use ?? (slicesAreKnown ? 'free' : 'unknown');
 }
@@ -142,8 +148,11 @@ function cubeOf(id: string, uses: Use[], missingChips: number): Cube {
 
 function detailOf({ node, slices, state }: Use): string | null {
   if (state === 'unhealthy') return whyUnusable(node)!;
-  if (state === 'quarantined')
+  if (state === 'quarantined') {
+    if (isHeld(node)) return 'held for maintenance, until slicegate cubes release';
+    if (isSuspect(node) || slices.some(isProbe)) return 'held until a probe has tested it';
     return `quarantined until ${stampOf(quarantinedUntil(node)) ?? 'the controller lifts it'}`;
+  }
   const failed = slices.find((slice) => useOf(slice) === 'failed');
   return failed ? `Slice ${failed.metadata.name} is ${describeState(failed)}` : null;
 }

@@ -1,4 +1,6 @@
+import { counted } from '../../text/wording.js';
 import { type Page, type Span, textOf, wrap } from '../inspect/page.js';
+import { describeRepairReport, type RepairReport } from '../inspect/repairs.js';
 import { jobName, TONES } from '../inspect/workload-state.js';
 import { span } from '../inspect/time.js';
 import type { WorkloadRow } from './workloads.js';
@@ -8,6 +10,7 @@ const GUTTER = 2;
 /** With less room than this beside the other columns, a message goes under its row. */
 const NARROWEST_MESSAGE = 50;
 const MOST_MESSAGE_LINES = 3;
+const MOST_REPAIRS = 4;
 const MESSAGE_INDENT = 2;
 
 export function renderTable(page: Page, workloads: WorkloadRow[], withNamespace: boolean): void {
@@ -27,12 +30,26 @@ export function renderTable(page: Page, workloads: WorkloadRow[], withNamespace:
     headings.map((text) => ({ text, tone: 'bold' })),
     starts,
   );
-  workloads.forEach(({ message, state, pods }, at) => {
+  workloads.forEach(({ message, state, pods, repairs }, at) => {
     const tone = state === 'running' && !pods?.unready.length ? 'dim' : undefined;
     const lines = clip(message, width - indent).map((text): Span => ({ text, tone }));
     renderRow(page, [...rows[at]!, ...(isBeside ? lines.splice(0, 1) : [])], starts);
     for (const line of lines) page.line(' '.repeat(indent), line);
+    for (const repair of repairsToShow(repairs)) page.paragraph(repair, ' '.repeat(indent));
   });
+}
+
+/** Those that are under way or, if none is, the last one. */
+function repairsToShow(repairs: RepairReport[]): Span[] {
+  const open = repairs.filter(({ step }) => step !== null);
+  if (open.length === 0)
+    return repairs.slice(0, 1).map((last) => ({ text: describeRepairReport(last), tone: 'dim' }));
+  const rest = open.splice(MOST_REPAIRS).length;
+  const lines = [
+    ...open.map(describeRepairReport),
+    ...(rest > 0 ? [`and ${counted(rest, 'more repair')}`] : []),
+  ];
+  return lines.map((text) => ({ text, tone: 'yellow' }));
 }
 
 function cellsOf(row: WorkloadRow, withNamespace: boolean): Span[] {

@@ -39,7 +39,7 @@ export function statusReport(
   { view, namespace, leader, options, gaps }: StatusSnapshot,
   now: number,
 ): StatusReport {
-  const { policy } = findPolicy(options, view.stores.checks);
+  const found = findPolicy(options, view.stores.checks);
   const checks = view.stores.checks
     .list()
     .filter(isOurCheck)
@@ -52,7 +52,7 @@ export function statusReport(
         message: active?.message ?? 'no controller has marked it yet',
       };
     });
-  const workloads = hides(gaps, WORKLOADS) ? null : surveyWorkloads({ view, gaps, policy, now });
+  const workloads = hides(gaps, WORKLOADS) ? null : surveyWorkloads({ view, gaps, now, ...found });
   const needsPods = workloads?.some(({ state }) => state === 'running');
   return {
     time: timestamp(now),

@@ -1,7 +1,6 @@
 import { FAILURE_CONDITION } from '../../admission/decide/status.js';
 import type { ClusterView } from '../../admission/observe/view.js';
 import { findCondition, timeOf } from '../../conditions/conditions.js';
-import type { Policy } from '../../config/policy.js';
 import { keyOf } from '../../kube/types.js';
 import { isOwnedBy } from '../../slice/ownership.js';
 import { isReady } from '../../slice/phase.js';
@@ -17,7 +16,9 @@ import {
 } from '../../workload/workload.js';
 import { failureBeforeEnd, whyStranded } from '../inspect/dead-ends.js';
 import { describeUnreadyPods, type PodsReport, surveyPods } from '../inspect/pods.js';
+import type { FoundPolicy } from '../inspect/policy.js';
 import { type Gap, hides } from '../inspect/reader.js';
+import { type RepairReport, surveyRepairs } from '../inspect/repairs.js';
 import {
   trueCondition,
   type Job,
@@ -40,6 +41,7 @@ export interface WorkloadRow {
   slices: { ready: number | null; wanted: number };
   /** Null unless it is running and Pods could be read. */
   pods: PodsReport | null;
+  repairs: RepairReport[];
   check: CheckState | null;
   waitedSeconds: number | null;
   message: string;
@@ -48,10 +50,9 @@ export interface WorkloadRow {
 /** A job that a Slice failure ended stays in the table this long, though it holds nothing. */
 const FATAL_FAILURE_SHOWN_MS = 60 * 60_000;
 
-interface Survey {
+interface Survey extends FoundPolicy {
   view: ClusterView;
   gaps: Gap[];
-  policy: Policy;
   now: number;
 }
 
@@ -79,7 +80,10 @@ export function surveyWorkloads(survey: Survey): WorkloadRow[] {
     );
 }
 
-function rowOf(workload: Workload, { view, gaps, policy, now }: Survey): WorkloadRow | undefined {
+function rowOf(
+  workload: Workload,
+  { view, gaps, policy, policySource, now }: Survey,
+): WorkloadRow | undefined {
   const { metadata, status } = workload;
   const own = view.slicesOf(keyOf(metadata)).filter((slice) => isOwnedBy(slice, metadata));
   const { demands, mistakes } = readDemands(workload, policy);
@@ -108,6 +112,7 @@ function rowOf(workload: Workload, { view, gaps, policy, now }: Survey): Workloa
       wanted: demands.reduce((sum, demand) => sum + slicesNeeded(workload, demand), 0),
     },
     pods,
+    repairs: surveyRepairs(workload, { policy, policySource }),
     check: state === 'rejected' ? 'Rejected' : (entry?.state ?? null),
     waitedSeconds: waitedSeconds(workload, state, now),
     message:

@@ -129,6 +129,7 @@ describe('a job whose second Slice is forming', () => {
           ],
           pods: null,
           shortages: [],
+          repairs: [],
           lastFailure: null,
           revisions: { current: null, target: text },
           deadline,

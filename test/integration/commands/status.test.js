@@ -142,6 +142,7 @@ describe('slicegate status', () => {
           shapes: ['4x4x4'],
           slices: { ready: 0, wanted: 1 },
           pods: null,
+          repairs: [],
           check: 'Pending',
           waitedSeconds: expect.any(Number),
           message: 'Queued: Full',

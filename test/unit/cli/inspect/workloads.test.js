@@ -1,5 +1,6 @@
 // What `explain` and `status` say about one Workload, from objects as the caches hold them.
 import { describe, expect, test } from '@jest/globals';
+import { withRecord } from '../../../../src/admission/decide/repair/record.js';
 import { ClusterView } from '../../../../src/admission/observe/view.js';
 import { explain } from '../../../../src/cli/explain/explain.js';
 import { renderExplanation } from '../../../../src/cli/explain/render.js';
@@ -11,6 +12,7 @@ import { statusReport } from '../../../../src/cli/status/report.js';
 import { DEFAULT_POLICY } from '../../../../src/config/policy.js';
 import { trimNode } from '../../../../src/node/trim.js';
 import { planFleet } from '../../../../src/sandbox/fleet.js';
+import { byHandAdvice } from '../../../../src/webhook/other-kinds.js';
 import { trimPod } from '../../../../src/workload/pod.js';
 import { CONTROL_CHARACTER, HOSTILE, idle, ownedBy } from '../../../support/operator.js';
 import {
@@ -118,7 +120,10 @@ function reportsOn(workload, { slices = [], pods = [], labels, changes = {}, now
   return {
     json,
     explained: printed(renderExplanation, { time: stamp(now), workloads: [json], unreadable: [] }),
-    status: printed(renderStatus, statusReport({ ...shared, namespace: 'default', leader }, now)),
+    status: printed(
+      renderStatus,
+      statusReport({ ...shared, namespace: 'default', leader, options: shared }, now),
+    ),
   };
 }
 
@@ -171,6 +176,28 @@ describe('the pods of an admitted job', () => {
   });
 });
 
+describe('a repair', () => {
+  const repair = {
+    ...{ hosts: 'h', slice: 's-1', cause: 'FAILED', step: 'Forming', startedAt: NOW },
+    ...{ failures: 1, failedAt: NOW, taken: [], formerHosts: [], suspects: [] },
+  };
+  const recording = (fields) =>
+    withRecord(admitted(), { finished: [], repairs: [{ ...repair, ...fields }] });
+  const abandoned = queued();
+  setCondition(abandoned, 'TPUSliceRepair', 'False', 'Abandoned', NOW);
+
+  test.each([
+    ['Repairing s-1 until 2026-03-01T12:10:00Z: forming a new Slice (FAILED)', recording({})],
+    ['Repaired s-1 in place at 2026-03-01T12:00:09Z', recording({ endedAt: NOW + 9000 })],
+    ['Repaired s-1 on spare partitions', recording({ endedAt: NOW, formerHosts: ['g'] })],
+    ['A repair was abandoned at 2026-03-01T12:00:00Z', abandoned],
+  ])('is shown as: %s', (words, workload) => {
+    const { explained, status } = reportsOn(workload, { slices: [slice()] });
+    expect(explained).toContain(`Repair ${words}`);
+    expect(status).toContain(words);
+  });
+});
+
 describe('a job that died', () => {
   const failed = slice({ status: 'False', reason: 'FAILED', message: 'link down' });
 
@@ -190,7 +217,29 @@ describe('a job that died', () => {
   });
 });
 
+test('an eviction that Kueue cannot carry out is told, with the way out', () => {
+  const workload = admitted(['Evicted', 'AdmissionCheck']);
+  const next = (now, pods) => reportsOn(workload, { now, pods }).json.next.commands;
+  expect(next(NOW + 61_000, podsIn('ready'))).toEqual([]);
+  workload.status.reclaimablePods = [{ name: 'main', count: 2 }];
+  expect(next(NOW + 5000, podsIn('ready'))).toEqual([]);
+  expect(next(NOW + 61_000, podsIn('succeeded'))).toEqual([]);
+  expect(next(NOW + 61_000, podsIn('ready'))).toEqual(['kubectl delete workload train -n default']);
+});
+
 describe('a queued job', () => {
+  test("of a kind that has no webhook gets check's advice, until it has taken it", () => {
+    const adviceFor = (kind, set) => {
+      const workload = queued({ shape: '4x4x4', count: 16, ...set });
+      workload.metadata.ownerReferences[0].kind = kind;
+      return reportsOn(workload).json.next.message;
+    };
+    const { template } = podSet({ shape: '4x4x4' });
+    expect(adviceFor('PyTorchJob')).toContain(byHandAdvice('PyTorchJob', template));
+    expect(adviceFor('PyTorchJob', { required: BLOCK })).not.toContain('by hand');
+    expect(adviceFor('Job')).not.toContain('by hand');
+  });
+
   test('with one succeeded pod is told that it will never run, and how to go on', () => {
     const reclaimablePods = [{ name: 'main', count: 1 }];
     const { json, status } = reportsOn(queued(undefined, { reclaimablePods }));

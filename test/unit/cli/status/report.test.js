@@ -4,8 +4,10 @@ import { Page } from '../../../../src/cli/inspect/page.js';
 import { storeOf } from '../../../../src/cli/inspect/reader.js';
 import { renderStatus } from '../../../../src/cli/status/render.js';
 import { statusReport } from '../../../../src/cli/status/report.js';
+import { withHold, withQuarantine } from '../../../../src/node/quarantine-marks.js';
 import { trimNode } from '../../../../src/node/trim.js';
 import { planFleet } from '../../../../src/sandbox/fleet.js';
+import { PROBE_LABEL } from '../../../../src/slice/ownership.js';
 import { idle, widestLine } from '../../../support/operator.js';
 import { CHECK, CONTROLLER, podSet, setCondition, stamp } from '../../../support/workloads.js';
 
@@ -98,6 +100,21 @@ describe('a cube', () => {
     expect(reportOn({ nodes, slices }).fleet).toMatchObject({
       blocks: [{ cubes: [{ state }] }],
       chips,
+    });
+  });
+
+  test.each([
+    ['held for maintenance', (node) => withHold(node, 'new optics'), []],
+    ['until a probe', (node) => withQuarantine(node, NOW, 'suspect'), []],
+    ['until a probe', (node) => node, [{ [PROBE_LABEL]: 'true' }]],
+  ])('that is %s is neither free nor in use', (words, mark, probes) => {
+    const slices = probes.map((labels) => ({
+      ...slice('4x4x4', cubes),
+      metadata: { name: 'probe', labels },
+    }));
+    expect(reportOn({ nodes: nodes.map(mark), slices }).fleet.blocks[0]).toMatchObject({
+      cubes: [{ state: 'quarantined', detail: expect.stringContaining(words) }],
+      largestFit: null,
     });
   });
 
