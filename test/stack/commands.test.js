@@ -1,0 +1,172 @@
+import { expect } from '@jest/globals';
+import { conditionOf } from '../../src/sandbox/conditions.js';
+import { job, jobSet } from './harness/jobs.js';
+import { BAD_IMAGE } from './harness/kubelet.js';
+import { useStack } from './harness/stack.js';
+
+const test = useStack();
+const TOPOLOGY = 'cloud.google.com/gke-tpu-topology';
+
+/** Runs `explain` until its answer passes `isDue`, and resolves to that answer and to the row of `status`. */
+async function reportsOn({ site, slicegate }, { kind, metadata }, isDue) {
+  const ask = async (...args) =>
+    JSON.parse((await slicegate.command(...args, '-n', site.name, '-o', 'json')).stdout).workloads;
+  let explained;
+  await site.until(
+    'explain has the answer',
+    async () => {
+      explained = await ask('explain', `${kind}/${metadata.name}`);
+      return explained.length > 0 && explained.every(isDue);
+    },
+    () => [JSON.stringify(explained)],
+  );
+  const row = (await ask('status')).find(({ name }) => name === explained[0].name);
+  return { explained: explained[0], all: explained, row };
+}
+
+const allAre = (cause) => (one) =>
+  one.pods?.unready[0]?.cause === cause && one.pods.unready[0].count === 2;
+
+function withPodSpec(fields) {
+  const manifest = job();
+  Object.assign(manifest.spec.template.spec, fields);
+  return manifest;
+}
+
+test('pods that stay gated are counted', async (stack) => {
+  const gated = await stack.site.submit(
+    withPodSpec({ schedulingGates: [{ name: 'example.com/hold' }] }),
+  );
+  await stack.site.until('it has pods', () => stack.site.pods(gated).length === 2);
+  const { explained, row } = await reportsOn(stack, gated, allAre('gated'));
+  expect(explained.summary).toContain('Admitted, with 0 of 2 pods ready (2 gated)');
+  expect(row.message).toContain('Pods: 2 gated');
+});
+
+test("a bad image is reported with the kubelet's reason", async (stack) => {
+  const manifest = job();
+  manifest.spec.template.spec.containers[0].image = BAD_IMAGE;
+  const broken = await stack.site.submit(manifest);
+  await stack.site.until('it has pods', () => stack.site.pods(broken).length === 2);
+  const { explained, row } = await reportsOn(stack, broken, allAre('failing'));
+  expect(explained.pods.unready[0].detail).toContain('ImagePullBackOff');
+  expect(row.pods).toMatchObject({ ready: 0, wanted: 2 });
+});
+
+test("unschedulable pods have the scheduler's reason, or the label that they wait for", async (stack) => {
+  const { site, nodes } = stack;
+  const term = { labelSelector: { matchLabels: { app: 'absent' } }, topologyKey: TOPOLOGY };
+  const affinity = { podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } };
+  const lonely = await site.submit(withPodSpec({ affinity }));
+  await site.until('it has pods', () => site.pods(lonely).length === 2);
+  const { explained } = await reportsOn(stack, lonely, allAre('unschedulable'));
+  expect(explained.pods.unready[0].detail).toContain('pod affinity');
+
+  await nodes.label(explained.placement[0].nodes, { [TOPOLOGY]: null });
+  const { row } = await reportsOn(stack, lonely, allAre('awaiting-node-labels'));
+  expect(row.message).toContain("2 waiting for GKE's node labels");
+});
+
+test('an evicted Job with one succeeded pod is told that it will never run', async (stack) => {
+  const { site, kubelet, gke } = stack;
+  const running = await site.submit(job('2x2x4'));
+  const pods = await site.runs(running);
+  await kubelet.finish([pods[0]]);
+  await site.until('Kueue has counted it', () => site.workloads(running)[0].status.reclaimablePods);
+  await gke.failSlice(site.sliceUnder(pods[1]).metadata.name);
+  await site.until(
+    'it is queued',
+    () => conditionOf(site.workloads(running)[0], 'QuotaReserved').status === 'False',
+  );
+  const { explained, row } = await reportsOn(stack, running, ({ state }) => state === 'queued');
+  expect(explained.summary).toMatch(/never will.* 1 pod succeeded/);
+  expect(explained.next.commands).toEqual([`kubectl delete job/finetune -n ${site.name}`]);
+  expect(row.message).toContain('Queued for ever');
+
+  await site.remove(running);
+  await site.runs(await site.submit(job('2x2x4'), { name: 'again' }));
+});
+
+test('a job that a Slice failure killed is told so', async (stack) => {
+  const { site, kubelet, gke } = stack;
+  const manifest = job();
+  delete manifest.spec.backoffLimitPerIndex;
+  delete manifest.spec.podFailurePolicy;
+  manifest.spec.backoffLimit = 0;
+  const fragile = await site.submit(manifest);
+  const [first, second] = await site.runs(fragile);
+  // The second pod's slow end keeps the Slice until GKE has reported the failure.
+  const release = site.hang([second]);
+  await kubelet.crash([first]);
+  await site.until('the Job fails', async () =>
+    conditionOf(await site.get(fragile), 'FailureTarget'),
+  );
+  await gke.failSlice(site.sliceUnder(first).metadata.name, 'link down');
+  await site.until('its Slice is gone', () => site.slices(fragile).length === 0);
+  release();
+  const { explained, row } = await reportsOn(stack, fragile, ({ state }) => state === 'finished');
+  expect(explained.summary).toMatch(/A Slice failed just before.*link down/);
+  expect(row.message).toContain('Ended after a Slice failure');
+});
+
+test('a repair is shown with its Slice, step and deadline, and then its outcome', async (stack) => {
+  const { site, gke } = stack;
+  const manifest = jobSet();
+  const { template } = manifest.spec.replicatedJobs[0].template.spec;
+  template.metadata.annotations['slicegate.dev/recovery'] = 'repair';
+  const set = await site.submit(manifest);
+  const [pod] = await site.runs(set);
+  const { name } = site.sliceUnder(pod).metadata;
+  const form = site.during(gke.holdForming(`${site.name}-`));
+  await gke.failSlice(name);
+  const during = await reportsOn(stack, set, ({ repairs }) => repairs[0]?.step === 'Forming');
+  const [repair] = during.explained.repairs;
+  expect(repair).toMatchObject({ slice: name, deadline: during.explained.deadline, outcome: null });
+  expect(during.row.repairs).toEqual([repair]);
+  expect(during.explained.next.message).toContain('stays admitted');
+
+  form();
+  const after = await reportsOn(stack, set, ({ repairs }) => repairs[0].outcome === 'repaired');
+  expect(after.row.repairs).toMatchObject([{ slice: name, step: null, deadline: null }]);
+});
+
+test(
+  'a Deployment and a StatefulSet are found through their pods',
+  async (stack) => {
+    for (const example of ['deployment', 'statefulset']) {
+      const served = await stack.site.submit(example);
+      await stack.site.runs(served);
+      const isWhole = ({ pods }) => pods?.ready > 0 && pods.ready === pods.wanted;
+      const { all } = await reportsOn(stack, served, isWhole);
+      expect(all.reduce((sum, { pods }) => sum + pods.ready, 0)).toBe(served.spec.replicas);
+    }
+  },
+  { cubes: 3 },
+);
+
+test.alone('doctor calls every webhook, and sees when nothing answers', async ({ slicegate }) => {
+  const webhooksArea = async () => {
+    const { areas, findings } = JSON.parse(
+      (await slicegate.command('doctor', '-o', 'json')).stdout,
+    );
+    const { complete } = areas.find(({ name }) => name === 'Webhooks');
+    return { complete, findings: findings.filter(({ area }) => area === 'Webhooks') };
+  };
+  expect(await webhooksArea()).toEqual({ complete: true, findings: [] });
+
+  await slicegate.stop();
+  const [finding] = (await webhooksArea()).findings;
+  expect(finding.id).toBe('webhook-unreachable');
+  for (const kind of [
+    'Job',
+    'JobSet',
+    'LeaderWorkerSet',
+    'RayCluster',
+    'RayJob',
+    'RayService',
+    'StatefulSet',
+    'Deployment',
+    'Pod',
+  ])
+    expect(finding.message).toMatch(new RegExp(` ${kind}\\b`));
+});
