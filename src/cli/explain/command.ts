@@ -52,7 +52,10 @@ async function reportOn(target: Target, api: KubeClient, flags: Flags): Promise<
     readRelatedObjects(api, workloads),
   ]);
   noteFlagError(reader, controller);
-  const view = new ClusterView({ ...related, checks, slices, nodes, pods });
+  const view = new ClusterView(
+    { workloads: related.workloads, checks, slices, nodes, pods },
+    related.queueObjects,
+  );
   const snapshot = {
     view,
     controller,

@@ -7,7 +7,9 @@ import { QUEUE_RESOURCES } from '../../workload/queues.js';
 import type { Workload } from '../../workload/workload.js';
 import { Reader, storeOf } from '../inspect/reader.js';
 
-export interface RelatedObjects extends Pick<Stores, 'workloads' | 'queueObjects'> {
+export interface RelatedObjects {
+  workloads: Stores['workloads'];
+  queueObjects: Map<string, KubeObject | 'unreadable'>;
   /** False if the user may not read them all. */
   isComplete: boolean;
 }
