@@ -1,0 +1,264 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect } from '@jest/globals';
+import { conditionOf, holds } from '../../src/sandbox/conditions.js';
+import { CUSTOM } from '../../src/sandbox/kinds.js';
+import { example } from '../e2e/site.js';
+import { job, leaderWorkerSet } from './harness/jobs.js';
+import { chipsOf, SHAPE } from './harness/judge.js';
+import { uidsOf } from './harness/site.js';
+import { useStack } from './harness/stack.js';
+
+const test = useStack({ flags: ['--feature-gates=MoveFailedSlices=true'] });
+
+const RECOVERY = 'slicegate.dev/recovery';
+
+/** examples/repairable-jobset.yaml in another size. */
+function repairable(replicas = 2, shape = '2x2x2', recovery = 'repair') {
+  const [manifest] = example('repairable-jobset');
+  const [workers] = manifest.spec.replicatedJobs;
+  const { spec } = workers.template;
+  workers.replicas = replicas;
+  spec.parallelism = spec.completions = job(shape).spec.completions;
+  Object.assign(spec.template.metadata.annotations, { [SHAPE]: shape, [RECOVERY]: recovery });
+  return manifest;
+}
+
+const hostsOf = (pods) => pods.map(({ spec }) => spec.nodeName).sort();
+
+/** Submits a job, and resolves to it with the Slice and pods of one replica, and its other pods. */
+async function running(site, manifest, replica = 0) {
+  const set = await site.submit(manifest);
+  const pods = await site.runs(set);
+  const lost = site.pods(set, replica);
+  const others = pods.filter((pod) => !lost.includes(pod));
+  const slice = site.sliceUnder(lost[0]);
+  return { set, lost, others, slice, name: slice.metadata.name, place: site.partitionOf(slice) };
+}
+
+/** Waits until the replica runs again, with no eviction, and resolves to its new pods. */
+async function repaired(site, { set, lost, others }) {
+  const pods = await site.runs(set, { replacing: lost });
+  expect(uidsOf(pods)).toEqual(expect.arrayContaining(uidsOf(others)));
+  await reaches(site, set, 'Repaired');
+  return pods.filter(({ metadata }) => !uidsOf(others).includes(metadata.uid));
+}
+
+function reaches(site, set, reason) {
+  const has = (workload) => conditionOf(workload, 'TPUSliceRepair')?.reason === reason;
+  return site.until(`the repair is ${reason}`, () => site.workloads(set).some(has));
+}
+
+async function breakHardware({ nodes, gke }, { place, name }) {
+  await nodes.setHealth(place, 'UNHEALTHY');
+  await gke.failSlice(name);
+}
+
+async function queued(site, manifest) {
+  const waiting = await site.submit(manifest, { name: 'queued' });
+  const isRefused = (workload) => conditionOf(workload, 'QuotaReserved')?.status === 'False';
+  await site.until('the job is queued', () => site.workloads(waiting).some(isRefused));
+  return waiting;
+}
+
+const everAdmitted = (site, one) => site.versions(one).some((it) => holds(it, 'Admitted'));
+
+describe('repair in place', () => {
+  test('follows a failure', async ({ site, gke }) => {
+    const before = await running(site, repairable());
+    await gke.failSlice(before.name);
+    expect(hostsOf(await repaired(site, before))).toEqual(hostsOf(before.lost));
+  });
+
+  test('follows a deletion', async ({ site, cluster }) => {
+    const before = await running(site, repairable(), 1);
+    await cluster.api.remove(CUSTOM.Slice, before.slice.metadata);
+    expect(hostsOf(await repaired(site, before))).toEqual(hostsOf(before.lost));
+  });
+
+  test('follows a failure that the pods died of first', async ({ site, gke, kubelet }) => {
+    const before = await running(site, repairable());
+    await kubelet.crash(before.lost);
+    await gke.failSlice(before.name);
+    expect(hostsOf(await repaired(site, before))).toEqual(hostsOf(before.lost));
+  });
+
+  test('waits for a partition to heal when no spare is free', async (stack) => {
+    const { site, nodes } = stack;
+    const before = await running(site, repairable(2, '2x4x4'));
+    await breakHardware(stack, before);
+    await reaches(site, before.set, 'WaitingForNodes');
+    await nodes.setHealth(before.place, 'HEALTHY');
+    expect(hostsOf(await repaired(site, before))).toEqual(hostsOf(before.lost));
+  });
+});
+
+describe('a move', () => {
+  test(
+    'puts one cube of four on the spare, while a job that needs two stays queued',
+    async (stack) => {
+      const { site } = stack;
+      const before = await running(site, 'repairable-jobset', 2);
+      const spare = site.cubes.find(({ nodes }) =>
+        hostsOf(site.pods(before.set)).every((host) => !nodes.includes(host)),
+      );
+      const waiting = await queued(site, repairable(2, '4x4x4', 'evict'));
+      await breakHardware(stack, before);
+
+      expect(hostsOf(await repaired(site, before))).toEqual(spare.nodes);
+      expect(before.others).toHaveLength(48);
+      expect(everAdmitted(site, waiting)).toBe(false);
+    },
+    { cubes: 5 },
+  );
+
+  test(
+    'replaces one cube of a 4x4x8, and keeps the other',
+    async ({ site, nodes, gke }) => {
+      const before = await running(site, repairable(1, '4x4x8'));
+      await nodes.setHealth(before.place, 'UNHEALTHY');
+      await gke.failSlice(before.name);
+      const good = site.cubes.filter(({ id }) => id !== before.place.id);
+      expect(hostsOf(await repaired(site, before))).toEqual(good.flatMap((cube) => cube.nodes));
+    },
+    { cubes: 3 },
+  );
+
+  test('takes a sub-slice elsewhere, and Kueue gives the old nodes to the next job', async (stack) => {
+    const { site, nodes } = stack;
+    const before = await running(site, repairable(3, '2x2x4'), 1);
+    await breakHardware(stack, before);
+    expect(hostsOf(await repaired(site, before))).not.toContain(before.place.nodes[0]);
+
+    await nodes.setHealth(before.place, 'HEALTHY');
+    const next = await site.submit(job('2x2x4'));
+    expect(hostsOf(await site.runs(next))).toEqual(before.place.nodes);
+    await site.keepsRunning(before.set);
+  });
+
+  test('serves one group of a LeaderWorkerSet', async (stack) => {
+    const manifest = leaderWorkerSet();
+    manifest.spec.leaderWorkerTemplate.workerTemplate.metadata.annotations[RECOVERY] = 'repair';
+    const before = await running(stack.site, manifest);
+    await breakHardware(stack, before);
+    expect(hostsOf(await repaired(stack.site, before))).not.toContain(before.place.nodes[0]);
+  });
+
+  test.alone('is taken up again after each crash of slicegate', async (stack) => {
+    const { site, gke, slicegate } = stack;
+    const before = await running(site, repairable());
+    const drain = site.during(gke.holdDraining(site.name));
+    const form = site.during(gke.holdForming(site.name));
+    const letGo = site.hang(before.lost);
+    await breakHardware(stack, before);
+    for (const [step, goOn] of [
+      ['Forming', () => (drain(), form())],
+      ['RestartingPods', letGo],
+    ]) {
+      await reaches(site, before.set, step);
+      await slicegate.crash();
+      goOn();
+      await slicegate.start();
+    }
+    expect(hostsOf(await repaired(site, before))).not.toContain(before.place.nodes[0]);
+  });
+});
+
+test.alone(
+  'a pod that hangs is not forced out, and ends the repair at its deadline',
+  async (stack) => {
+    const { site, gke, slicegate } = stack;
+    await slicegate.restart(['--repair-timeout=20s']);
+    const { set, lost, others, name } = await running(site, repairable());
+    const letGo = site.hang([lost[0]]);
+    await gke.failSlice(name);
+
+    expect(await site.gets(set, 'Retry')).toContain('--repair-timeout=20s');
+    const hanging = site.pods(set).find(({ metadata }) => metadata.uid === lost[0].metadata.uid);
+    expect(hanging.metadata.deletionGracePeriodSeconds).toBe(30);
+    letGo();
+    await site.runs(set, { evictions: ['AdmissionCheck'], replacing: [...lost, ...others] });
+  },
+);
+
+describe('a job that is evicted from a StrictFIFO queue', () => {
+  /** It holds three quarters of a cube, and a newer job waits for two. */
+  async function evictedBeforeNewerJob(stack) {
+    const { site, cluster } = stack;
+    const strict = { spec: { queueingStrategy: 'StrictFIFO' } };
+    await cluster.mergePatch(CUSTOM.ClusterQueue, { name: site.name }, strict);
+    const before = await running(site, repairable(3, '2x2x4', 'evict'));
+    const newer = await queued(site, repairable(2, '2x2x4', 'evict'));
+    // Kueue orders a queue by timestamps of whole seconds.
+    await sleep(1100);
+    await breakHardware(stack, before);
+    return { ...before, newer };
+  }
+
+  test('loses its nodes to a newer job', async (stack) => {
+    const { site } = stack;
+    const { set, newer } = await evictedBeforeNewerJob(stack);
+    await site.runs(newer);
+    expect(holds(site.workloads(set)[0], 'QuotaReserved')).toBe(false);
+  });
+
+  test.alone('runs again first with --keep-queue-position', async (stack) => {
+    const { site, slicegate } = stack;
+    await slicegate.restart(['--keep-queue-position']);
+    const { set, lost, newer } = await evictedBeforeNewerJob(stack);
+    await site.runs(set, { evictions: ['AdmissionCheck'], replacing: lost });
+
+    expect(everAdmitted(site, newer)).toBe(false);
+    const priorities = site.versions(set).map(({ spec }) => spec.priority);
+    expect(priorities.filter((one, at) => one !== priorities[at - 1])).toEqual([0, 1, 0]);
+  });
+});
+
+describe('the chip-seconds that one failure costs are printed', () => {
+  const FORM_MS = 5000;
+
+  /** The chips of those replicas whose pods are all ready on an active Slice. */
+  function trainingChips(site, set, failed) {
+    const replicas = [0, 1, 2, 3].map((replica) => site.pods(set, replica));
+    const trains = (pods) =>
+      pods.length === 4 &&
+      pods.every((pod) => holds(pod, 'Ready') && !pod.metadata.deletionTimestamp) &&
+      !uidsOf(pods).some((uid) => uidsOf(failed).includes(uid)) &&
+      holds(site.sliceUnder(pods[0]) ?? {}, 'Ready');
+    return replicas
+      .filter(trains)
+      .flat()
+      .reduce((sum, pod) => sum + chipsOf(pod), 0);
+  }
+
+  for (const [recovery, evictions] of [
+    ['evict', ['AdmissionCheck']],
+    ['repair', []],
+  ]) {
+    test.alone(
+      `under ${recovery}`,
+      async (stack) => {
+        const { site, gke } = stack;
+        const before = await running(site, repairable(4, '2x2x4', recovery));
+        gke.options.formMs = FORM_MS;
+        site.during(() => (gke.options.formMs = 0));
+        await breakHardware(stack, before);
+
+        const start = performance.now();
+        let [last, chipSeconds] = [start, 0];
+        const meter = setInterval(() => {
+          const now = performance.now();
+          chipSeconds +=
+            ((64 - trainingChips(site, before.set, before.lost)) * (now - last)) / 1000;
+          last = now;
+        }, 50);
+        site.during(() => clearInterval(meter));
+        await site.runs(before.set, { evictions, replacing: before.lost });
+        const seconds = ((last - start) / 1000).toFixed(1);
+        process.stderr.write(
+          `${recovery}: ${Math.round(chipSeconds)} chip-seconds in ${seconds} s\n`,
+        );
+      },
+      { cubes: 2 },
+    );
+  }
+});
