@@ -1,5 +1,6 @@
 import { afterAll, afterEach, beforeAll } from '@jest/globals';
-import { CUSTOM } from '../../src/sandbox/kinds.js';
+import { NODES } from '../../src/kube/resources.js';
+import { CUSTOM, PODS } from '../../src/sandbox/kinds.js';
 import { startCluster } from './cluster.js';
 import { startController } from './controller.js';
 import { startTap } from './tap.js';
@@ -78,6 +79,41 @@ class Scene {
     const owned = await job.slices();
     const slices = cubes.map(({ id }) => owned.find(({ spec }) => spec.partitionIds[0] === id));
     return { job, cubes, slices, cube: cubes[0], slice: slices[0], name: slices[0].metadata.name };
+  }
+
+  /** An admitted Workload with a pod on each of these cubes. `slices` and `pods` are in their order. */
+  async training(cubes, podSetOptions) {
+    const count = cubes.length;
+    const job = await this.job({ count, subGroupCount: count, ...podSetOptions });
+    await job.run(hostsOf(cubes));
+    const owned = await job.slices();
+    const slices = cubes.map(({ id }) => owned.find(({ spec }) => spec.partitionIds[0] === id));
+    const pods = await Promise.all(
+      cubes.map(({ nodes }, replica) => job.startPod(nodes[0], { tpus: 64, replica })),
+    );
+    return { job, slices, pods, name: slices[0].metadata.name };
+  }
+
+  /** Takes a cube of one Node. */
+  patchNode({ nodes: [name] }, patch) {
+    return this.cluster.mergePatch(NODES, { name }, patch, patch.status && 'status');
+  }
+
+  setHealth(cube, state) {
+    const labels = { 'cloud.google.com/gke-tpu-partition-4x4x4-state': state };
+    return this.patchNode(cube, { metadata: { labels } });
+  }
+
+  /** No kubelet confirms a deletion here, so a deleted pod stays terminating. */
+  async isDeleted({ metadata }) {
+    const pod = await this.api.get(PODS, metadata);
+    return !pod || pod.metadata.deletionTimestamp !== undefined;
+  }
+
+  /** Answers 403 to each of the controller's requests that passes `test`, until the test ends. */
+  forbid(test) {
+    const status = { kind: 'Status', code: 403, reason: 'Forbidden', message: 'not allowed' };
+    return this.during(this.tap.intercept((request) => (test(request) ? status : undefined)));
   }
 
   slice(name) {

@@ -23,6 +23,8 @@ export function podSet({
   tpus = 4,
   nodeSelector,
   affinity,
+  tolerations,
+  recovery,
   ...topologyRequest
 }) {
   const resources = { limits: tpus ? { 'google.com/tpu': String(tpus) } : { cpu: '1' } };
@@ -31,11 +33,17 @@ export function podSet({
     count,
     topologyRequest,
     template: {
-      metadata: { annotations: shape === undefined ? {} : { [SHAPE]: shape } },
+      metadata: {
+        annotations: {
+          ...(shape !== undefined && { [SHAPE]: shape }),
+          ...(recovery && { 'slicegate.dev/recovery': recovery }),
+        },
+      },
       spec: {
         containers: [{ name: 'main', image: 'trainer', resources }],
         nodeSelector,
         affinity,
+        ...(tolerations && { tolerations }),
         restartPolicy: 'Never',
       },
     },
@@ -241,8 +249,9 @@ export class TestWorkload {
     return this.api.remove(CUSTOM.Workload, this);
   }
 
-  /** Binds one of its pods to a node. */
-  async startPod(nodeName, { tpus = 4, labels } = {}) {
+  /** Binds one of its pods to a node or, with `isBound: false`, has the pod select it and wait. */
+  async startPod(nodeName, { tpus = 4, labels, replica, isBound = true } = {}) {
+    const place = isBound ? { nodeName } : { nodeSelector: { 'kubernetes.io/hostname': nodeName } };
     const pod = await this.api.create(PODS, {
       metadata: {
         generateName: 'pod-',
@@ -250,19 +259,19 @@ export class TestWorkload {
         labels: labels ?? {
           'kueue.x-k8s.io/podset': this.podSets[0].name,
           'batch.kubernetes.io/job-name': this.job.name,
+          'jobset.sigs.k8s.io/job-index': replica?.toString(),
         },
         annotations: { 'kueue.x-k8s.io/workload': this.name },
       },
-      spec: { ...podSet({ tpus }).template.spec, nodeName },
+      spec: { ...podSet({ tpus }).template.spec, ...place },
     });
     this.pods.push(pod);
     return pod;
   }
 
-  async endPods() {
+  async endPods(pods = this.pods.splice(0)) {
     const succeed = [{ op: 'replace', path: '/status/phase', value: 'Succeeded' }];
-    for (const pod of this.pods.splice(0))
-      await this.api.patch(PODS, pod.metadata, succeed, 'status');
+    for (const pod of pods) await this.api.patch(PODS, pod.metadata, succeed, 'status');
   }
 
   async #write(change, ...parts) {

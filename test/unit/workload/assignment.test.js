@@ -1,6 +1,10 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { assignedHostnames, domainsOf } from '../../../src/workload/assignment.js';
+import {
+  assignedHostnames,
+  domainsOf,
+  withHostsReplaced,
+} from '../../../src/workload/assignment.js';
 import { readDemands, runsOf } from '../../../src/workload/demands.js';
 import { trimWorkload } from '../../../src/workload/trim.js';
 import { assignment, podSet } from '../../support/workloads.js';
@@ -85,4 +89,46 @@ test('no value in any field of a pod set or an assignment makes reading it throw
     }
   }
   expect(malformed).toBeGreaterThan(paths.length);
+});
+
+test('replaced hosts keep their ranks and pod counts, and other chunks stay as they are', () => {
+  const untouched = {
+    domainCount: 1,
+    valuesPerLevel: [{ universal: 'z' }],
+    podCounts: { universal: 1 },
+  };
+  const changed = {
+    domainCount: 3,
+    valuesPerLevel: [{ individual: { prefix: 'n', suffix: '-x', roots: ['3', '1', '2'] } }],
+    podCounts: { individual: [1, 2, 1] },
+  };
+  const set = podSet({ count: 5 });
+  const topologyAssignment = { levels: ['kubernetes.io/hostname'], slices: [changed, untouched] };
+  const before = placed(set, { name: 'main', topologyAssignment });
+  const copy = structuredClone(before);
+
+  const after = withHostsReplaced(before, [set], new Map([['n1-x', 'spare']]));
+  expect(domainsOf(after, set).domains).toEqual([
+    { hostname: 'n3-x', pods: 1 },
+    { hostname: 'spare', pods: 2 },
+    { hostname: 'n2-x', pods: 1 },
+    { hostname: 'z', pods: 1 },
+  ]);
+  expect(after.status.admission.podSetAssignments[0].topologyAssignment.slices[1]).toBe(untouched);
+  expect(before).toEqual(copy);
+});
+
+test('a rewritten assignment reads back as written, even if one hostname begins another', () => {
+  const hostnames = fc.uniqueArray(fc.stringMatching(/^[ab]{1,4}$/), {
+    minLength: 2,
+    maxLength: 8,
+  });
+  const property = fc.property(hostnames, fc.nat(), ([spare, ...hosts], pick) => {
+    const at = pick % hosts.length;
+    const set = podSet({ count: hosts.length });
+    const before = placed(set, assignment('main', hosts));
+    const after = withHostsReplaced(before, [set], new Map([[hosts[at], spare]]));
+    expect(assignedHostnames(after)).toEqual(hosts.with(at, spare));
+  });
+  fc.assert(property, { seed: 1 });
 });
