@@ -1,21 +1,26 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { appendFileSync, cpSync, readFileSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
 import { connect, createServer } from 'node:net';
+import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { findCondition } from '../../src/conditions/conditions.js';
-import {
-  CERTIFICATE_SECRET_NAME,
-  NAMESPACE,
-  WEBHOOK_CONFIGURATION_NAME,
-} from '../../src/config/installation.js';
+import { NAMESPACE } from '../../src/config/installation.js';
+import { run } from '../../src/sandbox/process.js';
 import { ADMISSION_CHECKS, CONTROLLER_NAME } from '../../src/workload/workload.js';
 import { runCli } from '../support/cli.js';
 import { startCluster } from '../support/cluster.js';
 import { freePort, startController } from '../support/controller.js';
+import {
+  DEPLOY,
+  objectsIn,
+  SERVICE_ACCOUNT,
+  serviceAccountKubeconfig,
+} from '../support/installation.js';
 import { job } from '../support/job-manifests.js';
+import { ROOT } from '../support/paths.js';
 import { startTap } from '../support/tap.js';
 import { eventually, until } from '../support/until.js';
 
@@ -75,31 +80,33 @@ test('refused credentials are told from a missing permission', async () => {
   );
 });
 
-describe('with --webhooks-only, no CRD and rights to its certificate alone', () => {
+describe('installed for a MultiKueue manager as the docs say, with no CRD', () => {
   let controller;
   let address;
 
   beforeAll(async () => {
-    const kubectl = (line) => cluster.kubectl(line.split(' '));
-    const keep = '--verb=get,list,watch,update';
-    const account = `--serviceaccount=${NAMESPACE}:webhooks`;
-    await cluster.addNamespace(NAMESPACE);
-    for (const line of [
-      'serviceaccount webhooks',
-      `secret generic ${CERTIFICATE_SECRET_NAME}`,
-      `role webhooks ${keep} --resource=secrets --resource-name=${CERTIFICATE_SECRET_NAME}`,
-      `clusterrole webhooks ${keep} --resource=mutatingwebhookconfigurations --resource-name=${WEBHOOK_CONFIGURATION_NAME}`,
-      `rolebinding webhooks --role=webhooks ${account}`,
-      `clusterrolebinding webhooks --clusterrole=webhooks ${account}`,
-    ])
-      await kubectl(`-n ${NAMESPACE} create ${line}`);
-    const token = await cluster.serviceAccountToken(NAMESPACE, 'webhooks');
+    const copy = join(cluster.directory, 'deploy');
+    cpSync(DEPLOY, copy, { recursive: true });
+    const page = readFileSync(join(ROOT, 'docs/install.md'), 'utf8');
+    const [, patches] = /## MultiKueue[^]*?```yaml\n([^]*?)```/.exec(page);
+    appendFileSync(join(copy, 'kustomization.yaml'), patches);
+    const objects = objectsIn(await cluster.kubectl(['kustomize', copy]));
+    // Registered webhooks would send the API server to a Service that does not exist here.
+    const items = objects.filter(({ kind }) =>
+      /^(Namespace|ServiceAccount|Secret)$|Role/.test(kind),
+    );
+    const input = JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
+    await cluster.kubectl(['apply', '-f', '-'], { input });
+    const { args } = objects.find(({ kind }) => kind === 'Deployment').spec.template.spec
+      .containers[0];
     address = `127.0.0.1:${await freePort()}`;
-    const flags = ['--webhooks-only', '--leader-elect', `--webhook-bind-address=${address}`];
-    const metrics = ['--metrics-bind-address=127.0.0.1:0', '--metrics-secure=false'];
-    controller = await startController(cluster, [...flags, ...metrics], {
-      kubeconfig: cluster.writeKubeconfig({ token }),
-    });
+    const flags = [
+      ...args.filter((arg) => !arg.includes('-bind-address')),
+      `--webhook-bind-address=${address}`,
+      '--metrics-bind-address=127.0.0.1:0',
+    ];
+    const kubeconfig = await serviceAccountKubeconfig(cluster);
+    controller = await startController(cluster, flags, { kubeconfig });
   });
   afterAll(() => controller?.stop());
 
@@ -125,6 +132,21 @@ describe('with --webhooks-only, no CRD and rights to its certificate alone', () 
       expect.objectContaining({ message: expect.stringMatching(/not registered/) }),
     ]);
   });
+
+  test.each(['list nodes', 'delete pods', 'create leases', 'create configmaps'])(
+    'it may not %s',
+    async (action) => {
+      const asked = ['auth', 'can-i', ...action.split(' '), '-n', NAMESPACE];
+      const answer = await run(
+        join(cluster.programs, 'kubectl'),
+        [...asked, `--as=${SERVICE_ACCOUNT.user}`],
+        {
+          env: { HOME: cluster.directory, KUBECONFIG: cluster.kubeconfig },
+        },
+      );
+      expect(answer.stdout).toBe('no\n');
+    },
+  );
 
   test('stalled senders are refused past a budget or timed out, and a job is still answered', async () => {
     const size = 3 * 2 ** 20;
