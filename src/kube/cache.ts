@@ -18,9 +18,9 @@ export interface CacheOptions<T> {
 const MOST_TO_LIST_AGAIN = 500;
 
 /**
- * A store that follows the server by list and watch, with our own writes and live reads laid over
- * it. An object never moves back to an older version, so a lagging watch cannot undo what this
- * process already knows. That rests on resource versions of one kind being rising integers.
+ * A store that follows the server by list and watch, and also takes in the results of our own writes
+ * and live reads. A lagging watch never moves an object back to an older version, so it cannot undo
+ * what this process already knows. That rests on resource versions of one kind being rising integers.
  * When the server's versions go backwards, as after a restore of etcd, it lists again.
  */
 export class Cache<T extends KubeObject> extends Store<T> {
@@ -81,14 +81,15 @@ export class Cache<T extends KubeObject> extends Store<T> {
     await this.reflector.relist();
   }
 
-  /** Lays an object that the server just returned over the store. */
+  /** Stores an object that the server just returned, unless the store knows of something newer. */
   learn(object: T): T {
     const kept = this.trim(object);
     if (versionOf(kept) > this.watchedVersion) {
       this.learnedDuringList?.add(keyOf(kept.metadata));
       const earlier = this.get(keyOf(kept.metadata));
       this.setIfNewer(kept);
-      // Its namesake's events are still to come, and would bring that back if this one went first.
+      // An older object of this name has been deleted. Its late events would otherwise put it back
+      // if the new object were deleted before they arrive.
       if (
         earlier &&
         earlier.metadata.uid !== kept.metadata.uid &&
@@ -180,7 +181,8 @@ export class Cache<T extends KubeObject> extends Store<T> {
       );
       this.watchedVersion = BigInt(list.resourceVersion);
       for (const uid of goneBefore) this.gone.delete(uid);
-      // The list wins over all else, even over higher versions, which an etcd restore leaves behind.
+      // The list replaces even higher versions, which a restore of etcd leaves behind. Only what was
+      // learned during the list can really be newer.
       const isAhead = (key: string): boolean => {
         const cached = this.get(key);
         return learned.has(key) && cached !== undefined && versionOf(cached) > this.watchedVersion;

@@ -86,7 +86,8 @@ export class KubeClient implements Api {
     // A label selector would make the server search. A field selector may be what RBAC allows.
     const { namespace, fieldSelector } = selection;
     const call = listCall(resource, { namespace, fieldSelector, metadataOnly: true }, 1);
-    return (await this.request<Page<unknown>>(call)).metadata.resourceVersion;
+    const { metadata } = await this.request<Page<unknown>>({ ...call, precedesWatch: true });
+    return metadata.resourceVersion;
   }
 
   async watch<T>(resource: Resource<T>, request: WatchRequest<T>): Promise<void> {

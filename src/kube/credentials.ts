@@ -66,7 +66,7 @@ export class Credentials {
     this.pool?.agent.destroy();
   }
 
-  /** Files are unreadable halfway through a rotation, so what worked serves until it is refused. */
+  /** A file may be unreadable during a rotation, so the last identity is used until it is refused. */
   private async reread(): Promise<Identity> {
     const identity = await this.read().catch((error: unknown) => {
       if (this.current) return this.current.identity;

@@ -13,6 +13,8 @@ export interface Call {
   body?: unknown;
   contentType?: string;
   accept?: string;
+  /** A watch waits for this call, so it is exempt from the client's limits, as a watch is. */
+  precedesWatch?: boolean;
   /** Lets the server compress the answer. */
   gzip?: boolean;
   /** The call fails with an `AnswerTooLargeError` once the answer, unpacked, is longer than this. */

@@ -22,7 +22,7 @@ const FIRST_BACKOFF_MS = 50;
 const LONGEST_BACKOFF_MS = 5000;
 /** A watch that ends sooner than this counts as a failure, or a broken server would be hammered. */
 const HEALTHY_WATCH_MS = 900;
-/** A server that keeps failing a watch that it accepted may only be cured by a new list. */
+/** A server that keeps failing a watch that it accepted may accept only a fresh list's version. */
 const FAILED_WATCHES_BEFORE_RELIST = 3;
 /** Long enough for two watches that ask for a bookmark. */
 const LONGEST_WAIT_FOR_WATCH_MS = 6000;

@@ -68,7 +68,7 @@ export class Transport {
   send(call: Call): Promise<string> {
     const { signal } = call.stream ? this.closing : this.requests;
     const send = (): Promise<string> => this.sendWithRetries(call, signal);
-    return call.method === 'GET' && !call.stream ? this.reads.run(send) : send();
+    return call.method === 'GET' && isLimited(call) ? this.reads.run(send) : send();
   }
 
   /** Fails every call that is waiting or in flight, other than watches. Later calls are sent. */
@@ -87,7 +87,7 @@ export class Transport {
   private async sendWithRetries(call: Call, cancelled: AbortSignal): Promise<string> {
     let renewed = false;
     for (let attempt = 1; ; attempt++) {
-      if (this.limit && !call.stream) await this.limit.take(cancelled);
+      if (this.limit && isLimited(call)) await this.limit.take(cancelled);
       const identity = await this.credentials.get();
       const answer = await this.attempt(call, identity, cancelled).catch((error: unknown) => {
         if (call.method !== 'GET' || !(error instanceof StaleConnectionError)) throw error;
@@ -131,6 +131,10 @@ export class Transport {
       });
     }
   }
+}
+
+function isLimited({ stream, precedesWatch }: Call): boolean {
+  return !stream && !precedesWatch;
 }
 
 function sharedAbortController(): AbortController {

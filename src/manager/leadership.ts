@@ -67,7 +67,7 @@ export class Leadership {
       onDeposed: standBy,
     }));
     lifetime.onStop(async () => {
-      // While a write of ours may still land, the standby has to wait the Lease out.
+      // If a write of ours may still be stored, keep the Lease, so that the standby waits until it expires.
       const release = await Promise.race([
         standBy().then(() => true),
         sleep(LONGEST_WAIT_FOR_RECONCILES_MS, false, { ref: false }),

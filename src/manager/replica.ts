@@ -38,7 +38,7 @@ export function runReplica(options: RunOptions): Promise<void> {
     await serveMetrics(parts, await serveWebhooks(parts));
     if (!options.webhooksOnly) await startController(parts);
     if (lifetime.signal.aborted) return;
-    // Once ready, always ready: the webhooks need no cache, and must outlast an API server's restart.
+    // It stays ready from now on: the webhooks need no cache, and must outlast an API server's restart.
     parts.health.obstacles = () => [];
     log.info('ready');
   });
@@ -89,7 +89,7 @@ async function startController(parts: Parts): Promise<void> {
   };
   lifetime.onStop(async () => {
     await controller.standBy();
-    // Or a list under way, which nothing needs any more, would hold up the stop.
+    // Closing first ends any list under way, which would otherwise hold up the stop.
     client.close();
     await controller.stop();
   });

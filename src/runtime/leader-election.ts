@@ -29,7 +29,7 @@ const DEFAULT_DURATION_SECONDS = 15;
 // Moments in a leader session, as shares of the Lease's duration since the last renewal.
 const RENEW_AT = 2 / 15;
 const STOP_WRITING_AT = 10 / 15;
-/** Safe only against a holder that is known to stop writing earlier, which is one of our own. */
+/** Taking over early is safe only from another slicegate, which is known to have stopped writing. */
 const TAKE_OVER_AT = 14 / 15;
 /** How long a replica with a handicap leaves a free Lease to others, as a share of its duration. */
 const LEAVE_TO_OTHERS_FOR = 5 / 15;
@@ -54,7 +54,7 @@ export class LeaderElection {
   /** Since when this replica has been leaving a free Lease to others. */
   private leftSince?: number;
   private mayOfferAt = 0;
-  /** Another's hold on the Lease. It outlasts the object, whose deletion does not stop its holder. */
+  /** Another replica's hold. It is kept when the Lease is deleted, since that does not stop its holder. */
   private rival?: { identity: string; record: string; lapsesAt: number };
 
   constructor(private readonly options: ElectionOptions) {

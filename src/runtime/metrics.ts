@@ -10,20 +10,20 @@ import type { QueueObserver } from './work-queue.js';
 export function queueMetrics(instruments: Instruments, depth: () => number): QueueObserver {
   const queue = { name: 'slicegate' };
   const known = { name: [queue.name] };
-  instruments.gauges('workqueue_depth', 'Keys that wait for a pass.', ['name'], () => [
+  instruments.gauges('workqueue_depth', 'Keys that wait for a reconcile.', ['name'], () => [
     [queue, depth()],
   ]);
   const adds = instruments.counter('workqueue_adds_total', 'Keys added to the queue.', known);
-  const retries = instruments.counter('workqueue_retries_total', 'Passes that failed.', known);
-  const [waits, passes] = [
-    ['workqueue_queue_duration_seconds', 'How long a key waited for its pass.'] as const,
-    ['workqueue_work_duration_seconds', 'How long a pass took.'] as const,
+  const retries = instruments.counter('workqueue_retries_total', 'Reconciles that failed.', known);
+  const [waits, reconciles] = [
+    ['workqueue_queue_duration_seconds', 'How long a key waited for its reconcile.'] as const,
+    ['workqueue_work_duration_seconds', 'How long a reconcile took.'] as const,
   ].map(([name, help]) => instruments.histogram(name, help, REQUEST_SECONDS, ['name']));
   return {
     onAdd: () => adds.inc(queue),
     onStart: (seconds) => waits!.observe(queue, seconds),
     onFinish(seconds, outcome) {
-      passes!.observe(queue, seconds);
+      reconciles!.observe(queue, seconds);
       if (outcome === 'retry') retries.inc(queue);
     },
   };

@@ -123,7 +123,7 @@ export class StoredCertificate implements CertificateSource {
     });
   }
 
-  /** At once, unless what is served now still works and so can bridge the wait. */
+  /** When to start serving `pair`: now, or after a wait if the certificate in use is still trusted. */
   private timeToServe(pair: KeyPair, bundle: string, hosts: string[]): number {
     const now = Date.now();
     const served = this.certificate.current;

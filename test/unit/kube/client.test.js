@@ -181,6 +181,17 @@ describe('the rate limit', () => {
     await Promise.all(reads);
   });
 
+  test('does not hold up the read of the version that precedes a watch', async () => {
+    const clock = new PausedClock();
+    server().get(ONE).reply(200, {});
+    server()
+      .get(`${LIST}?limit=1`)
+      .reply(200, { metadata: { resourceVersion: '9' } });
+    const api = client({ clock, qps: 1, burst: 1 });
+    await api.get(THINGS, THING);
+    expect(await api.currentVersion(THINGS, { namespace: 'team', labelSelector: 'a' })).toBe('9');
+  });
+
   test('saves up no more than a burst', async () => {
     const clock = new PausedClock();
     server().get(ONE).twice().reply(200, {});
