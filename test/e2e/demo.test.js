@@ -61,6 +61,7 @@ test("the demo observes each step; with --keep it then admits a user's job, and 
     '✓ evaluate runs',
     '✓ Warm handover:',
     '✓ Released: one',
+    '✓ Repair: one',
   ]);
   for (const shown of ['Stand-ins', 'slicegate explain', 'slicegate status', 'needs parallelism'])
     expect(demo.output).toContain(shown);

@@ -15,7 +15,11 @@ interface Deployment extends KubeObject {
 
 const DEPLOYMENTS = resource<Deployment>('apps/v1', 'Deployment', 'deployments');
 const INSTALLED = { namespace: NAMESPACE, name: DEPLOYMENT_NAME };
-const EXTRA_FLAGS = ['--quarantine-after=2', '--retry-delay-on-slice-failure=1s'];
+const EXTRA_FLAGS = [
+  '--quarantine-after=2',
+  '--retry-delay-on-slice-failure=1s',
+  '--feature-gates=MoveFailedSlices=true',
+];
 
 /**
  * Applies deploy/, and then does a kubelet's job: it runs the Deployment's arguments under its

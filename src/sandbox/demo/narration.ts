@@ -43,6 +43,9 @@ export function narrate({ workloads, slices }: History, screen: Screen): void {
         screen.event('slicegate', `${job} is ${check.state}: ${message}`, TONES[check.state]);
       }
     }
+    const repair = conditionOf(after, 'TPUSliceRepair');
+    if (repair && repair.reason !== conditionOf(before, 'TPUSliceRepair')?.reason)
+      screen.event('slicegate', `repair of ${job}: ${repair.reason}`);
     if (became('Admitted')) screen.event('Kueue', `starts ${job}`);
     if (became('Finished')) screen.event('Kueue', `${job} has finished`);
   });

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { listAll } from '../../kube/api.js';
 import { messageOf, SetupError } from '../../kube/errors.js';
 import { NODES } from '../../kube/resources.js';
-import { holds } from '../conditions.js';
+import { conditionOf, holds } from '../conditions.js';
 import { ownerOf } from '../history.js';
 import type { JobId } from '../jobs/job-caches.js';
 import { CUSTOM, PODS } from '../kinds.js';
@@ -37,6 +37,8 @@ export async function tellStory(stage: Stage, screen: Screen): Promise<void> {
   const next = await story.handOverWarm(first);
   step('Jobs end, and their Slices are released');
   await story.release([next, steered], small);
+  step('A job that asks for repair loses one cube of four, and keeps running');
+  await story.repair();
 
   screen.heading('The cluster at the end');
   for (const kind of ['admissionchecks', 'workloads', 'slices']) await stage.kubectl('get', kind);
@@ -45,9 +47,9 @@ export async function tellStory(stage: Stage, screen: Screen): Promise<void> {
 
 /** Clears the way for the user's own jobs, and says how to reach the cluster. */
 export async function handOver(stage: Stage, screen: Screen): Promise<void> {
-  const { plane, fleet, sandbox } = stage;
-  screen.event('demo', 'repairs the UNHEALTHY cube, and deletes its jobs to free their names');
-  await Promise.all(fleet.cubes.map(({ id }) => setHealth(stage, id, 'HEALTHY')));
+  const { plane, sandbox } = stage;
+  screen.event('demo', 'mends the UNHEALTHY cube, and deletes its jobs to free their names');
+  await mendCubes(stage);
   await plane.kubectl(['delete', 'jobs,jobsets', '--all']);
   await stage.observe('its jobs are gone', () => sandbox.history.workloads.size === 0);
   screen.heading('The cluster stays up until you press Ctrl-C. In another terminal:');
@@ -94,11 +96,7 @@ class Story {
   }
 
   async recover(job: JobId): Promise<void> {
-    const lost = this.history.slicesOf(job)[1]!;
-    const [cube] = cubesOf([lost]) as [string];
-    this.screen.event('demo', `breaks ${cube}, whose labels turn UNHEALTHY`);
-    await setHealth(this.stage, cube, 'UNHEALTHY');
-    await this.gke.failSlice(lost.metadata.name, 'its hosts were lost');
+    const cube = await this.breakCubeOf(job);
     await this.stage.observe('the job gets Retry', () =>
       this.history.statesOf(job).includes('Retry'),
     );
@@ -199,6 +197,48 @@ class Story {
     );
   }
 
+  async repair(): Promise<void> {
+    this.screen.event('demo', 'mends the UNHEALTHY cube, so that five are usable');
+    await mendCubes(this.stage);
+    const job = await this.stage.submit('repairable-jobset.yaml');
+    const before = cubesOf(await this.running(job, 4));
+    const pods = await this.runningPodsOf(job);
+    const cube = await this.breakCubeOf(job);
+    await this.stage.observe(
+      'the Slice is repaired',
+      () => conditionOf(this.history.workloadOf(job), 'TPUSliceRepair')?.reason === 'Repaired',
+    );
+    const spare = cubesOf(await this.running(job, 4)).find((id) => !before.includes(id));
+    const kept = (await this.runningPodsOf(job)).filter((uid) => pods.includes(uid)).length;
+    confirm(spare && this.history.evictionsOf(job).length === 0, 'the job moved with no eviction');
+    confirm(kept === (pods.length * 3) / 4, 'only the pods of the failed Slice were replaced');
+    this.screen.observed(
+      `Repair: one replica moved from ${cube} to ${spare}, and the other ${kept} pods kept running.`,
+    );
+  }
+
+  /** Fails the job's second Slice, and resolves to its cube. */
+  private async breakCubeOf(job: JobId): Promise<string> {
+    const lost = this.history.slicesOf(job)[1]!;
+    const [cube] = cubesOf([lost]) as [string];
+    this.screen.event('demo', `breaks ${cube}, whose labels turn UNHEALTHY`);
+    await setHealth(this.stage, cube, 'UNHEALTHY');
+    await this.gke.failSlice(lost.metadata.name, 'its hosts were lost');
+    return cube;
+  }
+
+  /** Resolves to their UIDs. */
+  private async runningPodsOf(job: JobId): Promise<string[]> {
+    const name = this.history.workloadOf(job)?.metadata.name;
+    const pods = await listAll(this.api, PODS, {
+      fieldSelector: 'status.phase=Running',
+      metadataOnly: true,
+    });
+    return pods
+      .filter(({ metadata }) => metadata.annotations?.[KUEUE.workload] === name)
+      .map(({ metadata }) => metadata.uid);
+  }
+
   /** Resolves to the job's Slices, once it is admitted on them and its pods run. */
   private running(job: JobId, count: number): Promise<Slice[]> {
     return this.stage.observe(`${job.name} runs`, async () => {
@@ -206,13 +246,7 @@ class Story {
       const ready = workload?.status?.admissionChecks?.[0]?.state === 'Ready';
       const formed = slices.length === count && slices.every((slice) => holds(slice, 'Ready'));
       if (!ready || !formed || !holds(workload, 'Admitted')) return undefined;
-      const pods = await listAll(this.api, PODS, {
-        fieldSelector: 'status.phase=Running',
-        metadataOnly: true,
-      });
-      const own = pods.filter(
-        ({ metadata }) => metadata.annotations?.[KUEUE.workload] === workload.metadata.name,
-      );
+      const own = await this.runningPodsOf(job);
       return own.length === workload.spec.podSets[0]!.count ? slices : undefined;
     });
   }
@@ -224,6 +258,10 @@ function confirm(fact: unknown, what: string): asserts fact {
 
 function cubesOf(slices: Slice[]): string[] {
   return slices.flatMap(({ spec }) => spec.partitionIds);
+}
+
+async function mendCubes(stage: Stage): Promise<void> {
+  await Promise.all(stage.fleet.cubes.map(({ id }) => setHealth(stage, id, 'HEALTHY')));
 }
 
 async function setHealth({ plane, fleet }: Stage, cube: string, state: string): Promise<void> {
