@@ -2,7 +2,7 @@ import { describe, expect, test } from '@jest/globals';
 import { CUSTOM, PODS } from '../../../src/sandbox/kinds.js';
 import { hostsOf, useScene } from '../../support/scene.js';
 import { eventually, until } from '../../support/until.js';
-import { stamp } from '../../support/workloads.js';
+import { assignment, setCondition, stamp } from '../../support/workloads.js';
 
 const scene = useScene(['--reuse-slices']);
 const IDLE_SINCE = 'slicegate.dev/idle-since';
@@ -203,13 +203,42 @@ describe('an idle Slice', () => {
     expect([await scene.slice(name), scene.gke.collisions]).toEqual([undefined, []]);
   });
 
+  const SELECTS_TOPOLOGY = {
+    shape: undefined,
+    nodeSelector: { 'cloud.google.com/gke-tpu-topology': '4x4x4' },
+  };
+
+  test('is claimed by a job that selects its topology, which gets Retry when it fails', async () => {
+    const { cube, name } = await idleSlice();
+    const borrower = await scene.job(SELECTS_TOPOLOGY);
+    await borrower.run(cube.nodes);
+    expect((await borrower.slices()).map(({ metadata }) => metadata.name)).toEqual([name]);
+    await scene.gke.failSlice(name);
+    await borrower.until('Retry', /FAILED/);
+  });
+
+  test('is not deleted under a pod that only a live read shows', async () => {
+    const { cube, name } = await idleSlice();
+    const earlier = await scene.job(SELECTS_TOPOLOGY);
+    scene.during(scene.tap.lag('pods'));
+    await earlier.startPod(cube.nodes[0]);
+    const annotations = { [IDLE_SINCE]: stamp(Date.now() - 3_600_000) };
+    await scene.cluster.mergePatch(CUSTOM.Slice, { name }, { metadata: { annotations } });
+    await scene.quiesce();
+    expect((await scene.slice(name)).metadata.deletionTimestamp).toBeUndefined();
+  });
+
+  /** Earlier releases admitted such a job with no claim, so its Slice stayed idle. */
   async function expiredUnderBorrower() {
     const { cube, name } = await idleSlice();
-    const borrower = await scene.job({
-      shape: undefined,
-      nodeSelector: { 'cloud.google.com/gke-tpu-topology': '4x4x4' },
+    const borrower = await scene.job(SELECTS_TOPOLOGY);
+    await borrower.editStatus((workload) => {
+      const podSetAssignments = [assignment('main', cube.nodes)];
+      workload.status.admission = { clusterQueue: 'queue', podSetAssignments };
+      workload.status.admissionChecks[0].state = 'Ready';
+      for (const type of ['QuotaReserved', 'Admitted']) setCondition(workload, type, 'True');
     });
-    const pod = await borrower.run(cube.nodes).then(() => borrower.startPod(cube.nodes[0]));
+    const pod = await borrower.startPod(cube.nodes[0]);
     await scene.quiesce();
     const longAgo = stamp(Date.now() - 3_600_000);
     const annotations = { [IDLE_SINCE]: longAgo, 'slicegate.dev/draining-since': longAgo };
