@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { ACCELERATOR_LABEL, PARTITION_STATE_LABEL, TOPOLOGY_LABEL } from '../node/labels.js';
 import { ACCELERATOR, normalizeShape, type Shape } from '../slice/shape.js';
 import {
+  type Container,
   type NodeAffinity,
   type NodeSelectorTerm,
   type PodSpec,
@@ -16,6 +17,7 @@ import type { WebhookOptions } from './options.js';
 
 const HEALTH_STATES = { HEALTHY: ['HEALTHY'], HEALTHY_AND_DEGRADED: ['HEALTHY', 'DEGRADED'] };
 const WARM_SLICE_WEIGHT = 100;
+export const NO_CPU = { cpu: '0' };
 /** The annotations that the controller reads from a Workload. */
 export const CARRIED_ANNOTATIONS = [SHAPE_ANNOTATION, RECOVERY_ANNOTATION];
 
@@ -53,6 +55,18 @@ export function repeatAsTolerations({ metadata, spec = {} }: PodTemplate): void 
     if (stored) stored.value = value;
     else tolerations.push({ key, operator: 'Equal', value, effect: 'NoSchedule' });
   }
+}
+
+/**
+ * Kueue v0.19 finds room for none of a pod that requests nothing, and then retries its group for
+ * ever. A request of zero avoids that and reserves nothing.
+ */
+export function requestSomething({ spec }: PodTemplate): void {
+  const [first] = spec?.containers ?? [];
+  const isEmpty = ({ resources }: Container): boolean =>
+    Object.keys({ ...resources?.requests, ...resources?.limits }).length === 0;
+  if (first && [...spec!.containers!, ...(spec?.initContainers ?? [])].every(isEmpty))
+    (first.resources ??= {}).requests = { ...NO_CPU };
 }
 
 /** We forgive `TPU7X`, but the scheduler compares label values exactly. */

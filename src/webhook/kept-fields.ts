@@ -9,12 +9,15 @@ import {
   type PodTemplate,
   requiredTerms,
 } from '../workload/pod-template.js';
+import { parseQuantity } from '../workload/quantity.js';
 import { SHAPE_ANNOTATION } from '../workload/request.js';
 import {
   addedHealth,
   CARRIED_ANNOTATIONS,
   isWarmPreference,
+  NO_CPU,
   preferWarmSlice,
+  requestSomething,
   repeatAsTolerations,
   requireHealth,
   respellSelectors,
@@ -52,6 +55,8 @@ export function keepAdditions(template: PodTemplate, old: PodTemplate, shape: Sh
   if (preferred?.some((term) => isWarmPreference(term, shape))) preferWarmSlice(spec, shape);
   if (old.spec?.tolerations?.some(({ key }) => key === SHAPE_ANNOTATION))
     repeatAsTolerations(template);
+  if (isDeepStrictEqual(old.spec?.containers?.[0]?.resources?.requests, NO_CPU))
+    requestSomething(template);
 }
 
 /** Takes out the additions that were made for `shape`, which an edit in place leaves behind. */
@@ -126,6 +131,29 @@ export function keepRuntimePatches(object: Fields, old: Fields): void {
   const isKueues = (patch: unknown): boolean => managerOf(patch) === `${KUEUE_PREFIX}manager`;
   if (!patches.some(isKueues)) patches.push(...had.filter(isKueues));
   if (patches.length > 0) setAt(object, path, patches);
+}
+
+/** The maps that a controller written in Go stores as `{}` when they are missing. */
+const WRITTEN_EMPTY = ['metadata', 'resources', 'scaleStrategy'];
+
+/**
+ * Whether two specs differ only in how Kueue and the job's controller write them back, such as `4`
+ * stored as `"4"`. Storing the other spelling would count as a change, and raise the generation.
+ */
+export function differsOnlyInSpelling(sent: unknown, stored: unknown, parent = ''): boolean {
+  if (Array.isArray(sent) && Array.isArray(stored))
+    return (
+      sent.length === stored.length &&
+      sent.every((item, index) => differsOnlyInSpelling(item, stored[index]))
+    );
+  if (!isFields(sent) || !isFields(stored)) return sent === stored;
+  return Object.keys({ ...sent, ...stored }).every((key) => {
+    const missing = WRITTEN_EMPTY.includes(key) ? {} : undefined;
+    const [a, b] = [sent[key] ?? missing, stored[key] ?? missing];
+    const isQuantity = parent === 'limits' || parent === 'requests';
+    if (isQuantity && parseQuantity(a as string) === parseQuantity(b as string)) return true;
+    return differsOnlyInSpelling(a, b, key);
+  });
 }
 
 function listAt(object: Fields, path: string[]): unknown[] {

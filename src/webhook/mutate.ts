@@ -2,7 +2,12 @@ import jsonPatch from 'fast-json-patch';
 import type { Shape } from '../slice/shape.js';
 import type { PodTemplate } from '../workload/pod-template.js';
 import type { SliceRequest } from '../workload/request.js';
-import { addSliceRequest, addTopologySelector, repeatAsTolerations } from './additions.js';
+import {
+  addSliceRequest,
+  addTopologySelector,
+  repeatAsTolerations,
+  requestSomething,
+} from './additions.js';
 import { exclusiveTopologyFindings } from './exclusive-topology.js';
 import { annotationPath, type Fields, fieldName, quoted, setAt, valueAt } from './fields.js';
 import { distinct, error, type Finding, isError, warning } from './findings.js';
@@ -121,6 +126,7 @@ function mutateGang(
     );
     const template = valueAt(copy, member.path) as PodTemplate;
     addSliceRequest(template, request.shape, ours, options);
+    if (member === companion) requestSomething(template);
     if (kind.dropsAnnotations) repeatAsTolerations(template);
   }
   findings.push(...writeBoundedReplicas(gang, copy));

@@ -7,7 +7,12 @@ import { SHAPE_ANNOTATION } from '../workload/request.js';
 import { annotationPath, type Fields, type Path, setAt, valueAt } from './fields.js';
 import { error, type Finding, isError, sentence, warning } from './findings.js';
 import type { Gang } from './gang.js';
-import { dropAdditions, keepAdditions, keepAdmission } from './kept-fields.js';
+import {
+  differsOnlyInSpelling,
+  dropAdditions,
+  keepAdditions,
+  keepAdmission,
+} from './kept-fields.js';
 import { ADMITTED_WORKLOAD, QUEUE_LABEL } from './keys.js';
 import type { JobKind } from './kinds.js';
 import { annotationOf, asksForSlices, type Member, membersOf } from './members.js';
@@ -76,6 +81,7 @@ export function mutateUpdate(
   if (kind.suspend && valueAt(old, kind.suspend) === false && !isSuspended)
     setAt(result, kind.suspend, false);
   kind.keep?.(result, old);
+  if (old.spec && differsOnlyInSpelling(result.spec, old.spec)) result.spec = old.spec;
 
   const wasAdmitted = isAdmitted(kind, old);
   // Kueue restores a job's templates as it stops the job, and an eviction must never be refused.
@@ -135,7 +141,7 @@ function unseenEdits(kind: JobKind, now: Version, was: Version, wasAdmitted: boo
   if (kind.workloadPerPod || kind.isRuntime || isRemade || !member) return [];
   if (now.members.some(({ request }) => request.kind === 'invalid')) return [];
   const recoveryOf = ({ shape, members }: Version): string | undefined =>
-    shape && members.some(({ template }) => readRecovery(template) === 'repair')
+    shape && members.some(({ template: { metadata } }) => readRecovery({ metadata }) === 'repair')
       ? 'repair'
       : 'evict';
   const edits = [

@@ -9,6 +9,7 @@ import { chipsOf, SHAPE } from './harness/judge.js';
 import { useStack } from './harness/stack.js';
 
 const test = useStack();
+const WORKLOAD = { apiVersion: 'kueue.x-k8s.io/v1beta2', kind: 'Workload' };
 const EVICTED = { evictions: ['AdmissionCheck'] };
 
 async function kubectl({ cluster, site }, verb, manifest) {
@@ -95,6 +96,8 @@ for (const [file, name] of [
       example(file).map((pod) => site.submit(pod, { name: `${pod.metadata.name}-again` })),
     );
     await site.runs(whole, { atMost: 1, replacing: pods });
+    // A group waits for replacements of its deleted pods until its Workload is deleted too.
+    for (const { metadata } of site.workloads(whole)) await site.remove({ ...WORKLOAD, metadata });
   });
 }
 
@@ -141,7 +144,7 @@ test.alone('with slicegate down, Kueue stops jobs, and they can be deleted', asy
   await slicegate.stop();
   for (const object of objects) {
     const [{ metadata }] = site.workloads(object);
-    const workload = { apiVersion: 'kueue.x-k8s.io/v1beta2', kind: 'Workload', metadata };
+    const workload = { ...WORKLOAD, metadata };
     await site.update(workload, ({ spec }) => (spec.active = false));
     await site.until('its pods are gone', () => site.pods(object).length === 0);
     await site.until('Kueue has restored its templates', async () => {

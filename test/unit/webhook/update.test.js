@@ -31,6 +31,27 @@ describe('an unchanged manifest', () => {
     expect(admit(manifest, running(manifest))).toEqual(quietly(running(manifest)));
   });
 
+  test('keeps the spelling in which Go controllers store it, but not a real change', () => {
+    const manifest = make.rayCluster(tpuPod(), 16);
+    const old = edited(stored(manifest), (object) => {
+      object.spec.workerGroupSpecs[0].scaleStrategy = {};
+      workers(object).spec.containers[0].resources.limits[make.TPU] = '4';
+    });
+    expect(admit(manifest, old)).toEqual(quietly(old));
+    const changed = edited(
+      manifest,
+      (object) => (workers(object).spec.volumes = [{ emptyDir: {} }]),
+    );
+    expect(admit(changed, old)).toEqual(quietly(stored(changed)));
+  });
+
+  test('keeps the request that a leader with no TPUs was given', () => {
+    const manifest = make.leaderWorkerSet(tpuPod(), 17, tpuPod('4x4x4', { resources: {} }));
+    const { leaderTemplate } = stored(manifest).spec.leaderWorkerTemplate;
+    expect(leaderTemplate.spec.containers[0].resources).toEqual({ requests: { cpu: '0' } });
+    expect(admit(manifest, stored(manifest))).toEqual(quietly(stored(manifest)));
+  });
+
   test("does not undo Kueue's eviction", () => {
     const manifest = make.rayCluster(tpuPod(), 16);
     const evicted = edited(stored(manifest), ({ spec }) => (spec.suspend = true));
