@@ -68,6 +68,8 @@ webhooks:
               dyn(template.?spec.?tolerations.orValue([])
                 .exists(each, each.?key.orValue('') == 'cloud.google.com/gke-tpu-slice-topology')),
               dyn(template.?spec.?containers.orValue([])
+                .map(each, each.?resources.?requests.?cpu.hasValue())),
+              dyn(template.?spec.?containers.orValue([])
                 .map(each, string(each.?resources.?limits[?'google.com/tpu'].orValue(dyn(0)))))]))].exists(pair, pair[0] != pair[1])
           || [object.?spec.?template.orValue({})]
           .exists(template,
@@ -130,6 +132,8 @@ webhooks:
                 && template.?spec.?nodeSelector[?'cloud.google.com/gke-tpu-accelerator'].hasValue()),
               dyn(template.?spec.?tolerations.orValue([])
                 .exists(each, each.?key.orValue('') == 'cloud.google.com/gke-tpu-slice-topology')),
+              dyn(template.?spec.?containers.orValue([])
+                .map(each, each.?resources.?requests.?cpu.hasValue())),
               dyn(template.?spec.?containers.orValue([])
                 .map(each, string(each.?resources.?limits[?'google.com/tpu'].orValue(dyn(0)))))]))].exists(pair, pair[0] != pair[1])
           || object.?spec.?replicatedJobs.orValue([])
@@ -198,6 +202,8 @@ webhooks:
               dyn(template.?spec.?tolerations.orValue([])
                 .exists(each, each.?key.orValue('') == 'cloud.google.com/gke-tpu-slice-topology')),
               dyn(template.?spec.?containers.orValue([])
+                .map(each, each.?resources.?requests.?cpu.hasValue())),
+              dyn(template.?spec.?containers.orValue([])
                 .map(each, string(each.?resources.?limits[?'google.com/tpu'].orValue(dyn(0)))))]))].exists(pair, pair[0] != pair[1])
           || ([object.?spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
             + [object.?spec.?leaderWorkerTemplate.?workerTemplate.orValue({})])
@@ -265,6 +271,8 @@ webhooks:
                 && template.?spec.?nodeSelector[?'cloud.google.com/gke-tpu-accelerator'].hasValue()),
               dyn(template.?spec.?tolerations.orValue([])
                 .exists(each, each.?key.orValue('') == 'cloud.google.com/gke-tpu-slice-topology')),
+              dyn(template.?spec.?containers.orValue([])
+                .map(each, each.?resources.?requests.?cpu.hasValue())),
               dyn(template.?spec.?containers.orValue([])
                 .map(each, string(each.?resources.?limits[?'google.com/tpu'].orValue(dyn(0)))))]))].exists(pair, pair[0] != pair[1])
           || ([object.?spec.?headGroupSpec.?template.orValue({})]
@@ -339,6 +347,8 @@ webhooks:
                 && template.?spec.?nodeSelector[?'cloud.google.com/gke-tpu-accelerator'].hasValue()),
               dyn(template.?spec.?tolerations.orValue([])
                 .exists(each, each.?key.orValue('') == 'cloud.google.com/gke-tpu-slice-topology')),
+              dyn(template.?spec.?containers.orValue([])
+                .map(each, each.?resources.?requests.?cpu.hasValue())),
               dyn(template.?spec.?containers.orValue([])
                 .map(each, string(each.?resources.?limits[?'google.com/tpu'].orValue(dyn(0)))))]))].exists(pair, pair[0] != pair[1])
           || ([object.?spec.?rayClusterSpec.?headGroupSpec.?template.orValue({})]
@@ -447,6 +457,8 @@ webhooks:
               dyn(template.?spec.?tolerations.orValue([])
                 .exists(each, each.?key.orValue('') == 'cloud.google.com/gke-tpu-slice-topology')),
               dyn(template.?spec.?containers.orValue([])
+                .map(each, each.?resources.?requests.?cpu.hasValue())),
+              dyn(template.?spec.?containers.orValue([])
                 .map(each, string(each.?resources.?limits[?'google.com/tpu'].orValue(dyn(0)))))]))].exists(pair, pair[0] != pair[1])
           || [object.?spec.?template.orValue({})]
           .exists(template,
@@ -507,6 +519,8 @@ webhooks:
               dyn(template.?spec.?tolerations.orValue([])
                 .exists(each, each.?key.orValue('') == 'cloud.google.com/gke-tpu-slice-topology')),
               dyn(template.?spec.?containers.orValue([])
+                .map(each, each.?resources.?requests.?cpu.hasValue())),
+              dyn(template.?spec.?containers.orValue([])
                 .map(each, string(each.?resources.?limits[?'google.com/tpu'].orValue(dyn(0)))))]))].exists(pair, pair[0] != pair[1])
   - name: mpod.kb.io
     admissionReviewVersions: [v1]
@@ -561,6 +575,8 @@ webhooks:
                 && template.?spec.?nodeSelector[?'cloud.google.com/gke-tpu-accelerator'].hasValue()),
               dyn(template.?spec.?tolerations.orValue([])
                 .exists(each, each.?key.orValue('') == 'cloud.google.com/gke-tpu-slice-topology')),
+              dyn(template.?spec.?containers.orValue([])
+                .map(each, each.?resources.?requests.?cpu.hasValue())),
               dyn(template.?spec.?containers.orValue([])
                 .map(each, string(each.?resources.?limits[?'google.com/tpu'].orValue(dyn(0)))))]))].exists(pair, pair[0] != pair[1])
   - name: mrayservice.kb.io
@@ -622,6 +638,8 @@ webhooks:
                 && template.?spec.?nodeSelector[?'cloud.google.com/gke-tpu-accelerator'].hasValue()),
               dyn(template.?spec.?tolerations.orValue([])
                 .exists(each, each.?key.orValue('') == 'cloud.google.com/gke-tpu-slice-topology')),
+              dyn(template.?spec.?containers.orValue([])
+                .map(each, each.?resources.?requests.?cpu.hasValue())),
               dyn(template.?spec.?containers.orValue([])
                 .map(each, string(each.?resources.?limits[?'google.com/tpu'].orValue(dyn(0)))))]))].exists(pair, pair[0] != pair[1])
           || ([object.?spec.?rayClusterConfig.?headGroupSpec.?template.orValue({})]
@@ -692,6 +710,8 @@ webhooks:
               dyn(template.?spec.?tolerations.orValue([])
                 .exists(each, each.?key.orValue('') == 'cloud.google.com/gke-tpu-slice-topology')),
               dyn(template.?spec.?containers.orValue([])
+                .map(each, each.?resources.?requests.?cpu.hasValue())),
+              dyn(template.?spec.?containers.orValue([])
                 .map(each, string(each.?resources.?limits[?'google.com/tpu'].orValue(dyn(0)))))])))].exists(pair, pair[0] != pair[1])
           || object.?spec.?runtimePatches.orValue([]).exists(outer,
           outer.?trainingRuntimeSpec.?template.?spec.?replicatedJobs.orValue([])
@@ -739,6 +759,8 @@ webhooks:
                 && template.?spec.?nodeSelector[?'cloud.google.com/gke-tpu-accelerator'].hasValue()),
               dyn(template.?spec.?tolerations.orValue([])
                 .exists(each, each.?key.orValue('') == 'cloud.google.com/gke-tpu-slice-topology')),
+              dyn(template.?spec.?containers.orValue([])
+                .map(each, each.?resources.?requests.?cpu.hasValue())),
               dyn(template.?spec.?containers.orValue([])
                 .map(each, string(each.?resources.?limits[?'google.com/tpu'].orValue(dyn(0)))))]))].exists(pair, pair[0] != pair[1])
           || object.?spec.?template.?spec.?replicatedJobs.orValue([])
@@ -789,6 +811,8 @@ webhooks:
                 && template.?spec.?nodeSelector[?'cloud.google.com/gke-tpu-accelerator'].hasValue()),
               dyn(template.?spec.?tolerations.orValue([])
                 .exists(each, each.?key.orValue('') == 'cloud.google.com/gke-tpu-slice-topology')),
+              dyn(template.?spec.?containers.orValue([])
+                .map(each, each.?resources.?requests.?cpu.hasValue())),
               dyn(template.?spec.?containers.orValue([])
                 .map(each, string(each.?resources.?limits[?'google.com/tpu'].orValue(dyn(0)))))]))].exists(pair, pair[0] != pair[1])
           || object.?spec.?template.?spec.?replicatedJobs.orValue([])

@@ -98,6 +98,8 @@ const TEMPLATE_SUMMARY = `${NAMES_SHAPE}, [
   dyn(template.?spec.?tolerations.orValue([])
     .exists(each, each.?key.orValue('') == '${SHAPE_ANNOTATION}')),
   dyn(template.?spec.?containers.orValue([])
+    .map(each, each.?resources.?requests.?cpu.hasValue())),
+  dyn(template.?spec.?containers.orValue([])
     .map(each, string(each.?resources.?limits[?'${TPU_RESOURCE}'].orValue(dyn(0)))))]`;
 
 function differs(summary: string): string {

@@ -17,10 +17,15 @@ async function kubectl({ cluster, site }, verb, manifest) {
   return JSON.parse(await cluster.kubectl(args, { input: JSON.stringify(manifest) }));
 }
 
+/** An apply that drops no addition never reaches slicegate, and may store `"4"` as `4` again. */
+const asText = (spec) =>
+  JSON.parse(JSON.stringify(spec), (_, value) => (typeof value === 'number' ? `${value}` : value));
+
 /** Sends the manifest again, and fails if that changes the job or disturbs its pods. */
 async function staysAsItIs(stack, object, manifest, verbs = ['apply', 'apply']) {
   const { spec } = await stack.site.get(object);
-  for (const verb of verbs) expect((await kubectl(stack, verb, manifest)).spec).toEqual(spec);
+  for (const verb of verbs)
+    expect(asText((await kubectl(stack, verb, manifest)).spec)).toEqual(asText(spec));
   await stack.site.keepsRunning(object);
 }
 
@@ -106,8 +111,10 @@ test("a leader with no TPUs that names the shape runs on its workers' Slice", as
   cluster,
 }) => {
   const file = join(ROOT, 'test/unit/cli/check/manifests/lws-leader-names-shape-without-tpus.yaml');
-  const object = await site.submit(parse(readFileSync(file, 'utf8')));
+  const manifest = parse(readFileSync(file, 'utf8'));
+  const object = await site.submit(manifest);
   const [worker] = await site.runs(object);
+  await staysAsItIs({ site, cluster }, object, manifest);
   const leader = JSON.parse(
     await cluster.kubectl(['get', 'pod', 'routed-0', '-n', site.name, '-o', 'json']),
   );
