@@ -1,14 +1,21 @@
 import {
+  entryOf,
   healthOf,
+  holds,
   hostsOf,
   isForeign,
   isPlaced,
   isRunning,
   namesOwnerUid,
+  notReadySince,
+  openRepairsOf,
   ownerNameOf,
   ownerUidOf,
   stateOf,
+  TOPOLOGY_LABEL,
 } from '../models/objects.js';
+
+const NOT_READY_GRACE_MS = 30_000;
 
 /**
  * What was true, and when. The invariants that speak of the past read it here.
@@ -16,6 +23,8 @@ import {
  * A reservation has `wanted`, the hosts of each Slice that it needs; `seenReady`, those of them that
  * were ready for this owner; and `causes`, the failures that it has earned. It `inheritsReady` when
  * Kueue, and not the controller, put a Ready on it, so that pods may start on any Slice at any time.
+ * `damagedAt` tells since when each replica has lacked its Slice, and `restarts` which ones have finished at some time.
+ * It `mayBeEvicted` once anything has happened that a repair need not survive.
  */
 export class Ledger {
   /** By Workload UID, while the Workload is placed. */
@@ -37,19 +46,39 @@ export class Ledger {
         const hosts = this.world.fleet.hostsUnder(after);
         this.slices.set(after.metadata.uid, { hosts, createdAt: now, lastNeededAt: now, pods: [] });
       }
-      if (ownerUidOf(before) !== ownerUidOf(after)) this.factsOf(after).foundDrainingAt = undefined;
+      if (ownerUidOf(before) !== ownerUidOf(after))
+        Object.assign(this.factsOf(after), { foundDrainingAt: undefined, mayBeReleased: false });
+      if (healthOf(after) === 'ready') this.factsOf(after).hasFormed = true;
       if (healthOf(before) === 'ready' || !before) this.factsOf(after).lastReadyAt = now;
     }
+    if (kind === 'slices' && before && !write) this.noteMishap(before, after);
     if (kind !== 'workloads') return;
     const { uid, name } = (after ?? before).metadata;
     if (!isPlaced(after)) return void this.reservations.delete(uid);
     if (!isPlaced(before)) {
       const job = this.world.kueue.jobOf(after);
       const reservation = { uid, name, job, since: job.reservedAt, seenReady: new Set() };
-      this.reservations.set(uid, { ...reservation, causes: new Set(), firstHosts: hostsOf(after) });
+      this.reservations.set(uid, {
+        ...reservation,
+        causes: new Set(),
+        firstHosts: hostsOf(after),
+        damagedAt: new Map(),
+        restarts: new Set(),
+        mishaps: 0,
+        lastFitAt: now,
+      });
     }
     const reservation = this.reservations.get(uid);
     if (after.status.admission !== before.status.admission || !reservation.wanted) {
+      if (write) {
+        reservation.beforeMove = before.status.admission;
+        reservation.firstHosts = hostsOf(after).filter(
+          (host) => !reservation.replacements.includes(host),
+        );
+      } else if (reservation.wanted) {
+        reservation.mayBeEvicted = true;
+        reservation.causes.add('lost a Slice');
+      }
       reservation.wanted = this.wantedBy(after, reservation.job);
       reservation.replacements = hostsOf(after).filter(
         (host) => !reservation.firstHosts.includes(host),
@@ -57,6 +86,49 @@ export class Ledger {
     }
     const becomesReady = stateOf(after) === 'Ready' && (!isPlaced(before) || !isRunning(before));
     if (becomesReady && !write) reservation.inheritsReady = true;
+    // A borrower whose Slice went before it could be claimed is taken for a job on a fixed node pool.
+    if (becomesReady && reservation.lostBorrowed && !entryOf(after).podSetUpdates)
+      Object.assign(reservation, { wanted: [], inheritsReady: true, isUnserved: true });
+  }
+
+  /** Counts what GKE and users do to the Slices of a reservation. */
+  noteMishap(before, after) {
+    const reservation = this.reservations.get(ownerUidOf(before));
+    const [from, to] = [healthOf(before), healthOf(after)];
+    if (!reservation || from === to || to === 'ready') return;
+    reservation.mishaps++;
+    if (isRunning(this.world.server.get('workloads', reservation.name)) && to !== 'unknown')
+      reservation.causes.add('lost a Slice');
+  }
+
+  /** Something has happened that may rightly end any repair. */
+  excuseEvictions() {
+    for (const reservation of this.reservations.values()) reservation.mayBeEvicted = true;
+  }
+
+  /** The pods of this wanted Slice have all succeeded, so it is needed no more. */
+  hasFinished({ job }, { replica }) {
+    return this.world.pods.finished(job, replica) !== undefined;
+  }
+
+  /** Other running Workloads whose assignment, or stored move, has one of these hosts. */
+  rivalsOn(hosts, { uid }) {
+    const { server, fleet } = this.world;
+    return [...this.reservations.values()].filter((other) => {
+      if (other.uid === uid) return false;
+      const workload = server.get('workloads', other.name);
+      const partitionIds = openRepairsOf(workload).flatMap(({ taken }) =>
+        taken.map((key) => key.split('/')[1]),
+      );
+      const held = other.wanted
+        .filter((wanted) => !this.hasFinished(other, wanted))
+        .flatMap((wanted) => wanted.hosts);
+      const taken =
+        partitionIds.length > 0
+          ? fleet.hostsUnder({ spec: { topology: other.job.shape, partitionIds } })
+          : [];
+      return isRunning(workload) && [...held, ...taken].some((host) => hosts.includes(host));
+    });
   }
 
   noteRefusal(manifest) {
@@ -66,6 +138,25 @@ export class Ledger {
 
   noteBinding(pod, slice) {
     const reservation = this.reservations.get(pod.workloadUid);
+    const owner = this.reservations.get(ownerUidOf(slice));
+    const isPlain = ({ inheritsReady, mayBeEvicted, restarts, name }) =>
+      !inheritsReady &&
+      !mayBeEvicted &&
+      restarts.size === 0 &&
+      stateOf(this.world.server.get('workloads', name)) === 'Ready';
+    if (
+      owner &&
+      owner !== reservation &&
+      isPlain(owner) &&
+      isPlain(reservation) &&
+      owner.wanted.some(
+        (wanted) => wanted.hosts.includes(pod.host) && !this.hasFinished(owner, wanted),
+      )
+    )
+      this.world.fail(
+        18,
+        `pod ${pod.name} started on the Slice of ${owner.name}, and both are Ready`,
+      );
     if (ownerUidOf(slice) === pod.workloadUid && !reservation.inheritsReady)
       this.factsOf(slice).pods.push(pod);
   }
@@ -123,18 +214,19 @@ export class Ledger {
       const isWhole = fleet
         .partitionsFor(job.shape)
         .every((part) => new Set(part.map((host) => hosts.includes(host))).size === 1);
-      return { hosts, key: hosts.join(), isWhole };
+      return { replica, hosts, key: hosts.join(), isWhole };
     });
   }
 
   /** The failures that the Nodes of a wanted Slice call for, before the job runs. */
-  nodeFaults({ hosts, isWhole }) {
+  nodeFaults({ hosts, isWhole }, now) {
     const { server, fleet } = this.world;
     const faults = isWhole ? [] : ['ConfigurationFailure'];
     for (const host of hosts) {
-      const health = fleet.healthOf(server.get('nodes', host));
-      if (health === 'unlabelled') faults.push('ConfigurationFailure');
-      else if (health !== 'HEALTHY') faults.push('RuntimeFailure');
+      const node = server.get('nodes', host);
+      if (fleet.healthOf(node) === 'unlabelled') faults.push('ConfigurationFailure');
+      else if (!fleet.isFitOnceReady(node) || now >= notReadySince(node) + NOT_READY_GRACE_MS)
+        faults.push('RuntimeFailure');
     }
     return faults;
   }
@@ -152,21 +244,69 @@ export class Ledger {
     return since + activationTimeoutMs + (stays ? 0 : drainTimeoutMs);
   }
 
+  /** The failures that a running job's pods call for. */
+  enterPods(reservation) {
+    const { pods, clock, policy, server, fleet } = this.world;
+    const { job, uid, causes } = reservation;
+    if (job.placements <= job.splits) causes.add('split');
+    for (const pod of pods.waiting) {
+      if (pod.workloadUid !== uid || clock.now() < pod.createdAt + policy.podStartGraceMs) continue;
+      const node = server.get('nodes', pod.host);
+      if (!fleet.takes(node, job) || node.metadata.labels[TOPOLOGY_LABEL] !== job.shape)
+        causes.add('stuck pod');
+    }
+  }
+
   enterState() {
-    const { server, clock, policy } = this.world;
+    const { server, clock, policy, fleet } = this.world;
     const now = clock.now();
     for (const slice of server.objects.slices.values()) this.factsOf(slice).isNeeded = false;
     for (const reservation of this.reservations.values()) {
       const { causes, seenReady, since } = reservation;
-      const runs = isRunning(server.get('workloads', reservation.name));
+      const workload = server.get('workloads', reservation.name);
+      const runs = isRunning(workload);
+      if (runs) this.enterPods(reservation);
+      if (
+        reservation.wanted.every(({ hosts }) =>
+          hosts.every((host) => fleet.isFit(server.get('nodes', host))),
+        )
+      )
+        reservation.lastFitAt = now;
       const hasWaitedLong = now >= since + policy.activationTimeoutMs;
       if (hasWaitedLong && reservation.wasRefused) causes.add('FormationTimeout');
       for (const wanted of reservation.wanted) {
         const slice = this.sliceFor(reservation, wanted);
         const health = healthOf(slice);
-        for (const fault of this.nodeFaults(wanted)) causes.add(fault);
+        for (const fault of this.nodeFaults(wanted, now)) causes.add(fault);
         if (slice) this.factsOf(slice).foundDrainingAt = undefined;
-        if (slice && runs && !reservation.inheritsReady)
+        if (this.reservations.size > 1 && this.rivalsOn(wanted.hosts, reservation).length > 0) {
+          causes.add('RuntimeFailure');
+          reservation.mayBeEvicted = true;
+        }
+        if (
+          reservation.job.sort === 'borrower' &&
+          !this.slicesOn(wanted.hosts).some((one) => healthOf(one) === 'ready')
+        )
+          reservation.lostBorrowed = true;
+        if (runs && this.hasFinished(reservation, wanted)) {
+          reservation.restarts.add(wanted.replica);
+          if (slice) this.factsOf(slice).mayBeReleased = true;
+          // The controller may not know yet that it has finished.
+          if (slice && health !== 'ready' && health !== 'deleted') causes.add('lost a Slice');
+          continue;
+        }
+        if (runs && health !== 'ready' && health !== 'unknown') {
+          if (!reservation.damagedAt.has(wanted.replica))
+            reservation.damagedAt.set(wanted.replica, now);
+          if (!holds(workload, 'Admitted') || wanted.hosts.some((host) => this.isLost(host)))
+            reservation.mayBeEvicted = true;
+        }
+        if (runs && health === 'unknown') reservation.mayBeEvicted = true;
+        const isUnformed =
+          health === 'unknown' &&
+          reservation.job.repairs &&
+          reservation.damagedAt.has(wanted.replica);
+        if (slice && runs && !reservation.inheritsReady && !isUnformed)
           Object.assign(this.factsOf(slice), { isNeeded: true, lastNeededAt: now });
         if (
           hasWaitedLong &&

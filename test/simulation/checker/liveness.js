@@ -10,13 +10,15 @@ import {
   isPlaced,
   isRunning,
   isTainted,
+  notReadySince,
+  openRepairsOf,
   OUR_CHECK,
   ownerUidOf,
   stateOf,
 } from '../models/objects.js';
 
 /** Timestamps are cut to seconds, and acting on a deadline takes a few requests. */
-const SLACK_MS = 2500;
+export const SLACK_MS = 2500;
 
 /**
  * Invariants 9 to 12, each a function that returns what the controller has left undone by `now`.
@@ -34,7 +36,7 @@ export const LIVENESS = [
 const isOursToJudge = (workload) => ['Pending', 'Ready'].includes(stateOf(workload));
 
 /** The placed Workloads that `filter` takes, each with its wanted Slices. */
-function wantedSlices({ ledger, server }, filter) {
+export function wantedSlices({ ledger, server }, filter) {
   return [...ledger.reservations.values()].flatMap((reservation) => {
     const workload = server.get('workloads', reservation.name);
     if (!isOursToJudge(workload) || !filter(workload)) return [];
@@ -48,7 +50,7 @@ function wantedSlices({ ledger, server }, filter) {
 
 const isWaiting = (workload) => !isRunning(workload);
 
-function everyWaitHasCause(world) {
+function everyWaitHasCause(world, now) {
   const { server, ledger } = world;
   if (!holds(server.get('admissionchecks', OUR_CHECK), 'Active')) return 'the check is not Active';
   const mayStay = (holder) =>
@@ -57,11 +59,16 @@ function everyWaitHasCause(world) {
     ledger.hasPods(holder) ||
     ledger.reservations.has(ownerUidOf(holder));
   for (const { name, slices, workload } of wantedSlices(world, isWaiting)) {
-    if (slices.every(({ isUsable }) => isUsable)) return `${name} waits for nothing`;
+    const awaitsNode = slices.some(({ wanted }) =>
+      wanted.hosts.some(
+        (host) => server.get('nodes', host) && notReadySince(server.get('nodes', host)),
+      ),
+    );
+    if (!awaitsNode && slices.every(({ isUsable }) => isUsable)) return `${name} waits for nothing`;
     if (['', 'Reset'].includes(entryOf(workload).message))
       return `${name} is not told why it waits`;
     for (const { wanted, health } of slices) {
-      if (health === 'failed' || ledger.nodeFaults(wanted).length > 0)
+      if (health === 'failed' || ledger.nodeFaults(wanted, now - SLACK_MS).length > 0)
         return `${name} waits on ${wanted.key}, where it cannot run`;
       if (health === 'deleted' && !ledger.slicesOn(wanted.hosts).some(mayStay))
         return `${name} gets no Slice on ${wanted.key}, though nothing is in the way`;
@@ -70,11 +77,13 @@ function everyWaitHasCause(world) {
 }
 
 function lostSliceYieldsRetry(world, now) {
-  for (const { name, slices, reservation } of wantedSlices(world, isRunning)) {
+  for (const { name, slices, reservation, workload } of wantedSlices(world, isRunning)) {
     // Only its labels tell whether a replacement is outside the Slices or a new node within one.
     if (reservation.replacements.some((host) => world.ledger.isLost(host))) continue;
     for (const { wanted, slice, health } of slices) {
-      if (health === 'ready') continue;
+      if (health === 'ready' || world.ledger.hasFinished(reservation, wanted)) continue;
+      const mayRepair = reservation.job.repairs || reservation.restarts.has(wanted.replica);
+      if (mayRepair && openRepairsOf(workload).length > 0) continue;
       const since = health === 'unknown' && conditionOf(slice, 'Ready').lastTransitionTime;
       if (!since || now > Date.parse(since) + world.policy.unknownHealthGraceMs + SLACK_MS)
         return `${name} still runs, though its Slice on ${wanted.key} is ${health}`;
@@ -91,7 +100,18 @@ function nothingIsKept(world, now) {
     const { name, uid, annotations } = workload.metadata;
     if (!policy.reportAnnotations && annotations?.['slicegate.dev/update-revision'])
       return `${name} keeps our annotations, though they are turned off`;
+    const awaitsQuota = isPlaced(workload)
+      ? stateOf(workload) === 'Retry'
+      : !isOver(workload) && workload.spec.active;
+    if (
+      workload.spec.priority !== 0 &&
+      !(awaitsQuota && policy.keepQueuePosition) &&
+      !workload.metadata.deletionTimestamp
+    )
+      return `${name} keeps its raised priority`;
     if (isPlaced(workload)) continue;
+    if (annotations?.['slicegate.dev/replicas'] && !workload.metadata.deletionTimestamp)
+      return `${name} keeps the record of its replicas`;
     if (hasOurFinalizer(workload) && !slices.some((slice) => ownerUidOf(slice) === uid))
       return `${name} keeps the finalizer with no Slice`;
     if (!isOver(workload) && !workload.status.admission && stateOf(workload) === 'Ready')

@@ -22,8 +22,9 @@ function othersPart(kind, { metadata, spec, status = {} }) {
     labels: othersKeys(metadata.labels),
     annotations: othersKeys(metadata.annotations),
     finalizers: metadata.finalizers?.filter((name) => name !== OUR_FINALIZER) ?? [],
-    spec: spec.taints ? spec.taints.filter(({ key }) => key !== OUR_TAINT) : spec,
-    admission: status.admission,
+    // The invariants of repair judge the priority and the hosts.
+    spec: { ...spec, taints: spec.taints?.filter(({ key }) => key !== OUR_TAINT), priority: 0 },
+    admission: status.admission?.podSetAssignments.map(({ name, count }) => [name, count]),
     conditions: status.conditions?.filter(({ type }) => !isOurCondition[kind]?.(type)) ?? [],
     checks: status.admissionChecks?.map((entry) => (entry.name === OUR_CHECK ? OUR_CHECK : entry)),
   };

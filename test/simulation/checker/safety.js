@@ -36,13 +36,18 @@ export function moveIn({ kind, before, after }) {
   return from === to ? undefined : { from, to };
 }
 
-function readyOnlyOnReadySlices(change, { ledger }) {
+function readyOnlyOnReadySlices(change, { ledger, clock, network }) {
   const { before, after } = change;
   if (moveIn(change)?.to !== 'Ready' || holds(before, 'Admitted')) return;
   const reservation = ledger.reservations.get(before.metadata.uid);
   if (!reservation) return;
   const { job, wanted, seenReady } = reservation;
   if (job.sort === 'impossible') return 'Ready for a job that cannot work';
+  if (reservation.lostBorrowed && !entryOf(after).podSetUpdates) return;
+  // Nodes are not read live before Ready, so this holds only while their watch is current.
+  const isWatchCurrent = network.disturbedUntil + 15_000 < clock.now();
+  if (isWatchCurrent && reservation.lastFitAt + 1000 < clock.now())
+    return 'Ready on a Node that cannot take its pods';
   const unready = wanted.find(({ key }) => !seenReady.has(key));
   if (unready) return `Ready, though it never had a ready Slice on ${unready.key}`;
   const selectors = (entryOf(after).podSetUpdates ?? []).map(
@@ -59,6 +64,8 @@ function onlyAllowedMoves(change) {
   if (from === 'Ready' && to === 'Pending')
     return before.status.admission && 'moved Ready to Pending while quota is reserved';
   if (!isPlaced(before)) return `moved the check to ${to} on a Workload that has no placement`;
+  if (to === 'Rejected' && conditionOf(change.after, 'TPUSliceFailure').reason === 'ReplicaSplit')
+    return;
   if (from !== 'Pending' && !(from === 'Ready' && to === 'Retry')) return `moved ${from} to ${to}`;
   if (to === 'Rejected' && isRunning(before)) return 'rejected a running Workload';
 }
@@ -96,9 +103,18 @@ function noSliceTakenFromPods({ kind, before, after }, { ledger, pods, clock, po
   const isDeleted = healthOf(after) === 'deleted';
   if (!isDeleted && ownerUidOf(before) === ownerUidOf(after)) return;
   const facts = ledger.factsOf(before);
+  // A restart can overtake the release of a finished replica's Slice, which is then formed again.
+  if (facts.mayBeReleased) return;
   if (facts.isNeeded) return 'took a Slice from a running Workload';
   const hasDrained = isDeleted && clock.now() >= facts.lastNeededAt + policy.drainTimeoutMs;
-  const pod = facts.pods.find((bound) => pods.live.includes(bound));
+  const pod = facts.pods.find(
+    (bound) =>
+      pods.live.includes(bound) &&
+      !(
+        bound.job.repairs &&
+        ledger.reservations.get(bound.workloadUid)?.damagedAt.has(bound.replica)
+      ),
+  );
   if (pod && !hasDrained)
     return `${isDeleted ? 'deleted' : 'handed on'} a healthy Slice under pod ${pod.name}`;
 }
@@ -127,7 +143,15 @@ function failureHasCause(change, { ledger, policy }) {
   const { reason, message } = conditionOf(after, 'TPUSliceFailure') ?? {};
   const { job, causes } = reservation;
   if (job.sort === 'impossible') return to !== 'Rejected' && 'Retry for a job that cannot work';
-  if (!causes.has(isRunning(before) ? 'lost a Slice' : reason))
+  if (reason === 'ReplicaSplit') {
+    if (!causes.has('split')) return `${to} for a split, though the pods are in order`;
+    return to === 'Rejected' && job.placements < 2 && 'Rejected at the first split';
+  }
+  if (
+    !(isRunning(before) ? ['lost a Slice', 'stuck pod'] : [reason]).some((cause) =>
+      causes.has(cause),
+    )
+  )
     return `${to} (${reason}: ${message}), though nothing of the kind happened in this reservation`;
   const isGivenUp = policy.maxRetries > 0 && entryOf(before).retryCount >= policy.maxRetries;
   if (to === 'Rejected' && !isGivenUp) return 'Rejected with retries left';

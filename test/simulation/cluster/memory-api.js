@@ -17,6 +17,7 @@ export class MemoryApi {
   }
 
   get({ plural }, { name }) {
+    if (plural === 'clusterqueues') return this.send('read', () => ({ metadata: { name } }));
     return this.send('read', () => this.server.get(plural, name));
   }
 
@@ -63,6 +64,8 @@ export class MemoryApi {
       if (!result) throw refusal(422, 'the patch does not apply');
       if (result.metadata.resourceVersion !== stored.metadata.resourceVersion)
         throw this.conflict(name);
+      if (operations.some(({ path }) => path.startsWith('/status/admission/')))
+        this.mayRefuseRepair();
       const wanted = subresource
         ? { ...stored, status: result.status }
         : { ...result, status: stored.status };
@@ -76,8 +79,21 @@ export class MemoryApi {
       if (!stored) return undefined;
       for (const [field, value] of Object.entries(preconditions))
         if (value !== undefined && value !== stored.metadata[field]) throw this.conflict(name);
-      return this.server.remove(plural, stored, 'delete');
+      if (plural !== 'pods') return this.server.remove(plural, stored, 'delete');
+      this.mayRefuseRepair();
+      const pod = this.world.pods.named(name);
+      return pod
+        ? this.world.pods.stop(pod, 'delete')
+        : this.server.remove(plural, stored, 'delete');
     });
+  }
+
+  mayRefuseRepair() {
+    const { clock, network, ledger, coverage } = this.world;
+    if (clock.now() >= network.refusesRepairsUntil) return;
+    ledger.excuseEvictions();
+    coverage.add('fault: refused repair');
+    throw refusal(403, 'denied by a policy');
   }
 
   conflict(name) {

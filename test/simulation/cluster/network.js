@@ -8,6 +8,7 @@ export class Network {
   traps = [];
   outageUntil = 0;
   refusesCreatesUntil = 0;
+  refusesRepairsUntil = 0;
   /** The last moment at which a fault was at work. */
   disturbedUntil = 0;
   writesSent = 0;

@@ -5,8 +5,11 @@ import {
   healthOf,
   hostsOf,
   idleSinceOf,
+  isPlaced,
   isRunning,
   isTainted,
+  notReadySince,
+  openRepairsOf,
   ownerNameOf,
   ownerUidOf,
   stateOf,
@@ -16,6 +19,17 @@ import {
 export function outcomeOf(change) {
   const { kind, before, after, write } = change;
   if (kind === 'nodes') return `write: ${isTainted(after) ? 'taint' : 'untaint'} a Node`;
+  if (kind === 'pods') return 'write: delete a pod';
+  if (kind === 'workloads' && after) {
+    if (hostsOf(before).join() !== hostsOf(after).join()) return 'write: move a replica';
+    if (after.spec.priority > before.spec.priority) return 'write: raise a priority';
+    if (
+      isRunning(after) &&
+      isPlaced(after) &&
+      openRepairsOf(after).length < openRepairsOf(before).length
+    )
+      return 'write: end a repair';
+  }
   if (kind === 'slices') {
     if (write !== 'patch') return `write: ${write} a Slice`;
     if (ownerUidOf(before) === ownerUidOf(after)) return undefined;
@@ -36,6 +50,7 @@ const SUMMARIES = {
     hostsOf(workload).join(),
     hasOurFinalizer(workload) && 'finalizer',
     !workload.spec.active && 'inactive',
+    ...openRepairsOf(workload).map(({ step }) => `repair: ${step}`),
   ],
   slices: (slice, fleet) => [
     fleet.hostsUnder(slice).join(),
@@ -43,8 +58,13 @@ const SUMMARIES = {
     idleSinceOf(slice) ? 'idle' : `of ${ownerNameOf(slice)} ${ownerUidOf(slice)}`,
     slice.metadata.annotations?.['slicegate.dev/draining-since'] && 'draining',
   ],
-  nodes: (node, fleet) => [fleet.healthOf(node), isTainted(node) && 'quarantined'],
-  pods: (pod) => [pod.status.phase],
+  nodes: (node, fleet) => [
+    fleet.healthOf(node),
+    isTainted(node) && 'quarantined',
+    node.spec.unschedulable && 'cordoned',
+    notReadySince(node) && 'NotReady',
+  ],
+  pods: (pod) => [pod.status.phase, pod.spec.nodeSelector['kubernetes.io/hostname']],
   admissionchecks: (check) => [`Active ${conditionOf(check, 'Active')?.status}`],
 };
 

@@ -1,7 +1,7 @@
 import { ApiError } from '../../../src/kube/errors.js';
 import { KINDS } from '../cluster/server.js';
 import { withEntry } from '../models/objects.js';
-import { onOne } from './steps.js';
+import { onOne } from './workload-steps.js';
 
 const drawKind = (random) => random.of(...KINDS, 'workloads', 'slices', 'slices', 'pods');
 const drawSkip = (random) => random.of(undefined, undefined, 1, 2, 3, 5);
@@ -70,6 +70,11 @@ export const FAULTS = {
     weight: 1,
     draw: (random) => ({ ms: random.of(500, 5000, 70_000) }),
     run: ({ network }, { ms }) => void (network.refusesCreatesUntil = network.disturb(ms)),
+  },
+  'refused repair': {
+    weight: 1,
+    draw: (random) => ({ ms: random.of(5000, 70_000) }),
+    run: ({ network }, { ms }) => void (network.refusesRepairsUntil = network.disturb(ms)),
   },
   handover: { weight: 2, run: withLeader((replicas) => replicas.handOver()) },
   'expired Lease': {

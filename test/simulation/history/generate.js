@@ -1,7 +1,8 @@
 import { FAULTS } from './faults.js';
 import { MOMENTS } from './moments.js';
 import { Random } from './random.js';
-import { drawJob, STEPS } from './steps.js';
+import { STEPS } from './steps.js';
+import { drawJob } from './workload-steps.js';
 
 /** What a trace's `setup` may leave out. */
 export const DEFAULT_SETUP = {
@@ -10,6 +11,10 @@ export const DEFAULT_SETUP = {
   quarantineAfter: 0,
   maxRetries: 0,
   gkeSideRetry: false,
+  moveFailedSlices: false,
+  keepQueuePosition: false,
+  /** Kueue gives a finished replica's nodes to other jobs, as it does from v0.20. */
+  freesFinished: false,
   /** A Slice that no slice controller made is there from the start. */
   foreignSlice: false,
   /** The restart that must write nothing also comes once while timers are still running. */
@@ -37,6 +42,9 @@ export function generate(seed) {
     quarantineAfter: seed % 4 < 2 ? 0 : random.of(1, 2),
     maxRetries: random.of(0, 0, 0, 1, 3),
     gkeSideRetry: random.oneIn(4),
+    moveFailedSlices: !random.oneIn(3),
+    keepQueuePosition: random.oneIn(4),
+    freesFinished: random.oneIn(3),
     foreignSlice: random.oneIn(12),
     restartsEarly: random.oneIn(3),
     requestMs: random.of(2, 2, 15),
@@ -62,6 +70,14 @@ export function generate(seed) {
   }
   // Bad luck that is set up before the first job has that job's whole life cycle to strike in.
   steps.splice(random.below(3), 0, firstJob);
+  // A job that repairs is soon given something to repair.
+  if (firstJob.repairs && !random.oneIn(4)) {
+    const failure = {
+      ...drawStep(random.of('fail a cube', 'fail a cube', 'fail every Slice'), random),
+      at: 'a pod is bound',
+    };
+    steps.splice(steps.indexOf(firstJob) + 1, 0, failure);
+  }
   if (setup.quarantineAfter > 0 && random.oneIn(3)) {
     const untaint = { do: 'untaint a Node', at: 'a Node is tainted' };
     if (random.oneIn(3)) steps.splice(steps.indexOf(firstJob) + 1, 0, untaint);

@@ -1,4 +1,5 @@
 import { moveIn } from '../checker/safety.js';
+import { openRepairsOf } from '../models/objects.js';
 
 /**
  * The narrow windows that a wait of random length would seldom hit. Each tests one happening: a
@@ -9,5 +10,8 @@ export const MOMENTS = {
   'a read is under way': ({ sent }) => sent === 'read',
   'a verdict is stored': (change) => change.write && moveIn(change) !== undefined,
   'a Node is tainted': ({ kind, write }) => kind === 'nodes' && write !== undefined,
-  'a pod is bound': ({ kind, before }) => kind === 'pods' && !before,
+  'a pod is bound': ({ kind, before, after }) =>
+    kind === 'pods' && !before?.spec.nodeName && after?.spec.nodeName !== undefined,
+  'a repair goes on': ({ kind, write, after }) =>
+    kind === 'workloads' && write && openRepairsOf(after).length > 0,
 };

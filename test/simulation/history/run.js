@@ -1,10 +1,14 @@
 import { LIVENESS } from '../checker/liveness.js';
+import { POD_LIVENESS } from '../checker/pods.js';
+import { REPAIR_LIVENESS } from '../checker/repairs.js';
 import { promisesSettled } from '../cluster/clock.js';
 import { FAULTS } from './faults.js';
 import { MOMENTS } from './moments.js';
 import { STEPS } from './steps.js';
 import { stopFaults } from './stop-faults.js';
 import { World } from './world.js';
+
+const ALL_LIVENESS = [...LIVENESS, ...POD_LIVENESS, ...REPAIR_LIVENESS];
 
 /** By then the controller's longest backoff is over, as are its deferred writes. */
 const CALM_AFTER_FAULT_MS = 12_000;
@@ -105,7 +109,7 @@ class Player {
   }
 
   checkLiveness(now) {
-    for (const [invariant, check] of LIVENESS) {
+    for (const [invariant, check] of ALL_LIVENESS) {
       const undone = check(this.world, now);
       if (undone) this.world.fail(invariant, undone);
     }

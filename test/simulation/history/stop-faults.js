@@ -1,5 +1,5 @@
 import { isForeign } from '../models/objects.js';
-import { relabel } from './steps.js';
+import { relabel } from './workload-steps.js';
 
 /**
  * Disarms the faults, and mends what would rightly keep some job retrying for ever. All else stays

@@ -1,5 +1,6 @@
 import { DEFAULT_POLICY } from '../../../src/config/policy.js';
 import { Ledger } from '../checker/ledger.js';
+import { REPAIR_SAFETY } from '../checker/repairs.js';
 import { SAFETY } from '../checker/safety.js';
 import { VirtualClock } from '../cluster/clock.js';
 import { Network } from '../cluster/network.js';
@@ -13,11 +14,15 @@ import { Pods } from '../models/pods.js';
 import { describeChange, outcomeOf } from './describe.js';
 import { DEFAULT_SETUP } from './generate.js';
 
+const ALL_SAFETY = [...SAFETY, ...REPAIR_SAFETY];
+
 /** Short, so that few retries fit in, but each well above the controller's longest backoff. */
 const TIMEOUTS = {
   activationTimeoutMs: 60_000,
   retryDelayMs: 5000,
   unknownHealthGraceMs: 45_000,
+  podStartGraceMs: 40_000,
+  repairTimeoutMs: 80_000,
   drainTimeoutMs: 90_000,
   idleSliceTtlMs: 120_000,
   quarantineDurationMs: 100_000,
@@ -36,8 +41,23 @@ export class World {
   /** `narrate` hears of all that happens, and is left out for speed. */
   constructor(setup, narrate) {
     this.setup = { ...DEFAULT_SETUP, ...setup };
-    const { fleet, reuseSlices, quarantineAfter, maxRetries, gkeSideRetry } = this.setup;
-    const options = { reuseSlices, quarantineAfter, maxRetries, gkeSideRetry };
+    const {
+      fleet,
+      reuseSlices,
+      quarantineAfter,
+      maxRetries,
+      gkeSideRetry,
+      moveFailedSlices,
+      keepQueuePosition,
+    } = this.setup;
+    const options = {
+      reuseSlices,
+      quarantineAfter,
+      maxRetries,
+      gkeSideRetry,
+      moveFailedSlices,
+      keepQueuePosition,
+    };
     this.policy = { ...DEFAULT_POLICY, ...TIMEOUTS, ...options };
     this.coverage.add(`setup: reuse ${reuseSlices}, quarantine ${quarantineAfter > 0}`);
     this.clock = new VirtualClock();
@@ -66,7 +86,7 @@ export class World {
     if (change.write) {
       const outcome = outcomeOf(change);
       if (outcome) this.coverage.add(outcome);
-      for (const [invariant, check] of SAFETY) {
+      for (const [invariant, check] of ALL_SAFETY) {
         const wrong = check(change, this);
         if (wrong) this.fail(invariant, `${change.name}: ${wrong}`);
       }

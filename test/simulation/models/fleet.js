@@ -1,3 +1,5 @@
+import { isTainted, notReadySince } from './objects.js';
+
 const label = (shape, suffix) => `cloud.google.com/gke-tpu-partition-${shape}-${suffix}`;
 
 /**
@@ -50,7 +52,10 @@ export class Fleet {
 
   /** `health` is a partition state, or `unlabelled` for a Node that GKE has yet to label. */
   labelsOf(host, health) {
-    const labels = { 'kubernetes.io/hostname': host };
+    const labels = {
+      'kubernetes.io/hostname': host,
+      'cloud.google.com/gce-topology-block': 'block',
+    };
     for (const shape of health === 'unlabelled' ? [] : Object.keys(this.partitions)) {
       labels[label(shape, 'id')] = this.idOf(host, shape);
       labels[label(shape, 'state')] = health;
@@ -63,6 +68,25 @@ export class Fleet {
       metadata: { name: host, labels: this.labelsOf(host, 'HEALTHY') },
       spec: { taints: [{ key: 'google.com/tpu', value: 'present', effect: 'NoSchedule' }] },
     };
+  }
+
+  /** The label by which a job's pods select healthy partitions. */
+  healthLabelFor(shape) {
+    return label(this.partitionShapeOf(shape), 'state');
+  }
+
+  /** The scheduler would bind one of the job's pods there. A borrower selects no health. */
+  takes(node, job) {
+    if (job.sort !== 'borrower' || !node) return this.isFit(node);
+    return !isTainted(node) && !node.spec.unschedulable && notReadySince(node) === undefined;
+  }
+
+  isFit(node) {
+    return this.isFitOnceReady(node) && notReadySince(node) === undefined;
+  }
+
+  isFitOnceReady(node) {
+    return this.healthOf(node) === 'HEALTHY' && !isTainted(node) && !node.spec.unschedulable;
   }
 
   healthOf(node) {

@@ -1,5 +1,5 @@
 import { stamp } from '../cluster/clock.js';
-import { OTHER_CHECK, OUR_CHECK } from './objects.js';
+import { OTHER_CHECK, OUR_CHECK, TOPOLOGY_LABEL } from './objects.js';
 
 export const NAMESPACE = 'team';
 export const KUEUE_FINALIZER = 'kueue.x-k8s.io/resource-in-use';
@@ -7,8 +7,11 @@ export const KUEUE_FINALIZER = 'kueue.x-k8s.io/resource-in-use';
 /**
  * What a `submit` step asks for, with the defaults that a trace may leave out.
  *
- * - `sort`: `tpu`; `cpu`, which needs no Slice; `impossible`, whose shape does not exist; or
- *   `straddling`, which Kueue first places across partitions.
+ * - `sort`: `tpu`; `cpu`, which needs no Slice; `impossible`, whose shape does not exist;
+ *   `straddling`, which Kueue first places across partitions; or `borrower`, which names no shape,
+ *   and is placed only on idle Slices.
+ * - `repairs`: it opts into repair.
+ * - `splits`: in how many placements Kueue gives its pods the hosts in the wrong order.
  * - `layout`: how its pods are split into pod sets, if it has more than one. `set per replica`;
  *   `leader and workers`, a pod-set group; or `with a CPU set`.
  * - `first` and `drift`: the partition at which Kueue starts its search, and how far that moves
@@ -24,12 +27,16 @@ export function jobFrom(step, fleet) {
   const pods = hostsPerSlice * replicas;
   const job = { name, sort, shape, replicas, hostsPerSlice, pods, first, drift };
   job.podSets = podSetsOf(job, step.layout);
+  const canSplit =
+    sort === 'tpu' && hostsPerSlice > 1 && job.podSets[0].topologyRequest?.subGroupCount > 1;
   return {
     ...job,
     step,
     otherCheckMs,
     graceMs,
     optsOutOfReuse: step.optsOutOfReuse,
+    splits: canSplit ? (step.splits ?? 0) : 0,
+    repairs: step.repairs === true && !(canSplit && step.splits),
     placements: 0,
   };
 }
@@ -59,9 +66,15 @@ export function containersOf(job, fleet) {
 
 export function workloadFor(job, fleet, now) {
   const shape = job.sort === 'impossible' ? '3x3x3' : job.shape;
+  const annotations = job.repairs ? { 'slicegate.dev/recovery': 'repair' } : {};
+  const borrows = job.sort === 'borrower';
+  const nodeSelector = borrows
+    ? { [TOPOLOGY_LABEL]: shape }
+    : { [fleet.healthLabelFor(job.shape)]: 'HEALTHY' };
+  if (!borrows) annotations['cloud.google.com/gke-tpu-slice-topology'] = shape;
   const template = {
-    metadata: { annotations: { 'cloud.google.com/gke-tpu-slice-topology': shape } },
-    spec: { containers: containersOf(job, fleet) },
+    metadata: { annotations },
+    spec: { containers: containersOf(job, fleet), nodeSelector },
   };
   const podSets = job.podSets.map(({ name, from, to, topologyRequest }) => ({
     name,
@@ -84,6 +97,7 @@ export function workloadFor(job, fleet, now) {
     },
     spec: {
       active: true,
+      priority: 0,
       podSets,
     },
     status: {

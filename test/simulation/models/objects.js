@@ -6,6 +6,7 @@ export const OUR_CHECK = 'slice-check';
 export const OTHER_CHECK = 'other-check';
 export const OUR_FINALIZER = 'accelerator.gke.io/slice';
 export const OUR_TAINT = 'slicegate.dev/quarantined';
+export const TOPOLOGY_LABEL = 'cloud.google.com/gke-tpu-topology';
 /** Tells the checker what Google's marks do not. The controller knows nothing of it. */
 const TRUE_OWNER = 'example.com/true-owner';
 
@@ -73,10 +74,11 @@ export function hasOurFinalizer(workload) {
 
 /** In rank order. */
 export function hostsOf(workload) {
-  return (workload.status.admission?.podSetAssignments ?? []).flatMap(
-    ({ topologyAssignment }) =>
-      topologyAssignment?.slices[0].valuesPerLevel[0].individual.roots ?? [],
-  );
+  return (workload.status.admission?.podSetAssignments ?? []).flatMap(({ topologyAssignment }) => {
+    const { universal, individual } = topologyAssignment?.slices[0].valuesPerLevel[0] ?? {};
+    if (!individual?.prefix) return universal ?? individual?.roots ?? [];
+    return individual.roots.map((root) => individual.prefix + root);
+  });
 }
 
 export function ownerUidOf(slice) {
@@ -134,4 +136,16 @@ export function healthOf(slice) {
 
 export function isTainted(node) {
   return node.spec.taints.some(({ key }) => key === OUR_TAINT);
+}
+
+/** The repairs that the controller has stored as under way. */
+export function openRepairsOf(workload) {
+  const stored = workload?.metadata.annotations?.['slicegate.dev/replicas'];
+  return stored ? JSON.parse(stored).repairs.filter(({ endedAt }) => !endedAt) : [];
+}
+
+/** Undefined while the Node is Ready. */
+export function notReadySince(node) {
+  const ready = conditionOf(node, 'Ready');
+  return ready?.status === 'Unknown' ? Date.parse(ready.lastTransitionTime) : undefined;
 }

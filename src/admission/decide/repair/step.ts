@@ -83,7 +83,8 @@ export function nextRepairStep(
     const changes: SliceChange[] = [{ kind: 'delete', slice, cause: 'failed' }];
     return { repair: { ...repair, step: 'Dismantling' }, failedToForm, changes };
   }
-  return { confirm, ...atSite(site, { ...repair, move: undefined }, stored.move, replica, input) };
+  const next = atSite(site, { ...repair, move: undefined }, stored.move, replica, input);
+  return { ...next, confirm: [...confirm, ...(next.confirm ?? [])] };
 }
 
 function hasFailed(slice: Slice, repair: Repair, { snapshot, policy }: StepInput): boolean {
@@ -177,7 +178,10 @@ function atSite(
   const step = replica.slices.length > 0 ? 'Dismantling' : 'Forming';
   const unformed = { ...here, step, awaitedPods: undefined } as const;
   if (snapshot.now < formsAt) return { repair: unformed, wakeAt: formsAt };
-  return { repair: unformed, detail, progress, wakeAt: progress.wakeAt };
+  const plan = { repair: unformed, detail, progress, wakeAt: progress.wakeAt };
+  return repair.isRestart && changes.length > 0
+    ? { ...plan, confirm: [{ kind: 'own-pods' }] }
+    : plan;
 }
 
 /**

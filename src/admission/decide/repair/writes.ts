@@ -16,6 +16,7 @@ export function writesFor(
   { workload, own }: WorkloadSnapshot,
 ): Pick<Decision, 'before' | 'after' | 'changes' | 'confirm'> {
   const stored = recordOf(workload);
+  const wasFinished = new Set(stored.finished);
   const storedStep = (repair: Repair): Repair => ({
     ...repair,
     step: stored.repairs.find(({ hosts }) => hosts === repair.hosts)?.step ?? repair.step,
@@ -76,6 +77,7 @@ export function writesFor(
     if (repair.failedUid === undefined) confirm.push({ kind: 'owned-slices' });
     if (repair.isRestart) confirm.push({ kind: 'own-pods' });
   }
+  if (record.finished.some((hosts) => !wasFinished.has(hosts))) confirm.push({ kind: 'own-pods' });
   const progress = steps.flatMap((step) => step.progress ?? []);
   return {
     before,

@@ -1,0 +1,169 @@
+import {
+  healthOf,
+  hostsOf,
+  idleSinceOf,
+  isPlaced,
+  isRunning,
+  openRepairsOf,
+  stateOf,
+} from '../models/objects.js';
+import { freeHosts } from '../models/scheduler.js';
+import { SLACK_MS, wantedSlices } from './liveness.js';
+import { moveIn } from './safety.js';
+
+/** Invariants 16, 17 and 19, which are asked like those of safety.js. The ledger checks 18 at each binding. */
+export const REPAIR_SAFETY = [
+  [16, onlyFailedReplicasAreTouched],
+  [17, repairComesBeforeEviction],
+  [19, deadlinesStand],
+];
+
+export const REPAIR_LIVENESS = [
+  [18, noNodeIsShared],
+  [19, everyRepairEnds],
+];
+
+function onlyFailedReplicasAreTouched({ kind, name, before, after }, { ledger, pods, policy }) {
+  if (kind === 'pods') {
+    const pod = pods.named(name);
+    const reservation = pod && ledger.reservations.get(pod.workloadUid);
+    // The pod may have succeeded, or its job been evicted, while the request was under way.
+    if (!reservation || pod.placement !== pod.job.placements) return undefined;
+    if (!pod.job.repairs) return 'deleted a pod of a job that does not repair';
+    const isOnAssignment = reservation.wanted.some(({ hosts }) => hosts.includes(pod.host));
+    return (
+      isOnAssignment &&
+      !reservation.damagedAt.has(pod.replica) &&
+      'deleted a pod of a healthy replica'
+    );
+  }
+  if (kind !== 'workloads' || !after) return undefined;
+  const [from, to] = [before.spec.priority, after.spec.priority];
+  if (from !== to && to !== 0 && !(to === 1 && policy.keepQueuePosition && isRunning(before)))
+    return `changed the priority from ${from} to ${to}`;
+  if (before.status.admission === after.status.admission) return undefined;
+  const [old, moved] = [hostsOf(before), hostsOf(after)];
+  const ranks = [...old.keys()].filter((rank) => old[rank] !== moved[rank]);
+  if (ranks.length === 0) return undefined;
+  const reservation = ledger.reservations.get(before.metadata.uid);
+  if (!isPlaced(before) || !reservation.job.repairs || !policy.moveFailedSlices)
+    return 'moved a replica that may not move';
+  if (new Set(moved).size < moved.length) return 'moved two replicas to one host';
+  const { job, damagedAt } = reservation;
+  if (ranks.some((rank) => !damagedAt.has(Math.floor(rank / job.hostsPerSlice))))
+    return 'moved a healthy replica';
+  const isCut = ledger
+    .wantedBy(after, job)
+    .some(({ isWhole, replica }) => !isWhole && reservation.wanted[replica].isWhole);
+  return isCut && 'moved a replica to part of a partition';
+}
+
+function repairComesBeforeEviction(change, { ledger, policy, clock }) {
+  const reservation = ledger.reservations.get(change.before?.metadata.uid);
+  if (moveIn(change)?.to !== 'Retry' || !reservation?.job.repairs || !isRunning(change.before))
+    return undefined;
+  const { mayBeEvicted, inheritsReady, restarts, mishaps, causes, damagedAt, wanted } = reservation;
+  const isLate = [...damagedAt.values()].some((at) => clock.now() >= at + policy.repairTimeoutMs);
+  const isBlocked = wanted.some(({ hosts }) =>
+    ledger.slicesOn(hosts).some(({ metadata }) => metadata.name === 'made-by-hand'),
+  );
+  if (
+    mayBeEvicted ||
+    inheritsReady ||
+    restarts.size > 0 ||
+    mishaps > 3 ||
+    causes.has('stuck pod') ||
+    isLate ||
+    isBlocked
+  )
+    return undefined;
+  return 'evicted a job whose Slice could have been repaired';
+}
+
+function deadlinesStand({ kind, before, after }) {
+  if (kind !== 'workloads' || !after) return undefined;
+  const [earlier, later] = [openRepairsOf(before), openRepairsOf(after)];
+  const isExtended = later.some(({ hosts, startedAt }) =>
+    earlier.some((was) => was.hosts === hosts && was.startedAt < startedAt),
+  );
+  return (
+    isExtended &&
+    isPlaced(before) &&
+    JSON.parse(before.metadata.annotations['slicegate.dev/replicas']).reservedAt ===
+      JSON.parse(after.metadata.annotations['slicegate.dev/replicas']).reservedAt &&
+    'began a repair anew while it was under way'
+  );
+}
+
+function noNodeIsShared(world) {
+  const { ledger, server } = world;
+  for (const { name, reservation, slices } of wantedSlices(world, () => true)) {
+    for (const { wanted } of slices.filter((one) => !ledger.hasFinished(reservation, one.wanted))) {
+      const rival = ledger.rivalsOn(wanted.hosts, reservation).find((other) => {
+        const workload = server.get('workloads', other.name);
+        return (
+          stateOf(workload) === 'Ready' && other.replacements.length === 0 && !other.inheritsReady
+        );
+      });
+      // A replica that waits for a spare has not let go of its nodes, but runs nothing there.
+      const isMoving = [name, rival?.name].some((one) =>
+        openRepairsOf(server.get('workloads', one)).some(({ step }) => step === 'WaitingForNodes'),
+      );
+      if (rival && !isMoving && reservation.replacements.length === 0)
+        return `${name} and ${rival.name} both hold ${wanted.key}`;
+    }
+  }
+}
+
+function everyRepairEnds(world, now) {
+  const { policy, ledger, fleet, server, pods } = world;
+  for (const { name, workload, reservation, slices } of wantedSlices(world, isRunning)) {
+    const repairs = openRepairsOf(workload);
+    if (repairs.length === 0) {
+      // From here on these replicas count as healthy again.
+      for (const { wanted, health } of slices)
+        if (health === 'ready') reservation.damagedAt.delete(wanted.replica);
+      continue;
+    }
+    const limitOf = ({ isRestart }) =>
+      isRestart ? policy.activationTimeoutMs : policy.repairTimeoutMs;
+    if (repairs.some((repair) => now > repair.startedAt + limitOf(repair) + SLACK_MS))
+      return `${name} is being repaired past the deadline`;
+    if (repairs.some(({ failedAt }) => now < failedAt + policy.retryDelayMs + SLACK_MS)) continue;
+
+    const isClear = (hosts) =>
+      pods.on(hosts).length === 0 &&
+      ledger.slicesOn(hosts).every((slice) => idleSinceOf(slice) && healthOf(slice) !== 'deleted');
+    for (const { wanted, slice } of slices) {
+      if (slice || ledger.hasFinished(reservation, wanted)) continue;
+      if (
+        wanted.isWhole &&
+        ledger.slicesOn(wanted.hosts).length === 0 &&
+        wanted.hosts.every((host) => fleet.isFit(server.get('nodes', host))) &&
+        !repairs.some(({ move }) => move)
+      )
+        return `${name} gets no new Slice on ${wanted.key}, though nothing is in the way`;
+      const mayMove =
+        policy.moveFailedSlices &&
+        reservation.job.repairs &&
+        fleet.partitions[reservation.job.shape] &&
+        repairs.every(
+          ({ suspects, step }) => suspects.length === 0 && step === 'WaitingForNodes',
+        ) &&
+        !wanted.hosts.some((host) => ledger.isLost(host));
+      if (!mayMove || world.setup.freesFinished) continue;
+      const free = freeHosts(world).filter(
+        (host) => !server.list('workloads').filter(isPlaced).flatMap(hostsOf).includes(host),
+      );
+      const spare = fleet
+        .partitionsFor(reservation.job.shape)
+        .find(
+          (hosts) =>
+            hosts.every((host) => free.includes(host)) &&
+            isClear(hosts) &&
+            ledger.rivalsOn(hosts, reservation).length === 0,
+        );
+      if (spare) return `${name} waits for ${wanted.key}, though ${spare} is free`;
+    }
+  }
+}

@@ -1,0 +1,157 @@
+import { jobFrom } from '../models/jobs.js';
+import {
+  healthOf,
+  hostsOf,
+  notReadySince,
+  openRepairsOf,
+  ownerUidOf,
+  withConditions,
+  withStatus,
+} from '../models/objects.js';
+import { isAdmitted, isOurs, nodesAtStake, onOne, relabel, those } from './workload-steps.js';
+
+const drawFailure = (random) => ({
+  to: random.of('UNHEALTHY', 'UNHEALTHY', undefined),
+  ms: random.of(undefined, undefined, 3000, 30_000),
+});
+
+/** The Slice fails. With `to`, one of its hosts also gets that health label, for `ms` or for good. */
+function fail(slice, world, { to, ms, pick = 0 }) {
+  const hosts = world.fleet.hostsUnder(slice);
+  const host = hosts[pick % hosts.length];
+  world.gke.report(slice, 'FAILED');
+  if (to) relabel(host, to, world);
+  if (to && ms) world.clock.after(ms, () => relabel(host, 'HEALTHY', world));
+}
+
+const isServing = (slice) => isOurs(slice) && ownerUidOf(slice) && healthOf(slice) === 'ready';
+
+/** Changes a Node, and changes it back after `ms`, if that is given. */
+function forAWhile(change) {
+  return {
+    weight: 2,
+    hiddenBy: 'nodes',
+    draw: (random) => ({ ms: random.of(undefined, 100, 5000, 35_000) }),
+    run: onOne(nodesAtStake, (node, { server, clock }, { ms }) => {
+      const set = (isOn) => {
+        const latest = server.get('nodes', node.metadata.name);
+        if (latest) server.update('nodes', change(latest, isOn, clock.now()));
+      };
+      if (node.spec.unschedulable || notReadySince(node)) return false;
+      set(true);
+      if (ms) clock.after(ms, () => set(false));
+    }),
+  };
+}
+
+/** The hosts that the controller is moving a replica to, or has just moved one to. */
+function movesUnderWay({ server, fleet, kueue }) {
+  return server
+    .list('workloads')
+    .filter(isAdmitted)
+    .flatMap((workload) =>
+      openRepairsOf(workload)
+        .filter(({ taken }) => taken.length > 0)
+        .map(({ taken }) => {
+          const { shape, step } = kueue.jobOf(workload);
+          const partitionIds = taken.map((key) => key.split('/')[1]);
+          return { step, hosts: fleet.hostsUnder({ spec: { topology: shape, partitionIds } }) };
+        }),
+    );
+}
+
+/** What happens to the pods and nodes of running jobs, and what gets in the way of a repair. */
+export const POD_STEPS = {
+  'finish a replica': {
+    weight: 4,
+    bestAt: 'a pod is bound',
+    hiddenBy: 'pods',
+    run: onOne(
+      ({ pods }) => pods.live.filter(({ isStopping }) => !isStopping),
+      ({ job, replica }, { pods }) => {
+        for (const pod of pods.live)
+          if (pod.job === job && pod.replica === replica) pods.end(pod, true);
+      },
+    ),
+  },
+  'prune succeeded pods': {
+    weight: 2,
+    hiddenBy: 'pods',
+    run: onOne(
+      ({ pods }) => pods.succeeded,
+      ({ workloadUid }, { pods }) => pods.prune(workloadUid, false),
+    ),
+  },
+  'restart a job': {
+    weight: 4,
+    hiddenBy: 'pods',
+    run: onOne(those('workloads', isAdmitted), ({ metadata: { uid } }, { pods, server }) => {
+      server.beforeChange();
+      pods.prune(uid, true);
+      for (const pod of pods.of(uid)) pods.stop(pod);
+      pods.sync();
+    }),
+  },
+  'crash a pod': {
+    weight: 3,
+    hiddenBy: 'pods',
+    run: onOne(
+      ({ pods }) => pods.live,
+      (pod, { pods }) => pods.end(pod, false),
+    ),
+  },
+  'cordon a Node': forAWhile((node, isOn) => ({
+    ...node,
+    spec: { ...node.spec, unschedulable: isOn || undefined },
+  })),
+  'make a Node NotReady': forAWhile((node, isOn, now) =>
+    withConditions(node, { Ready: [isOn ? 'Unknown' : 'True', 'Kubelet'] }, now),
+  ),
+  'fail a cube': {
+    weight: 4,
+    hiddenBy: 'nodes',
+    draw: drawFailure,
+    run: onOne(those('slices', isServing), fail),
+  },
+  'fail every Slice': {
+    weight: 1,
+    hiddenBy: 'slices',
+    draw: drawFailure,
+    run(world, step) {
+      const slices = those('slices', isServing)(world);
+      for (const slice of slices) fail(slice, world, step);
+      return slices.length > 1;
+    },
+  },
+  'place a rival on a spare': {
+    weight: 5,
+    bestAt: 'a repair goes on',
+    hiddenBy: 'workloads',
+    run: onOne(movesUnderWay, ({ step, hosts }, { server, kueue, fleet }) => {
+      const job = { ...jobFrom({ job: 3, shape: step.shape }, fleet), hosts };
+      const isReserved = server
+        .list('workloads')
+        .some(
+          (other) =>
+            openRepairsOf(other).length === 0 &&
+            hostsOf(other).some((host) => hosts.includes(host)),
+        );
+      if (server.get('workloads', job.name) || isReserved) return false;
+      kueue.submit(job);
+      kueue.reserve(server.get('workloads', job.name));
+    }),
+  },
+  'overwrite a move': {
+    weight: 3,
+    bestAt: 'a repair goes on',
+    hiddenBy: 'workloads',
+    run: onOne(
+      ({ ledger }) => [...ledger.reservations.values()].filter(({ beforeMove }) => beforeMove),
+      (reservation, { server, kueue }) => {
+        const admission = reservation.beforeMove;
+        reservation.beforeMove = undefined;
+        kueue.store(withStatus(server.get('workloads', reservation.name), { admission }));
+      },
+    ),
+  },
+};
