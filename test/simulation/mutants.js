@@ -77,7 +77,13 @@ export const MUTANTS = {
   },
   'the timer for unknown health': {
     breaks: 10,
-    edits: [{ file: 'src/admission/decide/running.ts', find: ', wakeAt: deadline', put: '' }],
+    edits: [
+      {
+        file: 'src/admission/decide/running.ts',
+        find: '[deadline, repair.wakeAt,',
+        put: '[repair.wakeAt,',
+      },
+    ],
   },
   "the wake-up at a pod's end": {
     breaks: 11,

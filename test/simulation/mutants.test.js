@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { generate } from './history/generate.js';
 import { MUTANTS } from './mutants.js';
+import { POD_AND_REPAIR_MUTANTS } from './repair-mutants.js';
 import { buildSimulator, describeReplay } from './simulator.js';
 
 /** A ceiling. Most mutants fall to one of the first twenty seeds. */
@@ -16,6 +17,15 @@ test.each(Object.entries(MUTANTS).map(([name, mutant]) => [name, mutant.breaks, 
   'without %s, invariant %i breaks',
   async (_, invariant, mutant) => {
     expect((await firstFailure(mutant)).failure).toMatchObject({ invariant });
+  },
+);
+
+test.each(Object.entries(POD_AND_REPAIR_MUTANTS))(
+  'a history passes with %s, and fails without',
+  async (_, { breaks, edits, trace }) => {
+    const [intact, mutant] = await Promise.all([buildSimulator(), buildSimulator(edits)]);
+    expect((await intact('replay', { trace })).violation).toBeUndefined();
+    expect((await mutant('replay', { trace })).violation).toMatchObject({ invariant: breaks });
   },
 );
 

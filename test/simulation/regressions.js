@@ -49,4 +49,13 @@ export const REGRESSIONS = {
       { do: 'replace a node', pick: 7, wait: 50_000 },
     ],
   },
+  'a job whose pods have all succeeded is not repaired': {
+    happens: '1 finished and released',
+    setup: {},
+    steps: [
+      { do: 'submit', repairs: true },
+      { do: 'finish a replica', wait: 3000 },
+      { do: 'delete a Slice', wait: 1000 },
+    ],
+  },
 };

@@ -18,6 +18,7 @@ const EXERCISED = {
       'ended watch',
       'outage',
       'refused create',
+      'refused repair',
       'crash',
       'handover',
       'expired Lease',
@@ -33,6 +34,8 @@ const EXERCISED = {
     'Retry of a waiting job, ConfigurationFailure',
     'Retry of a waiting job, FormationTimeout',
     'Retry of a waiting job, RuntimeFailure',
+    'Retry of a running job, ReplicaSplit',
+    'Rejected of a running job, ReplicaSplit',
     'Rejected of a waiting job, ConfigurationFailure',
     'Rejected of a waiting job, RuntimeFailure',
     'Rejected of a waiting job, FormationTimeout',
@@ -40,6 +43,7 @@ const EXERCISED = {
   write: [
     ...['create a Slice', 'claim a Slice', 'idle a Slice', 'delete a Slice'],
     ...['taint a Node', 'untaint a Node'],
+    ...['delete a pod', 'move a replica', 'end a repair', 'raise a priority'],
   ],
 };
 

@@ -6,7 +6,7 @@ import type { Slice } from '../../slice/slice.js';
 import { printable } from '../../text/terminal.js';
 import { formatDuration, listSome } from '../../text/wording.js';
 import { describeDemand } from '../../workload/demands.js';
-import { admittedAt } from '../../workload/lifecycle.js';
+import { admittedAt, isAdmitted } from '../../workload/lifecycle.js';
 import { cannotPullImage } from '../../workload/pod-state.js';
 import { promoted, reportAssignment, storedReport } from './annotations.js';
 import { graceDeadline } from './idle-pool.js';
@@ -136,7 +136,8 @@ const RULES: Rules<Input> = {
 
   'pods-across-slices': (input) => {
     const { workload } = input.snapshot;
-    const split = findSplit(input.snapshot, input.pods);
+    // Until Kueue has admitted it, any pod that it has is left from an earlier assignment.
+    const split = isAdmitted(workload) && findSplit(input.snapshot, input.pods);
     if (!split) return undefined;
     const retry = stop(input, 'ReplicaSplit', split.message, [{ kind: 'own-pods' }]);
     // Pods that were replaced later on may be split by chance, which a new start mends.

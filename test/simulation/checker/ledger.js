@@ -293,6 +293,8 @@ export class Ledger {
           if (slice) this.factsOf(slice).mayBeReleased = true;
           // The controller may not know yet that it has finished.
           if (slice && health !== 'ready' && health !== 'deleted') causes.add('lost a Slice');
+          if (health !== 'ready' && !reservation.damagedAt.has(wanted.replica))
+            reservation.damagedAt.set(wanted.replica, now);
           continue;
         }
         if (runs && health !== 'ready' && health !== 'unknown') {

@@ -76,7 +76,13 @@ export function generate(seed) {
       ...drawStep(random.of('fail a cube', 'fail a cube', 'fail every Slice'), random),
       at: 'a pod is bound',
     };
-    steps.splice(steps.indexOf(firstJob) + 1, 0, failure);
+    const meddling = random.of('place a rival on a spare', 'overwrite a move', 'crash', undefined);
+    const timing =
+      meddling === 'crash'
+        ? {}
+        : random.of({ at: 'a move is stored' }, { at: 'a replica is moved' }, { wait: 1500 });
+    const next = meddling ? [{ ...drawStep(meddling, random), ...timing }] : [];
+    steps.splice(steps.indexOf(firstJob) + 1, 0, failure, ...next);
   }
   if (setup.quarantineAfter > 0 && random.oneIn(3)) {
     const untaint = { do: 'untaint a Node', at: 'a Node is tainted' };

@@ -1,5 +1,5 @@
 import { moveIn } from '../checker/safety.js';
-import { openRepairsOf } from '../models/objects.js';
+import { hostsOf, openRepairsOf } from '../models/objects.js';
 
 /**
  * The narrow windows that a wait of random length would seldom hit. Each tests one happening: a
@@ -12,6 +12,10 @@ export const MOMENTS = {
   'a Node is tainted': ({ kind, write }) => kind === 'nodes' && write !== undefined,
   'a pod is bound': ({ kind, before, after }) =>
     kind === 'pods' && !before?.spec.nodeName && after?.spec.nodeName !== undefined,
+  'a move is stored': ({ kind, write, after }) =>
+    kind === 'workloads' && write && openRepairsOf(after).some(({ move }) => move),
+  'a replica is moved': ({ kind, write, before, after }) =>
+    kind === 'workloads' && write && after && hostsOf(before).join() !== hostsOf(after).join(),
   'a repair goes on': ({ kind, write, after }) =>
     kind === 'workloads' && write && openRepairsOf(after).length > 0,
 };

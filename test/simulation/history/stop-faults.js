@@ -1,4 +1,4 @@
-import { isForeign } from '../models/objects.js';
+import { isForeign, isPlaced } from '../models/objects.js';
 import { relabel } from './workload-steps.js';
 
 /**
@@ -11,6 +11,10 @@ export function stopFaults(world) {
   network.traps = [];
   gke.defects.clear();
   for (const slice of server.list('slices').filter(isForeign)) server.remove('slices', slice);
+  // A job whose pods have succeeded does finish, and until then may hold nodes that Kueue has freed.
+  for (const workload of world.setup.freesFinished ? server.list('workloads').filter(isPlaced) : [])
+    if (world.pods.succeeded.some(({ job }) => job === kueue.jobOf(workload)))
+      kueue.store(workload, { Finished: ['True', 'Succeeded'] });
   // In these two cases a job keeps its Slices, even on nodes that Kueue has given to another.
   for (const { name, replacements } of [...ledger.reservations.values()]) {
     if (replacements.length > 0) kueue.restoreCheck(server.get('workloads', name));

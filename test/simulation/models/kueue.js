@@ -151,11 +151,19 @@ export class Kueue {
       if (!state) return this.restoreCheck(workload);
       // Nothing resets a Retry on a Workload without quota, and the scheduler passes it over.
       if (workload.spec.active && state !== 'Retry') this.reserve(workload);
-    } else if (holds(workload, 'Evicted')) this.takeQuota(workload);
+    } else if (holds(workload, 'Evicted')) this.stopJob(workload);
     else if (!workload.spec.active) this.evict(workload, 'Deactivated');
     else if (state !== 'Retry') this.admit(workload);
     else if (this.hasWaited(Date.parse(lastTransitionTime) + requeueAfterSeconds * 1000))
       this.evict(workload, 'AdmissionCheck');
+  }
+
+  /** Kueue waits until the pods are told to stop. Here most jobs' pods may lag, which is harsher. */
+  stopJob(workload) {
+    const { pods } = this.world;
+    if (this.jobOf(workload).splits > 0)
+      for (const pod of pods.of(workload.metadata.uid)) pods.stop(pod);
+    this.takeQuota(workload);
   }
 
   dropFinalizer(workload) {

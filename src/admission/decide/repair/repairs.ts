@@ -1,5 +1,5 @@
 import type { Policy } from '../../../config/policy.js';
-import { describeState, isTerminating } from '../../../slice/phase.js';
+import { describeState, isReady, isTerminating } from '../../../slice/phase.js';
 import { cutToBytes, formatDuration, listSome } from '../../../text/wording.js';
 import { describeDemand } from '../../../workload/demands.js';
 import { isAdmitted } from '../../../workload/lifecycle.js';
@@ -125,23 +125,24 @@ export function planRepairs(
 /** A replica stays finished though its pods are deleted, until one of them is made anew. */
 function finishedReplicas(
   stored: ReplicaRecord,
-  replicas: Replica[],
+  replicas: MatchedReplica[],
   pods: ReplicaPods,
   { workload }: WorkloadSnapshot,
 ): Set<string> {
   const before = new Set(stored.finished);
-  const kept = replicas.filter((one) => before.has(one.hosts) && !pods.of(one).some(isLive));
-  const all = [
-    ...kept,
-    ...replicas.filter((one) => !before.has(one.hosts) && pods.hasFinished(one)),
-  ];
-  // When nothing else is left, the job is about to finish, or its controller to start further pods.
+  const finished = replicas.filter((one) =>
+    before.has(one.hosts) ? !pods.of(one).some(isLive) : pods.hasFinished(one),
+  );
   const onSlices = new Set(
     replicas.flatMap(({ demand }) => demand.members.map(({ podSet }) => podSet)),
   );
   const hasOtherWork =
-    all.length < replicas.length || workload.spec.podSets.some((podSet) => !onSlices.has(podSet));
-  return new Set((hasOtherWork ? all : kept).map(({ hosts }) => hosts));
+    finished.length < replicas.length ||
+    workload.spec.podSets.some((podSet) => !onSlices.has(podSet));
+  // With nothing else left, the job is about to finish or to start further pods, so it keeps its good Slices.
+  const isDone = ({ hosts, slices }: MatchedReplica): boolean =>
+    hasOtherWork || before.has(hosts) || !slices.some(isReady);
+  return new Set(finished.filter(isDone).map(({ hosts }) => hosts));
 }
 
 /** A move is over once the assignment shows its hosts. */
