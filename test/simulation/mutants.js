@@ -87,7 +87,14 @@ export const MUTANTS = {
   },
   "the wake-up at a pod's end": {
     breaks: 11,
-    edits: [{ file: 'src/admission/observe/wake.ts', find: '!before?.usesTpus', put: 'true' }],
+    edits: [
+      { file: 'src/admission/observe/wake.ts', find: '!before?.usesTpus', put: 'true' },
+      {
+        file: 'src/admission/reconcilers/workload-watches.ts',
+        find: 'pod.usesTpus &&',
+        put: 'after &&',
+      },
+    ],
   },
   'the deadline from stored times': {
     breaks: 12,

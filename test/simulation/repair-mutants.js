@@ -36,7 +36,7 @@ export const POD_AND_REPAIR_MUTANTS = {
   },
   'the record of finished replicas': {
     breaks: 7,
-    edits: without('repair/repairs.ts', 'new Set(stored.finished)', 'new Set()'),
+    edits: without('repair/repairs.ts', '[...finished].sort()', '[]'),
     trace: {
       steps: [
         { do: 'submit', replicas: 2 },
@@ -91,12 +91,12 @@ export const POD_AND_REPAIR_MUTANTS = {
     edits: without('waiting.ts', 'if (!rival)', 'if (true)'),
     trace: {
       setup: MOVES,
-      steps: [REPAIRABLE, CUBE_DIES, { do: 'place a rival on a spare', at: 'a replica is moved' }],
+      steps: [REPAIRABLE, CUBE_DIES, { do: 'place a rival on a spare', wait: 100 }],
     },
   },
   'the deadline of a repair': {
     breaks: 19,
-    edits: without('repair/repairs.ts', 'snapshot.now < repairDeadline(repair, policy)', 'true'),
+    edits: without('repair/repairs.ts', 'return startedAt +', 'return startedAt + 3_600_000 +'),
     trace: { steps: [REPAIRABLE, CUBE_DIES] },
   },
   'the wake-up when a spare is freed': {

@@ -61,6 +61,21 @@ export function findSplit({ workload }: WorkloadSnapshot, pods: ReplicaPods): Sp
   return undefined;
 }
 
+/** A job that had some pods finish before an eviction is assigned nodes only for the rest. */
+export function findUnassignedPods(
+  { workload }: WorkloadSnapshot,
+  pods: ReplicaPods,
+): string | undefined {
+  for (const podSet of workload.spec.podSets) {
+    const assigned = assignedPods(workload, podSet);
+    if (assigned >= (podSet.count ?? 1)) continue;
+    const live = pods.live.filter((pod) => pod.podSet === podSet.name).length;
+    if (live > assigned)
+      return `Pod set ${podSet.name} has restarted with more pods than the ${assigned} that Kueue assigned nodes to, because the others had finished before an eviction. Kueue cannot requeue it, so delete the Workload; set Kueue's feature gate ReclaimablePods=false to prevent this`;
+  }
+  return undefined;
+}
+
 function lastingCauseOf(
   { count = 1, topologyRequest }: PodSet,
   assigned: number,

@@ -31,7 +31,10 @@ export class ReplicaPods {
       if (pod.state === 'succeeded' && isTerminating(pod)) continue;
       // The host of a pod that succeeded under an earlier assignment may be another replica's now.
       const hasHost = pod.state === 'succeeded' ? pod.since! > since : pod.state !== 'gated';
-      const replica = hasHost ? this.replicaOf(pod) : ranked.get(pod.podSet)?.[Number(pod.replica)];
+      const byRank = ranked.get(pod.podSet)?.[Number(pod.replica)];
+      const replica = hasHost
+        ? (this.replicaOf(pod) ?? (pod.state === 'succeeded' ? byRank : undefined))
+        : byRank;
       if (!this.byHosts.has(replica?.hosts)) this.byHosts.set(replica?.hosts, []);
       this.byHosts.get(replica?.hosts)!.push(pod);
     }

@@ -21,7 +21,13 @@ import {
   type RuleDecision,
   type Rules,
 } from './plan.js';
-import { findSplit, findStuckPods, SPLIT_FIX, type StuckPod } from './pod-findings.js';
+import {
+  findSplit,
+  findStuckPods,
+  findUnassignedPods,
+  SPLIT_FIX,
+  type StuckPod,
+} from './pod-findings.js';
 import { keepQueuePosition } from './queue-position.js';
 import { recordOf } from './repair/record.js';
 import { planRepairs, type Repairs } from './repair/repairs.js';
@@ -132,6 +138,12 @@ const RULES: Rules<Input> = {
       failedToForm,
       failedUnderJob,
     };
+  },
+
+  'pods-without-nodes': (input) => {
+    const message =
+      isAdmitted(input.snapshot.workload) && findUnassignedPods(input.snapshot, input.pods);
+    return message ? stop(input, 'ReplicaSplit', message, [{ kind: 'own-pods' }]) : undefined;
   },
 
   'pods-across-slices': (input) => {

@@ -294,12 +294,12 @@ export class Ledger {
           // The controller may not know yet that it has finished.
           if (slice && health !== 'ready' && health !== 'deleted') causes.add('lost a Slice');
           if (health !== 'ready' && !reservation.damagedAt.has(wanted.replica))
-            reservation.damagedAt.set(wanted.replica, now);
+            reservation.damagedAt.set(wanted.replica, this.world.changedAt);
           continue;
         }
         if (runs && health !== 'ready' && health !== 'unknown') {
           if (!reservation.damagedAt.has(wanted.replica))
-            reservation.damagedAt.set(wanted.replica, now);
+            reservation.damagedAt.set(wanted.replica, this.world.changedAt);
           if (!holds(workload, 'Admitted') || wanted.hosts.some((host) => this.isLost(host)))
             reservation.mayBeEvicted = true;
         }

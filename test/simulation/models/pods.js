@@ -101,7 +101,10 @@ export class Pods {
         workload.metadata.uid,
       ];
       const existing = [
-        ...this.of(workloadUid).filter(({ placement }) => placement === job.placements),
+        ...this.of(workloadUid).filter(
+          ({ placement, host, isStopping }) =>
+            placement === job.placements && (!isStopping || hosts.includes(host)),
+        ),
         ...this.succeeded.filter((pod) => pod.job === job),
       ];
       const shift = Number(job.placements <= job.splits);

@@ -58,9 +58,16 @@ export function planRepairs(
   const earlier = new Map(
     stored.repairs.map((one) => afterRewrite(one, byHosts)).map((one) => [one.hosts, one]),
   );
-  const lost = [...earlier.values()].find((one) => !byHosts.has(one.hosts));
+  // Kueue may replace a node of a replica that was repaired long ago, but may not undo a move.
+  const lost = [...earlier.values()].find(
+    (one) =>
+      !byHosts.has(one.hosts) &&
+      (isOpen(one) || one.formerHosts.some((hosts) => byHosts.has(hosts))),
+  );
 
-  const repairs = new Map([...earlier].filter(([hosts]) => !finished.has(hosts)));
+  const repairs = new Map(
+    [...earlier].filter(([hosts]) => byHosts.has(hosts) && !finished.has(hosts)),
+  );
   const begun = replicas
     .filter(({ hosts }) => !finished.has(hosts))
     .flatMap((replica) => {
@@ -73,7 +80,7 @@ export function planRepairs(
   const accepted = openCount + begun.length <= MOST_REPAIRS ? begun : [];
   for (const repair of accepted) repairs.set(repair.hosts, repair);
 
-  const open = [...repairs.values()].filter((one) => isOpen(one) && byHosts.has(one.hosts));
+  const open = [...repairs.values()].filter(isOpen);
   const promised = new Set<string>();
   const steps = open.map((repair) => {
     const replica = byHosts.get(repair.hosts)!;
