@@ -3,7 +3,7 @@ import { describe, expect } from '@jest/globals';
 import { conditionOf, holds } from '../../src/sandbox/conditions.js';
 import { CUSTOM } from '../../src/sandbox/kinds.js';
 import { example } from '../e2e/site.js';
-import { job, leaderWorkerSet } from './harness/jobs.js';
+import { job, leaderWorkerSet, rayCluster } from './harness/jobs.js';
 import { chipsOf, SHAPE } from './harness/judge.js';
 import { uidsOf } from './harness/site.js';
 import { useStack } from './harness/stack.js';
@@ -25,11 +25,19 @@ function repairable(replicas = 2, shape = '2x2x2', recovery = 'repair') {
 
 const hostsOf = (pods) => pods.map(({ spec }) => spec.nodeName).sort();
 
-/** Submits a job, and resolves to it with the Slice and pods of one replica, and its other pods. */
 async function running(site, manifest, replica = 0) {
   const set = await site.submit(manifest);
-  const pods = await site.runs(set);
-  const lost = site.pods(set, replica);
+  await site.runs(set);
+  return replicaIn(site, set, replica);
+}
+
+/** The Slice and pods of one replica, by its index or its Ray group, and the job's other pods. */
+function replicaIn(site, set, replica) {
+  const pods = site.pods(set);
+  const lost =
+    typeof replica === 'number'
+      ? site.pods(set, replica)
+      : pods.filter(({ metadata }) => metadata.labels['ray.io/group'] === replica);
   const others = pods.filter((pod) => !lost.includes(pod));
   const slice = site.sliceUnder(lost[0]);
   return { set, lost, others, slice, name: slice.metadata.name, place: site.partitionOf(slice) };
@@ -141,6 +149,44 @@ describe('a move', () => {
     const before = await running(stack.site, manifest);
     await breakHardware(stack, before);
     expect(hostsOf(await repaired(stack.site, before))).not.toContain(before.place.nodes[0]);
+  });
+
+  test('serves a RayCluster', async (stack) => {
+    const manifest = rayCluster([1, 1]);
+    manifest.spec.workerGroupSpecs[0].template.metadata.annotations[RECOVERY] = 'repair';
+    const before = await running(stack.site, manifest, 'workers0');
+    await breakHardware(stack, before);
+    expect(hostsOf(await repaired(stack.site, before))).not.toContain(before.place.nodes[0]);
+  });
+
+  test('serves two Slices that fail at once, and one of them again', async (stack) => {
+    const { site } = stack;
+    const first = await running(site, repairable(3));
+    const second = replicaIn(site, first.set, 1);
+    await Promise.all([first, second].map((one) => breakHardware(stack, one)));
+    const lost = [...first.lost, ...second.lost];
+    await repaired(site, { ...first, lost, others: site.pods(first.set, 2) });
+
+    const again = replicaIn(site, first.set, 0);
+    await breakHardware(stack, again);
+    await repaired(site, again);
+  });
+
+  test('follows the loss of a host, which Kueue sees too', async (stack) => {
+    const { site, nodes } = stack;
+    const before = await running(site, repairable());
+    await nodes.setReady([before.place.nodes[0]], false);
+    await breakHardware(stack, before);
+    await repaired(site, before);
+    // Kueue gives up on a node after 30 s.
+    await site.keepsRunning(before.set, { ms: 35_000 });
+  });
+
+  test('races with Kueue when a node is deleted, and the job runs again either way', async (stack) => {
+    const { site, nodes, gke } = stack;
+    const before = await running(site, repairable());
+    await Promise.all([nodes.remove([before.place.nodes[0]]), gke.failSlice(before.name)]);
+    await site.runs(before.set, { atMost: 1, replacing: before.lost });
   });
 
   test.alone('is taken up again after each crash of slicegate', async (stack) => {

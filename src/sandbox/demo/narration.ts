@@ -43,11 +43,13 @@ export function narrate({ workloads, slices }: History, screen: Screen): void {
         screen.event('slicegate', `${job} is ${check.state}: ${message}`, TONES[check.state]);
       }
     }
-    const repair = conditionOf(after, 'TPUSliceRepair');
-    if (repair && repair.reason !== conditionOf(before, 'TPUSliceRepair')?.reason)
-      screen.event('slicegate', `repair of ${job}: ${repair.reason}`);
     if (became('Admitted')) screen.event('Kueue', `starts ${job}`);
     if (became('Finished')) screen.event('Kueue', `${job} has finished`);
+  });
+
+  workloads.onChange((before, after) => {
+    const [was, step] = [before, after].map((one) => conditionOf(one, 'TPUSliceRepair')?.reason);
+    if (step && step !== was) screen.event('slicegate', `repair of ${jobOf(after!)}: ${step}`);
   });
 
   const jobNamed = (name: string): string => {
