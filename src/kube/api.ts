@@ -48,6 +48,8 @@ export interface Api {
   ): Promise<Page<T>>;
   /** The version that a list would have now, at the cost of reading one object's metadata. */
   currentVersion?(resource: Resource<unknown>, selection: Selection): Promise<string>;
+  /** The version that the server's watch cache has reached, and so that a bookmark would have now. */
+  bookmarkVersion?(resource: Resource<unknown>, selection: Selection): Promise<string>;
   /** Resolves when the server or `signal` ends the watch; rejects when it fails or stalls. */
   watch<T>(resource: Resource<T>, request: WatchRequest<T>): Promise<void>;
   create<T, M extends Manifest>(resource: Resource<T>, manifest: M): Promise<T>;

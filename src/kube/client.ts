@@ -90,6 +90,17 @@ export class KubeClient implements Api {
     return metadata.resourceVersion;
   }
 
+  async bookmarkVersion(resource: Resource<unknown>, { namespace }: Selection): Promise<string> {
+    // Version 0 is answered from the watch cache, which ignores `limit`. No object has this name.
+    const nothing = { namespace, fieldSelector: 'metadata.name=.' };
+    const { metadata } = await this.request<Page<unknown>>({
+      method: 'GET',
+      path: selectionPath(resource, nothing, { resourceVersion: '0' }),
+      resource: resource.plural,
+    });
+    return metadata.resourceVersion;
+  }
+
   async watch<T>(resource: Resource<T>, request: WatchRequest<T>): Promise<void> {
     const silenceMs = this.options.watchSilenceMs ?? DEFAULT_WATCH_SILENCE_MS;
     let unfinished = '';

@@ -99,6 +99,10 @@ export class Reflector<T extends KubeObject> {
     if (known === undefined) return false;
     const current = await this.api.currentVersion?.(this.resource, selection).catch(() => '');
     if (!current || BigInt(current) < BigInt(known)) return false;
+    // A consistent read brings the watch cache up to date only with Kubernetes 1.31 and etcd 3.4.31
+    // or 3.5.13, or later. With an older one, no bookmark would come.
+    const bookmark = await this.api.bookmarkVersion?.(this.resource, selection).catch(() => '');
+    if (!bookmark || BigInt(bookmark) < BigInt(current)) return false;
     const reached = new AbortController();
     const check = (): void => {
       if (BigInt(this.version ?? 0) >= BigInt(current)) reached.abort();

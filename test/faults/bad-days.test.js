@@ -201,9 +201,12 @@ describe('with the API server up', () => {
         await t.api.remove(CUSTOM.Workload, metadata);
     }),
   );
+});
 
-  test.concurrent(
-    'beside many Workloads, a cold start lists once, and a new leader waits for its watch',
+// This runs alone, since another test's Workload would move the watch on in place of a bookmark.
+describe('beside many Workloads', () => {
+  test(
+    'a cold start lists once, and a new leader lists again only if it can get no bookmark',
     trial(async (t) => {
       await addBystanders(t, 510);
       const leader = await t.startController(t.leaderFlags);
@@ -223,7 +226,16 @@ describe('with the API server up', () => {
       await t.running();
       await leader.stop();
       await untilLogged(standby, /"workloads":511,.*"reconciling"/);
-      expect(firstPages(tap, 'workloads')).toHaveLength(1);
+
+      // Whether a consistent read moves the bookmarks on depends on the version of etcd.
+      await t.cluster.addNamespace('another-write');
+      const current = await t.api.currentVersion(CUSTOM.Workload, {});
+      const getsBookmarks =
+        Number(await t.api.bookmarkVersion(CUSTOM.Workload, {})) >= Number(current);
+      expect(firstPages(tap, 'workloads')).toHaveLength(getsBookmarks ? 1 : 2);
+      expect(tap.requests.some(({ path }) => path.endsWith('timeoutSeconds=3'))).toBe(
+        getsBookmarks,
+      );
     }),
   );
 });

@@ -178,9 +178,9 @@ export const isVerdict = ({ kind, body }, state) =>
 
 export const isCreate = ({ method, kind }) => method === 'POST' && kind === 'slices';
 
-/** A page of a list of every object. A read of the current version has `limit=1`, and is not one. */
+/** A page of a list of every object. Reads of the server's version are not among them. */
 export const isList = ({ method, name, path }) =>
-  method === 'GET' && !name && !/limit=1\b|used-by-workload/.test(path);
+  method === 'GET' && !name && !/limit=1\b|resourceVersion=0|used-by-workload/.test(path);
 
 export const untilLogged = (controller, pattern, options) =>
   until(

@@ -147,9 +147,10 @@ test('a live read of an older version than the cached one is believed, and leads
 });
 
 describe('a large cache that catches up', () => {
-  async function catchingUp(currentVersion) {
+  async function catchingUp(currentVersion, bookmarkVersion = currentVersion) {
     const context = await syncedCache(Array.from({ length: 501 }, (_, at) => thing(`t${at}`, 1)));
     context.api.currentVersion = async () => currentVersion;
+    context.api.bookmarkVersion = async () => bookmarkVersion;
     void context.cache.catchUp().then(() => (context.caughtUp = true));
     await settle();
     return context;
@@ -171,6 +172,10 @@ describe('a large cache that catches up', () => {
     expect(context.caughtUp).toBeUndefined();
     await context.api.answerList(20);
     expect(context.caughtUp).toBe(true);
+  });
+
+  test('lists again at once if the server’s bookmarks lag', async () => {
+    expect((await catchingUp('20', '15')).api.waiting).toEqual(['listPage']);
   });
 
   test('lists again at once if the server is behind it', async () => {
