@@ -414,6 +414,17 @@ const WHILE_THE_JOB_RUNS = {
       ...retried(/deleting its pods was refused/),
     },
   ],
+  'pods-without-nodes': [
+    {
+      when: 'a job that was assigned nodes for one of its two replicas restarts both',
+      given(w) {
+        Object.assign(w.running([w.a]).spec.podSets[0], { count: 8 });
+        w.podsOn(w.b, 'unscheduled', { replica: 1 });
+      },
+      ...retried(/more pods than the 4 .* delete the Workload/),
+      reads: ['own-pods'],
+    },
+  ],
   'pods-across-slices': [
     {
       when: 'a replica is split for the first time',
@@ -590,6 +601,11 @@ const WHILE_THE_JOB_RUNS = {
       when: "a finished replica's Slice fails",
       given: (w) => (w.running([w.a, w.b]), w.podsOn(w.a, 'succeeded'), w.slice(w.a, 'FAILED')),
       ...ready(/1 finished and released/, ['record', 'delete a']),
+    },
+    {
+      when: 'its only replica has finished, and the Slice then fails',
+      given: (w) => (w.running([w.a]), w.podsOn(w.a, 'succeeded'), w.slice(w.a, 'FAILED')),
+      ...ready(/^1 finished and released/, ['record', 'delete a']),
     },
     {
       when: "a repaired replica's pods are back",
