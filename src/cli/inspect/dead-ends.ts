@@ -49,7 +49,13 @@ export function isEvictionStuck(workload: Workload, view: ClusterView, now: numb
   );
 }
 
-/** The failure of a Slice that a job did not recover from before it ended without success. */
+/**
+ * A Job that has given up stays unfinished until its last pod has gone. Meanwhile Kueue may admit it
+ * again on a new Slice, which records a recovery that the job never made.
+ */
+const SHORTEST_RECOVERY_MS = 60_000;
+
+/** The failure of a Slice that came just before a job ended without success. */
 export function failureBeforeEnd(workload: Workload, own: Slice[]): string | undefined {
   const finished = trueCondition(workload, 'Finished');
   if (!finished || finished.reason === 'Succeeded') return undefined;
@@ -57,5 +63,8 @@ export function failureBeforeEnd(workload: Workload, own: Slice[]): string | und
   if (broken.length > 0) return describeSlices(broken);
   const failure = lastFailureOf(workload);
   const isOfSlice = failure?.reason === 'RuntimeFailure' || failure?.reason === 'Deletion';
-  return isOfSlice && !failure.recovered ? failure.message : undefined;
+  if (!isOfSlice) return undefined;
+  const ranMs =
+    (timeOf(finished.lastTransitionTime) ?? 0) - (timeOf(failure.lastTransitionTime) ?? 0);
+  return failure.recovered && ranMs >= SHORTEST_RECOVERY_MS ? undefined : failure.message;
 }

@@ -208,6 +208,21 @@ describe('a job that died', () => {
     expect(after('Succeeded').json.summary).not.toContain('A Slice failed');
   });
 
+  test.each([
+    [1, true],
+    [600, false],
+  ])('%d s after a new Slice was ready is told of the old one: %s', (seconds, isTold) => {
+    const workload = admitted(['Finished', 'Failed']);
+    workload.status.conditions.push({
+      type: 'TPUSliceFailure',
+      status: 'False',
+      reason: 'Recovered',
+      message: 'Recovered from RuntimeFailure: link down',
+      lastTransitionTime: stamp(NOW - seconds * 1000),
+    });
+    expect(reportsOn(workload).json.summary.includes('likely cause: link down')).toBe(isTold);
+  });
+
   test('is told of it once the Slice is gone, and stays in the table for an hour', () => {
     const workload = admitted(['TPUSliceFailure', 'RuntimeFailure'], ['Finished', 'Failed']);
     const after = (minutes) => reportsOn(workload, { now: NOW + minutes * 60_000 });
