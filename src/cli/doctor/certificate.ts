@@ -19,7 +19,7 @@ import type { Setup } from './setup.js';
 
 const decoded = (base64 = ''): string => Buffer.from(base64, 'base64').toString();
 
-/** The Secret's certificate against each caBundle, or the bundle alone where files are served. */
+/** Checks the Secret's certificate against each caBundle, or only the bundle if files are served. */
 export async function examineCertificate(
   configuration: WebhookConfiguration,
   { reader, controller, now }: Setup,
@@ -53,7 +53,7 @@ export async function examineCertificate(
   return [{ id: 'certificate-expiring', object, message, fix }];
 }
 
-/** `secret` is null if it should exist and does not, and undefined if it has no say. */
+/** `secret` is null if it should exist and does not, and undefined if it is unused or unread. */
 function judge(
   bundle: string,
   secret: Secret | null | undefined,

@@ -1,3 +1,4 @@
+import { CONFIG_MAPS } from '../../admission/stored-history.js';
 import { timestamp } from '../../conditions/conditions.js';
 import { NODES } from '../../kube/resources.js';
 import type { Resource } from '../../kube/types.js';
@@ -16,7 +17,7 @@ import { examineChecks } from './checks.js';
 import { examineController, examinePermissions } from './controller.js';
 import { type Finding, SEVERITIES, type Severity } from './finding.js';
 import { examineKueue } from './kueue.js';
-import { CONFIG_MAPS, type KueueInstallation } from './kueue-installation.js';
+import type { KueueInstallation } from './kueue-installation.js';
 import { examineNodes } from './nodes.js';
 import type { Setup } from './setup.js';
 import { examineSlices } from './slices.js';

@@ -1,14 +1,9 @@
 import { parseDocument } from 'yaml';
-import { resource } from '../../kube/resources.js';
-import { keyOf, type KubeObject, qualifiedName } from '../../kube/types.js';
+import { CONFIG_MAPS } from '../../admission/stored-history.js';
+import { keyOf, qualifiedName } from '../../kube/types.js';
 import { type Container, type Deployment, DEPLOYMENTS } from '../inspect/controller.js';
 import { byName, type Reader } from '../inspect/reader.js';
 
-export const CONFIG_MAPS = resource<KubeObject & { data?: Record<string, string> }>(
-  'v1',
-  'ConfigMap',
-  'configmaps',
-);
 const USUAL_DEPLOYMENT = { namespace: 'kueue-system', name: 'kueue-controller-manager' };
 /** Kueue's release manifests and its Helm chart both set these, under any name and namespace. */
 const DEPLOYMENT_LABELS = 'app.kubernetes.io/name=kueue,control-plane=controller-manager';

@@ -9,7 +9,7 @@ import { stampOf } from '../inspect/time.js';
 import type { Quota } from './explanation.js';
 import type { CommandSnapshot } from './plan.js';
 
-/** The way from a queued Workload to its quota. An object is null if it does not exist. */
+/** The queues through which a Workload asks for quota. An object is null if it does not exist. */
 export interface Queues {
   hasLocalQueue?: boolean;
   clusterQueueName?: string;

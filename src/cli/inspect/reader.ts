@@ -30,12 +30,12 @@ export function gapFor(
   return { resource: name, cause: 'failed', message: `Could not ${what}: ${messageOf(error)}` };
 }
 
-/** With no server, or no accepted credentials, there is no rest to show. */
+/** Without a server or accepted credentials nothing else can be read either, so the command fails. */
 export function endsEverything(error: unknown): boolean {
   return !(error instanceof ApiError) || error.code === 401;
 }
 
-/** A kind that is not served has no objects, which is knowledge. Any other gap hides some. */
+/** Whether objects of this kind may exist unseen. A kind that is not served has none. */
 export function hides(gaps: Gap[], resource: Resource<unknown>): boolean {
   return gaps.some((gap) => gap.resource === qualifiedName(resource) && gap.cause !== 'not-served');
 }

@@ -5,7 +5,7 @@ import { keyOf } from '../../kube/types.js';
 import { isOwnedBy } from '../../slice/ownership.js';
 import { isReady } from '../../slice/phase.js';
 import { SLICES } from '../../slice/slice.js';
-import { readDemands } from '../../workload/demands.js';
+import { type Demand, readDemands } from '../../workload/demands.js';
 import { hasEnded } from '../../workload/lifecycle.js';
 import { PODS } from '../../workload/pod.js';
 import {
@@ -94,13 +94,11 @@ function rowOf(
   const entry = entries.find(({ state }) => state !== 'Ready') ?? entries[0];
   const concernsUs = entry !== undefined || demands.length + mistakes.length > 0;
   const fatal = failureBeforeEnd(workload, own);
-  const endedAt = timeOf(trueCondition(workload, 'Finished')?.lastTransitionTime) ?? 0;
-  const isNews = fatal !== undefined && now < endedAt + FATAL_FAILURE_SHOWN_MS;
+  const isNews = fatal !== undefined && hasEndedLately(workload, now);
   if (own.length === 0 && !isNews && (hasEnded(workload) || !concernsUs)) return undefined;
 
   const state = workloadStateOf(workload);
   const pods = state === 'running' && !hides(gaps, PODS) ? surveyPods(workload, view) : null;
-  const stranded = state === 'queued' ? whyStranded(workload, demands) : undefined;
   return {
     namespace: metadata.namespace ?? '',
     name: metadata.name,
@@ -116,10 +114,20 @@ function rowOf(
     check: state === 'rejected' ? 'Rejected' : (entry?.state ?? null),
     waitedSeconds: waitedSeconds(workload, state, now),
     message:
-      (fatal && `Ended after a Slice failure: ${fatal}`) ??
-      (stranded && `Queued for ever; slicegate explain says how to go on. ${stranded}`) ??
+      deadEndOf(workload, demands, fatal) ??
       [...podTroubleOf(pods), messageOf(workload, state, entry)].join('. '),
   };
+}
+
+function hasEndedLately(workload: Workload, now: number): boolean {
+  const endedAt = timeOf(trueCondition(workload, 'Finished')?.lastTransitionTime) ?? 0;
+  return now < endedAt + FATAL_FAILURE_SHOWN_MS;
+}
+
+function deadEndOf(workload: Workload, demands: Demand[], fatal?: string): string | undefined {
+  if (fatal) return `Ended after a Slice failure: ${fatal}`;
+  const stranded = workloadStateOf(workload) === 'queued' && whyStranded(workload, demands);
+  return stranded ? `Queued for ever; slicegate explain says how to go on. ${stranded}` : undefined;
 }
 
 function podTroubleOf(pods: PodsReport | null): string[] {

@@ -4,7 +4,7 @@ import { createServer } from 'node:https';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
 import { SEVERITIES } from '../../../src/cli/doctor/finding.js';
-import { CONFIG_MAPS } from '../../../src/cli/doctor/kueue-installation.js';
+import { CONFIG_MAPS } from '../../../src/admission/stored-history.js';
 import { SERVICES } from '../../../src/cli/doctor/webhooks.js';
 import { DEPLOYMENTS } from '../../../src/cli/inspect/controller.js';
 import * as installed from '../../../src/config/installation.js';
