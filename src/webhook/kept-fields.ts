@@ -6,6 +6,7 @@ import { ACCELERATOR_LABEL, PARTITION_STATE_LABEL } from '../node/labels.js';
 import type { Shape } from '../slice/shape.js';
 import {
   type NodeSelectorTerm,
+  type PodSpec,
   type PodTemplate,
   requiredTerms,
 } from '../workload/pod-template.js';
@@ -44,19 +45,23 @@ export function keepAdditions(template: PodTemplate, old: PodTemplate, shape: Sh
     if (had[key] !== undefined) annotations[key] = had[key];
   if (GROUP_NAME in had && !(POD_INDEX_OFFSET in had)) delete annotations[POD_INDEX_OFFSET];
 
-  const spec = (template.spec ??= {});
+  keepSelectors((template.spec ??= {}), old.spec ?? {}, shape);
+  keepWorkarounds(template, old.spec ?? {});
+}
+
+function keepWorkarounds(template: PodTemplate, { tolerations, containers }: PodSpec): void {
+  if (tolerations?.some(({ key }) => key === SHAPE_ANNOTATION)) repeatAsTolerations(template);
+  if (isDeepStrictEqual(containers?.[0]?.resources?.requests, NO_CPU)) requestSomething(template);
+}
+
+function keepSelectors(spec: PodSpec, old: PodSpec, shape: Shape): void {
   respellSelectors(spec, shape);
-  const accelerator = old.spec?.nodeSelector?.[ACCELERATOR_LABEL];
+  const accelerator = old.nodeSelector?.[ACCELERATOR_LABEL];
   if (accelerator) (spec.nodeSelector ??= {})[ACCELERATOR_LABEL] ??= accelerator;
-  const health = addedHealth(old.spec, shape);
+  const health = addedHealth(old, shape);
   if (health) requireHealth(spec, shape, health);
-  const preferred =
-    old.spec?.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution;
+  const preferred = old.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution;
   if (preferred?.some((term) => isWarmPreference(term, shape))) preferWarmSlice(spec, shape);
-  if (old.spec?.tolerations?.some(({ key }) => key === SHAPE_ANNOTATION))
-    repeatAsTolerations(template);
-  if (isDeepStrictEqual(old.spec?.containers?.[0]?.resources?.requests, NO_CPU))
-    requestSomething(template);
 }
 
 /** Takes out the additions that were made for `shape`, which an edit in place leaves behind. */
@@ -151,7 +156,7 @@ export function differsOnlyInSpelling(sent: unknown, stored: unknown, parent = '
     const missing = WRITTEN_EMPTY.includes(key) ? {} : undefined;
     const [a, b] = [sent[key] ?? missing, stored[key] ?? missing];
     const isQuantity = parent === 'limits' || parent === 'requests';
-    if (isQuantity && parseQuantity(a as string) === parseQuantity(b as string)) return true;
+    if (isQuantity && parseQuantity(a) === parseQuantity(b)) return true;
     return differsOnlyInSpelling(a, b, key);
   });
 }

@@ -77,11 +77,7 @@ export function mutateUpdate(
     else takeGang(result, fresh.object, now);
     if (was && !isSuspended) keepRunning(result, old, now, was);
   }
-  // `kubectl replace` drops the field, and KubeRay takes that for a new cluster.
-  if (kind.suspend && valueAt(old, kind.suspend) === false && !isSuspended)
-    setAt(result, kind.suspend, false);
-  kind.keep?.(result, old);
-  if (old.spec && differsOnlyInSpelling(result.spec, old.spec)) result.spec = old.spec;
+  keepOutsideTemplates(kind, result, old);
 
   const wasAdmitted = isAdmitted(kind, old);
   // Kueue restores a job's templates as it stops the job, and an eviction must never be refused.
@@ -92,6 +88,14 @@ export function mutateUpdate(
     ...pairs.flatMap(({ now, was }) => (was ? unseenEdits(kind, now, was, wasAdmitted) : [])),
   ];
   return { object: findings.some(isError) ? object : result, findings };
+}
+
+function keepOutsideTemplates(kind: JobKind, result: Fields, old: Fields): void {
+  // `kubectl replace` drops the field, and KubeRay takes that for a new cluster.
+  if (kind.suspend && valueAt(old, kind.suspend) === false && !valueAt(result, kind.suspend))
+    setAt(result, kind.suspend, false);
+  kind.keep?.(result, old);
+  if (old.spec && differsOnlyInSpelling(result.spec, old.spec)) result.spec = old.spec;
 }
 
 function takeGang(result: Fields, fresh: Fields, { gang, members, shape }: Version): void {

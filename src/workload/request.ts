@@ -54,9 +54,7 @@ export function readRequest(
 ): SliceRequest {
   const tpus = tpusPerPod(template?.spec);
   const annotation = annotationOrToleration(template, SHAPE_ANNOTATION);
-  const claimsTpus =
-    tpus === 0 && annotation !== undefined && !!template?.spec?.resourceClaims?.length;
-  if (tpus === 0 && !claimsTpus) return { kind: 'none', why: 'no-tpus' };
+  if (tpus === 0 && !mayClaimTpus(template)) return { kind: 'none', why: 'no-tpus' };
 
   const selected = requirementsOf(template?.spec).filter(
     ({ operator }) => operator === 'In' || operator === 'Exists',
@@ -70,7 +68,7 @@ export function readRequest(
   const named = annotation === undefined ? shapesSelected(selected, options) : [annotation];
   if (bringsOwnSlice(selected, named)) return { kind: 'none', why: 'own-slice' };
 
-  if (claimsTpus) {
+  if (tpus === 0) {
     const problem = `the pods name a shape and have a resource claim but no ${TPU_RESOURCE} limit, and slicegate forms no Slice for TPUs that come by a claim; set that limit instead, or remove the shape if they use no TPUs`;
     return { kind: 'invalid', field: 'claims', problem };
   }
@@ -100,6 +98,12 @@ export function readRequest(
     'DEGRADED',
   );
   return { kind: 'slices', shape, tpusPerPod: tpus, toleratesDegraded };
+}
+
+/** A claim does not say what kind of device it is for, so only a shape shows that it is for TPUs. */
+function mayClaimTpus(template: PodTemplate | undefined): boolean {
+  const claims = template?.spec?.resourceClaims ?? [];
+  return claims.length > 0 && annotationOrToleration(template, SHAPE_ANNOTATION) !== undefined;
 }
 
 function valuesOf(requirements: Requirement[], label: string): string[] {
