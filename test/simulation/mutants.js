@@ -20,7 +20,7 @@ export const MUTANTS = {
     breaks: 5,
     edits: [
       { file: ORDER, find: "confirm.push({ kind: 'workload' })", put: 'void 0' },
-      { file: ORDER, find: "confirm.push({ kind: 'pods' })", put: 'void 0' },
+      { file: ORDER, find: 'confirm.push(releaseRead(snapshot.cluster, vacated))', put: 'void 0' },
     ],
   },
   'the wait for pods': {

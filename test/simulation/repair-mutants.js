@@ -104,8 +104,8 @@ export const POD_AND_REPAIR_MUTANTS = {
     edits: [
       {
         file: 'src/admission/reconcilers/workload-watches.ts',
-        find: '!policy.moveFailedSlices',
-        put: 'true',
+        find: "repairing.get('open')",
+        put: '[]',
       },
     ],
     trace: {

@@ -4,6 +4,7 @@ import { withHostsReplaced } from '../../workload/assignment.js';
 import { type Pod, PODS } from '../../workload/pod.js';
 import { withPriority } from '../decide/queue-position.js';
 import { withRecord } from '../decide/repair/record.js';
+import { FreshSlices } from './fresh-slices.js';
 import { reportRepairs } from './repair-reports.js';
 import { counted, listSome } from '../../text/wording.js';
 import { idOf } from '../../kube/types.js';
@@ -41,12 +42,15 @@ const SLICE_EVENTS: { reason: string; verb: string; covers: (change: SliceChange
 
 /** Carries out the actions of one Workload's plan in order, and stops at the first failure. */
 export class Applier {
+  readonly fresh: FreshSlices;
   private readonly repairRefusals = new Map<string, string>();
 
   constructor(
     private readonly context: Context,
     private readonly writers: Writers,
-  ) {}
+  ) {
+    this.fresh = new FreshSlices(context.caches.workloads);
+  }
 
   /** Why the server refused the last write of this key's repair, if it did. */
   repairRefusalOf(key: string): string | undefined {
@@ -171,7 +175,9 @@ export class Applier {
   ): Promise<Workload> {
     const { workloads } = this.context.caches;
     try {
-      return await workloads.patch(before, after, subresource);
+      const stored = await workloads.patch(before, after, subresource);
+      this.fresh.follow(key, before, stored);
+      return stored;
     } catch (error) {
       this.writers.unconfirmed.add(key, () => workloads.refresh(idOf(key)));
       throw error;
@@ -224,7 +230,10 @@ export class Applier {
   ): Promise<void> {
     const stored: SliceChange[] = [];
     try {
-      await this.writers.slices.write(key, changes, (change) => stored.push(change));
+      await this.writers.slices.write(key, changes, (change, created) => {
+        stored.push(change);
+        if (workload && created) this.fresh.add(key, workload, created.metadata.uid);
+      });
     } finally {
       for (const { reason, verb, covers } of SLICE_EVENTS) {
         const names = stored.filter(covers).map(nameOf);

@@ -4,13 +4,15 @@ import { idOf, type KubeObject } from '../../kube/types.js';
 import { HOSTNAME_LABEL } from '../../node/labels.js';
 import { labelValue, usedByLabels } from '../../slice/ownership.js';
 import { stageOf } from '../../workload/lifecycle.js';
-import { KUEUE_PODS, type Pod, podSelectorFor } from '../../workload/pod.js';
+import { KUEUE_PODS, LIVE_KUEUE_PODS, type Pod, podSelectorFor } from '../../workload/pod.js';
 import { QUEUE_RESOURCES, type QueueObjects } from '../../workload/queues.js';
 import type { Context } from '../context.js';
 import type { Read } from '../decide/plan.js';
 
 /** Up to here, reading objects one by one is cheaper than making the server filter a list. */
 const MOST_SINGLE_READS = 16;
+/** The pods of more nodes than this are found by one list of the whole cluster's. */
+const MOST_NODES_READ_SINGLY = 1024;
 const HOSTNAMES_PER_LIST = 100;
 
 /** The live reads of one reconcile over one Workload. Their results go into the caches. */
@@ -56,6 +58,7 @@ export class Confirmation {
       return this.readOwnedSlices([]).catch((error: unknown) => this.forgiveMissingApi(error));
     return pods.refreshMatching({
       namespace: idOf(this.key).namespace,
+      fieldSelector: LIVE_KUEUE_PODS.fieldSelector,
       labelSelector: podSelectorFor(workloads.get(this.key)),
     });
   }
@@ -123,7 +126,7 @@ export class Confirmation {
   private async readPodsOn(nodeNames: string[]): Promise<void> {
     const { view } = this.context;
     const cachedOn = (nodeName: string): Pod[] => view.podsOn(nodeName);
-    if (nodeNames.length > MOST_SINGLE_READS)
+    if (nodeNames.length > MOST_NODES_READ_SINGLY)
       return this.forget(await this.listPods({}, nodeNames.flatMap(cachedOn)));
     await Promise.all(
       nodeNames.map(async (nodeName) => {

@@ -66,14 +66,15 @@ export class SliceWriter {
   async write(
     key: string,
     changes: SliceChange[],
-    onStored?: (change: SliceChange) => void,
+    onStored?: (change: SliceChange, created?: Slice) => void,
   ): Promise<void> {
     const { observer, log } = this.context;
     const failuresBefore = this.createFailures.get(key)?.consecutiveFailures ?? 0;
     if (manifestsIn(changes).length > 0) this.createFailures.delete(key);
     const send = async (change: SliceChange): Promise<void> => {
+      let stored: Slice | void;
       try {
-        await this.send(key, change);
+        stored = await this.send(key, change);
       } catch (error) {
         return this.handleFailure(key, change, error, failuresBefore + 1);
       }
@@ -87,18 +88,19 @@ export class SliceWriter {
         'changed a Slice',
       );
       observer.onSliceChange?.(change);
-      onStored?.(change);
+      onStored?.(change, (change.kind === 'create' && stored) || undefined);
     };
     if (changes.length <= WRITES_AT_ONCE) return allOrFirstError(changes.map(send));
     const limit = new PQueue({ concurrency: WRITES_AT_ONCE });
     await allOrFirstError(changes.map((change) => limit.add(() => send(change))));
   }
 
-  private async send(key: string, change: SliceChange): Promise<unknown> {
+  private async send(key: string, change: SliceChange): Promise<Slice | void> {
     const { api, caches, clock } = this.context;
     if (change.kind === 'create') {
-      caches.slices.learn(await api.create(SLICES, change.manifest));
-      return this.unreserve(key, change.manifest);
+      const created = caches.slices.learn(await api.create(SLICES, change.manifest));
+      this.unreserve(key, change.manifest);
+      return created;
     }
     const { slice } = change;
     switch (change.kind) {

@@ -1,11 +1,13 @@
 import type { KubeObject } from '../../kube/types.js';
-import { partitionIdOf, partitionsOfNode } from '../../node/labels.js';
+import { partitionsOfNode } from '../../node/labels.js';
 import { ownerOf } from '../../slice/ownership.js';
 import { parseShape } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice, type SliceSpec } from '../../slice/slice.js';
 import { isBound, type Pod } from '../../workload/pod.js';
 import type { Read } from './plan.js';
 import type { ClusterIndex } from './snapshot.js';
+
+const CHIPS_ON_A_NODE = 4;
 
 export function nodesUnder(cluster: ClusterIndex, spec: SliceSpec): KubeObject[] {
   return partitionsOfSlice(spec).flatMap((partition) => cluster.nodesIn(partition));
@@ -35,16 +37,29 @@ export function podsUsing(cluster: ClusterIndex, slice: Slice): Pod[] {
   const owner = ownerOf(slice);
   const { shape } = parseShape(slice.spec.topology);
   if (onItsNodes.length > 0 || !owner || !shape) return onItsNodes;
-  return cluster.podsOf(`${owner.namespace}/${owner.name}`).filter((pod) => {
-    if (!isBound(pod)) return false;
-    const node = cluster.nodeByName(pod.spec?.nodeName ?? '');
-    const id = node && partitionIdOf(node, shape.partitionShape);
-    return id === undefined;
-  });
+  return cluster.podsOffPartitions(`${owner.namespace}/${owner.name}`, shape.partitionShape);
 }
 
 /** The live read that shows whether any pod is on these Slices. */
-export function podsOnRead(cluster: ClusterIndex, slices: Slice[]): Read {
+export function podsOnRead(cluster: ClusterIndex, slices: Slice[]): Read & { nodeNames: string[] } {
   const nodes = slices.flatMap(({ spec }) => nodesUnder(cluster, spec));
   return { kind: 'pods-on', nodeNames: nodes.map(({ metadata }) => metadata.name) };
+}
+
+/**
+ * The cheaper way to see that none of a Workload's pods is on these Slices. While a wide job drains,
+ * listing all its pods for each Slice would read them once for every Slice that it has.
+ */
+export function releaseRead(cluster: ClusterIndex, slices: Slice[]): Read {
+  const read = podsOnRead(cluster, slices);
+  const owner = ownerOf(slices[0]!);
+  const chips = slices.reduce(
+    (sum, { spec }) => sum + (parseShape(spec.topology).shape?.chips ?? NaN),
+    0,
+  );
+  const knowsEveryNode = read.nodeNames.length * CHIPS_ON_A_NODE === chips;
+  const remaining = owner
+    ? cluster.podsOf(`${owner.namespace}/${owner.name}`).filter(isBound).length
+    : 0;
+  return knowsEveryNode && remaining > 2 * read.nodeNames.length ? read : { kind: 'pods' };
 }

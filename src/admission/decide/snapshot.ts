@@ -1,4 +1,5 @@
 import type { TrimmedNode } from '../../node/trim.js';
+import type { PartitionShape } from '../../slice/shape.js';
 import type { Slice } from '../../slice/slice.js';
 import type { Pod } from '../../workload/pod.js';
 import type { QueueObjects } from '../../workload/queues.js';
@@ -18,6 +19,8 @@ export interface ClusterIndex {
   podsOn(nodeName: string): Pod[];
   /** A Workload's pods that use TPUs, in any state but Failed. */
   podsOf(workloadKey: string): Pod[];
+  /** Those of them that are bound to a node which no label puts in a partition of this shape. */
+  podsOffPartitions(workloadKey: string, shape: PartitionShape): Pod[];
   /** Workloads that hold a reservation on the host. */
   workloadsOn(hostname: string): Workload[];
   /** Running Workloads that have taken the partition for a repair, which Kueue may not know of. */
@@ -52,6 +55,8 @@ export interface Snapshot {
   createFailure?: CreateFailure;
   /** Why the server refused a write that a repair needs. It is kept in memory only. */
   repairRefusal?: string;
+  /** The UIDs of Slices that are known to have been created in this reservation. */
+  freshSlices?: ReadonlySet<string>;
 }
 
 /** The snapshot of a Workload that exists. */

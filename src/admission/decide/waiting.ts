@@ -137,7 +137,8 @@ const RULES: Rules<Input> = {
     const slices = progress.map(({ slice }) => slice!);
     const message = readyMessage(slices);
     // The cache may show a Slice as it was before this reservation.
-    const evidence: Read[] = [{ kind: 'slices', names: namesOf(slices) }, ...unseenHosts(input)];
+    const older = slices.filter(({ metadata }) => !input.snapshot.freshSlices?.has(metadata.uid));
+    const evidence: Read[] = [{ kind: 'slices', names: namesOf(older) }, ...unseenHosts(input)];
     return {
       reason: message,
       verdict: ready(message, demands),

@@ -2,7 +2,7 @@ import { isOwnedBy } from '../../slice/ownership.js';
 import type { Slice } from '../../slice/slice.js';
 import { hasEnded, hasFinalizer, isAdmitted, stageOf } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
-import { podsOnRead } from './occupancy.js';
+import { podsOnRead, releaseRead } from './occupancy.js';
 import { isPriorityRaised } from './queue-position.js';
 import { repairConditionFor } from './repair/condition.js';
 import { EMPTY_RECORD, storesRecord } from './repair/record.js';
@@ -42,9 +42,8 @@ export function planFor(decision: RuleDecision, snapshot: Snapshot, policy: Poli
   const strays = snapshot.slices.filter(
     (slice) => !workload || !isOwnedBy(slice, workload.metadata),
   );
-  const steps = [...(decision.release ?? []), ...strays].map((slice) =>
-    release(slice, decision, snapshot, policy),
-  );
+  const released = [...(decision.release ?? []), ...strays];
+  const steps = released.map((slice) => release(slice, decision, snapshot, policy));
   const releases = steps.flatMap(({ change }) => change ?? []);
   const changes = [...(decision.changes ?? []), ...releases];
   // A job that selects a formed topology may have been running on an idle Slice since before an upgrade.
@@ -57,7 +56,8 @@ export function planFor(decision: RuleDecision, snapshot: Snapshot, policy: Poli
     first.some(({ kind }) => kind !== 'quarantine') ||
     (workload !== undefined && hasEnded(workload) && strays.length === 0);
   if (releases.length > 0 && !isWorkloadCertain) confirm.push({ kind: 'workload' });
-  if (steps.some(({ assumesNoPods }) => assumesNoPods)) confirm.push({ kind: 'pods' });
+  const vacated = released.filter((_, at) => steps[at]!.assumesNoPods);
+  if (vacated.length > 0) confirm.push(releaseRead(snapshot.cluster, vacated));
 
   const actions: Action[] = [
     ...first,

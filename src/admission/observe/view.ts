@@ -1,8 +1,9 @@
 import type { Index, Store } from '../../kube/store.js';
 import { idOf, keyOf, type KubeObject } from '../../kube/types.js';
-import { BLOCK_LABEL, hostnameOf, partitionsOfNode } from '../../node/labels.js';
+import { BLOCK_LABEL, hostnameOf, partitionIdOf, partitionsOfNode } from '../../node/labels.js';
 import type { TrimmedNode } from '../../node/trim.js';
 import { ownerOf } from '../../slice/ownership.js';
+import type { PartitionShape } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
 import { assignedHostnames } from '../../workload/assignment.js';
 import { hasReservation, stageOf } from '../../workload/lifecycle.js';
@@ -45,6 +46,8 @@ export class ClusterView implements ClusterIndex {
   private readonly workloadsByHostname: Index<Workload>;
   private readonly workloadsByRepairedPartition: Index<Workload>;
   private readonly workloadsByQueue: Index<Workload>;
+  /** Each Slice of a wide Workload asks the same, so the answer is kept until a pod or Node changes. */
+  private readonly offPartitions = new Map<string, Pod[]>();
   private readonly nodesByBlock: Index<TrimmedNode>;
 
   /** `queueObjects` are by `kind/name`, as last read. A command gives none, and finds each unreadable. */
@@ -53,6 +56,7 @@ export class ClusterView implements ClusterIndex {
     readonly queueObjects?: Map<string, KubeObject | 'unreadable'>,
   ) {
     const { nodes, slices, pods, workloads } = stores;
+    for (const store of [nodes, pods]) store.onChange(() => this.offPartitions.clear());
     this.nodesByHostname = nodes.index((node) => present(hostnameOf(node)));
     this.nodesByPartition = nodes.index(partitionsOfNode);
     this.slicesByOwner = slices.index((slice) => present(ownerKeyOf(slice)));
@@ -156,6 +160,18 @@ export class ClusterView implements ClusterIndex {
 
   podsOf(workloadKey: string): Pod[] {
     return this.allPodsOf(workloadKey).filter((pod) => pod.usesTpus);
+  }
+
+  podsOffPartitions(workloadKey: string, shape: PartitionShape): Pod[] {
+    const key = `${shape} ${workloadKey}`;
+    const pods =
+      this.offPartitions.get(key) ??
+      this.podsOf(workloadKey).filter((pod) => {
+        const node = this.nodeByName(pod.spec?.nodeName ?? '');
+        return isBound(pod) && !(node && partitionIdOf(node, shape));
+      });
+    this.offPartitions.set(key, pods);
+    return pods;
   }
 
   /** Its pods in any state but Failed, with TPUs or without. */

@@ -19,14 +19,13 @@ import {
 } from '../observe/wake.js';
 
 /** Maps each change in the caches to the Workloads whose plan it can change. */
-export function watchWorkloads({ view, policy }: Context, wake: Wake): void {
+export function watchWorkloads({ view }: Context, wake: Wake): void {
   const { workloads, checks, slices, pods } = view.stores;
   // Any change may free a spare, and few Workloads are ever being repaired at once.
   const repairing = workloads.index((workload) =>
     repairsOf(workload).some(isOpen) ? ['open'] : [],
   );
   const wakeRepairs = (): void => {
-    if (!policy.moveFailedSlices) return;
     for (const { metadata } of repairing.get('open')) wake(keyOf(metadata));
   };
   const wakeAround = (node: KubeObject): void => {

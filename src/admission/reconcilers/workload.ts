@@ -1,3 +1,4 @@
+import { Pacer } from '../../runtime/pacer.js';
 import { hasEnded } from '../../workload/lifecycle.js';
 import { Applier } from '../apply/apply.js';
 import { Confirmation, UnsettledError } from '../apply/confirm.js';
@@ -30,9 +31,12 @@ function start({ context, writers, background, run, onEnd }: Session): Reconcile
   const { unconfirmed, slices } = writers;
   const applier = new Applier(context, writers);
   const delayedWrites = new DelayedWrites(clock, background, run);
+  const pacer = new Pacer(clock);
   onEnd(() => delayedWrites.stop());
 
   return async (key) => {
+    const pausedUntil = pacer.pausedUntil(key);
+    if (pausedUntil !== undefined) return pausedUntil;
     await unconfirmed.settle(key);
     const confirmation = new Confirmation(context, key);
     for (let round = 0; round < MOST_ROUNDS; round++) {
@@ -40,8 +44,9 @@ function start({ context, writers, background, run, onEnd }: Session): Reconcile
         ...view.observe(key, clock.now()),
         createFailure: slices.createFailureOf(key),
         repairRefusal: applier.repairRefusalOf(key),
+        freshSlices: applier.fresh.of(key),
       };
-      const plan = decide(snapshot, policy);
+      const plan = pacer.charge(key, () => decide(snapshot, policy));
       const reads = confirmation.start(plan.confirm);
       if (reads) {
         await reads;
@@ -52,6 +57,7 @@ function start({ context, writers, background, run, onEnd }: Session): Reconcile
         'decided',
       );
       if (!RULES_THAT_CREATE.includes(plan.rule)) slices.forgetCreateFailure(key);
+      if (plan.rule !== 'forming') applier.fresh.forget(key);
       if (plan.rule !== 'repair-failed') applier.forgetRepairRefusal(key);
       if (plan.actions.length > 0) background.holdOff();
       // A delayed write that is due goes first, so that an action that keeps failing cannot starve it.

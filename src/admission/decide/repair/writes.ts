@@ -16,7 +16,6 @@ export function writesFor(
   { workload, own }: WorkloadSnapshot,
 ): Pick<Decision, 'before' | 'after' | 'changes' | 'confirm'> {
   const stored = recordOf(workload);
-  const wasFinished = new Set(stored.finished);
   const storedStep = (repair: Repair): Repair => ({
     ...repair,
     step: stored.repairs.find(({ hosts }) => hosts === repair.hosts)?.step ?? repair.step,
@@ -77,7 +76,9 @@ export function writesFor(
     if (repair.failedUid === undefined) confirm.push({ kind: 'owned-slices' });
     if (repair.isRestart) confirm.push({ kind: 'own-pods' });
   }
-  if (record.finished.some((hosts) => !wasFinished.has(hosts))) confirm.push({ kind: 'own-pods' });
+  // Succeeded pods in the cache may be those of an earlier job of this name. One read settles that.
+  if (record.finished.length > 0 && stored.finished.length === 0)
+    confirm.push({ kind: 'own-pods' });
   const progress = steps.flatMap((step) => step.progress ?? []);
   return {
     before,
