@@ -64,11 +64,8 @@ function repels(taint: Taint, { tolerations = [], hasUnknownTolerations }: Const
 
 function tolerates({ key, operator, value, effect }: Toleration, taint: Taint): boolean {
   if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
-  return (
-    operator === 'Exists' ||
-    compare(operator, taint.value, value) ||
-    (value ?? '') === (taint.value ?? '')
-  );
+  if (!operator || operator === 'Equal') return (value ?? '') === (taint.value ?? '');
+  return operator === 'Exists' || compare(operator, taint.value, value);
 }
 
 function unmetRequirement(node: TrimmedNode, pod: Constraints): Requirement | undefined {

@@ -91,8 +91,8 @@ export const MUTANTS = {
       { file: 'src/admission/observe/wake.ts', find: '!before?.usesTpus', put: 'true' },
       {
         file: 'src/admission/reconcilers/workload-watches.ts',
-        find: 'pod.usesTpus &&',
-        put: 'after &&',
+        find: '!pod.usesTpus ||',
+        put: '!after ||',
       },
     ],
   },

@@ -58,4 +58,14 @@ export const REGRESSIONS = {
       { do: 'delete a Slice', wait: 1000 },
     ],
   },
+  'a job that is placed on the nodes of a replica which then restarts gets Retry': {
+    happens: 'is running on some of the assigned nodes',
+    setup: { freesFinished: true },
+    steps: [
+      { do: 'submit' },
+      { do: 'finish a replica', wait: 3000 },
+      { do: 'submit', job: 1 },
+      { do: 'restart a job', wait: 3000 },
+    ],
+  },
 };

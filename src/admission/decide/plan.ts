@@ -87,6 +87,8 @@ export interface Plan {
   actions: Action[];
   /** A write that changes no decision, and so may wait and be dropped once it is outdated. */
   later?: Action;
+  /** The failed create that it is waiting out, if any. */
+  createFailure?: CreateFailure;
   /** When the present wait is given up. */
   deadline?: number;
   /** When to decide again though nothing has changed. */
@@ -110,6 +112,7 @@ export interface Decision {
   failedToForm?: Slice[];
   failedUnderJob?: Slice[];
   changes?: SliceChange[];
+  createFailure?: CreateFailure;
   /** Slices that the Workload is done with. */
   release?: Slice[];
   deadline?: number;

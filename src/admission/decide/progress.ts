@@ -25,7 +25,7 @@ import { partitionsTouching, podsUsing } from './occupancy.js';
 import { deadlineAfter, earliest, type SliceChange } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import { isWorthKeeping, releaseStep } from './release.js';
-import type { WorkloadSnapshot } from './snapshot.js';
+import type { CreateFailure, WorkloadSnapshot } from './snapshot.js';
 import { type WantedSlice } from './wanted.js';
 
 /** How far one wanted Slice has come, and what moves it on. */
@@ -44,12 +44,11 @@ export interface Progress {
   /** The flag that set the deadline, if it is not the activation timeout. */
   limitedBy?: string;
   wakeAt?: number;
+  /** It is set when the create that is awaited has failed before. */
+  createFailure?: CreateFailure;
 }
 
-type Wait = Pick<
-  Progress,
-  'awaited' | 'busyNodes' | 'changes' | 'deadline' | 'limitedBy' | 'wakeAt'
->;
+type Wait = Omit<Progress, 'wanted' | 'slice' | 'holders'>;
 
 export function progressOf(
   wanted: WantedSlice,
@@ -196,14 +195,15 @@ export function describeHolder(holder: Slice): string {
     : held;
 }
 
-/** The Slice changes of several replicas. An idle Slice can be in the way of more than one. */
-export function changesOf(progress: Progress[]): SliceChange[] {
+/** What several replicas need done together. An idle Slice can be in the way of more than one. */
+export function stepsOf(progress: Progress[]): Pick<Progress, 'changes' | 'createFailure'> {
   const bySlice = new Map(
     progress
       .flatMap(({ changes }) => changes)
       .map((change) => [change.kind === 'create' ? change.manifest : change.slice, change]),
   );
-  return [...bySlice.values()];
+  const createFailure = progress.find((one) => one.createFailure)?.createFailure;
+  return { changes: [...bySlice.values()], createFailure };
 }
 
 function create(wanted: WantedSlice, snapshot: WorkloadSnapshot, policy: Policy): Wait {
@@ -220,6 +220,7 @@ function create(wanted: WantedSlice, snapshot: WorkloadSnapshot, policy: Policy)
   return {
     awaited: `the create of ${name} ${failure.refused ? 'was refused' : 'failed'}: ${failure.message}`,
     changes: isDue ? changes : [],
+    createFailure: failure,
     deadline: failure.refused
       ? deadlineAfter(reservedAt(snapshot.workload), policy.activationTimeoutMs)
       : undefined,

@@ -21,11 +21,12 @@ import {
   type RuleDecision,
 } from './plan.js';
 import type { Policy } from '../../config/policy.js';
-import { changesOf } from './progress.js';
+import { stepsOf } from './progress.js';
 import { reportAssignment } from './annotations.js';
 import { assess, type Assessment } from './assessment.js';
 import { describeFindings, evidenceFor, MOST_FINDINGS_CONFIRMED } from './node-fitness.js';
-import { partitionsTouching, podsUsing } from './occupancy.js';
+import { podsUsing } from './occupancy.js';
+import { findRival } from './rivals.js';
 import type { WorkloadSnapshot } from './snapshot.js';
 import {
   describeSlices,
@@ -109,21 +110,11 @@ const RULES: Rules<Input> = {
 
   'not-whole-partitions': (input) => retryForFindings(input, 'ConfigurationFailure', input.miscut),
 
-  // Kueue does not reserve the nodes of a repair, so it may give them to a second Workload.
-  'nodes-taken': (input) => {
-    const { workload, cluster } = input.snapshot;
-    const partitions = input.wanted.flatMap(({ spec }) => [...partitionsTouching(cluster, spec)]);
-    const rival = partitions
-      .flatMap((partition) => cluster.workloadsRepairingOn(partition))
-      .find(({ metadata }) => metadata.uid !== workload.metadata.uid);
+  'nodes-taken': ({ snapshot, progress }) => {
+    const rival = findRival(snapshot, progress);
     if (!rival) return undefined;
-    const key = `${rival.metadata.namespace}/${rival.metadata.name}`;
-    const message = `Workload ${key} took some of the assigned nodes to repair a Slice`;
-    return {
-      reason: message,
-      verdict: evict('RuntimeFailure', message),
-      evidence: [{ kind: 'other-workloads', keys: [key] }],
-    };
+    const { message, evidence } = rival;
+    return { reason: message, verdict: evict('RuntimeFailure', message), evidence };
   },
 
   'slices-ready': (input) => {
@@ -191,7 +182,7 @@ const RULES: Rules<Input> = {
       ...decision,
       ...follow(input),
       finalizer: true,
-      changes: changesOf(progress),
+      ...stepsOf(progress),
       wakeAt: earliest([decision.deadline, ...progress.map(({ wakeAt }) => wakeAt)]),
     };
   },

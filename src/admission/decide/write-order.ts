@@ -35,7 +35,7 @@ interface WorkloadWrites {
  * crash safety: the finalizer before a create, the taint before a Retry, a Retry before a delete.
  */
 export function planFor(decision: RuleDecision, snapshot: Snapshot, policy: Policy): Plan {
-  const { rule, reason, verdict, deadline } = decision;
+  const { rule, reason, verdict, deadline, createFailure } = decision;
   const { workload } = snapshot;
   const { first, last, later, confirm } = workloadWrites(decision, snapshot, policy);
 
@@ -65,7 +65,7 @@ export function planFor(decision: RuleDecision, snapshot: Snapshot, policy: Poli
     ...last,
   ];
   const wakeAt = earliest([decision.wakeAt, ...steps.map((step) => step.wakeAt)]);
-  return { rule, reason, verdict, confirm, actions, later, deadline, wakeAt };
+  return { rule, reason, verdict, confirm, actions, later, createFailure, deadline, wakeAt };
 }
 
 function release(slice: Slice, decision: RuleDecision, snapshot: Snapshot, policy: Policy): Step {
@@ -93,7 +93,7 @@ function workloadWrites(
   const verdict = decision.verdict && {
     ...decision.verdict,
     deadline: decision.deadline,
-    createFailure: snapshot.createFailure,
+    createFailure: decision.createFailure,
   };
   const movesState = verdict !== undefined && checks.some(({ state }) => state !== verdict.state);
 
@@ -135,7 +135,9 @@ function leftoversOf(
   const actions: Action[] = [];
   const runs =
     stage === 'reserved' && (isAdmitted(workload) || checks.some(({ state }) => state === 'Ready'));
-  if (!runs && !storesRecord(workload, EMPTY_RECORD))
+  // Kueue does not evict a Workload that is activated again in time.
+  const mayRunOn = runs || (stage === 'deactivated' && isAdmitted(workload));
+  if (!mayRunOn && !storesRecord(workload, EMPTY_RECORD))
     actions.push({ kind: 'record', record: EMPTY_RECORD });
   const isEvicting = [verdict, ...checks].some((check) => check?.state === 'Retry');
   const awaitsQuota =

@@ -77,7 +77,10 @@ export function watchWorkloads({ view }: Context, wake: Wake): void {
 
   pods.onChange((before, after) => {
     const pod = (after ?? before)!;
-    if (pod.usesTpus && !looksTheSame(before, after)) wakeWorkloadOf(pod, wake);
+    if (!pod.usesTpus || looksTheSame(before, after)) return;
+    wakeWorkloadOf(pod, wake);
+    const node = after && !before?.spec?.nodeName && view.nodeByName(after.spec?.nodeName ?? '');
+    if (node) wakeWorkloadsOn(view, [node], wake);
   });
 }
 

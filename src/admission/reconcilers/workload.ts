@@ -9,7 +9,6 @@ import { wakeAllWorkloads, watchWorkloads } from './workload-watches.js';
 
 /** Each round of reads can change the plan. One that will not settle is tried again after a backoff. */
 const MOST_ROUNDS = 8;
-const RULES_THAT_CREATE = ['forming', 'repairing', 'health-unknown'];
 
 /** Answers each Workload's check, and forms and releases its Slices. A key is `namespace/name`. */
 export const workloadReconciler: Reconciler = {
@@ -56,7 +55,7 @@ function start({ context, writers, background, run, onEnd }: Session): Reconcile
         { workload: key, rule: plan.rule, reason: plan.reason, actions: plan.actions.length },
         'decided',
       );
-      if (!RULES_THAT_CREATE.includes(plan.rule)) slices.forgetCreateFailure(key);
+      if (!plan.createFailure) slices.forgetCreateFailure(key);
       if (plan.rule !== 'forming') applier.fresh.forget(key);
       if (plan.rule !== 'repair-failed') applier.forgetRepairRefusal(key);
       if (plan.actions.length > 0) background.holdOff();

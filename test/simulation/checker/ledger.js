@@ -249,6 +249,12 @@ export class Ledger {
     const { pods, clock, policy, server, fleet } = this.world;
     const { job, uid, causes } = reservation;
     if (job.placements <= job.splits) causes.add('split');
+    // A Workload that is activated again before Kueue evicts it brings its repairs along.
+    if (
+      reservation.inheritsReady &&
+      openRepairsOf(server.get('workloads', reservation.name)).length > 0
+    )
+      causes.add('lost a Slice');
     for (const pod of pods.waiting) {
       if (pod.workloadUid !== uid || clock.now() < pod.createdAt + policy.podStartGraceMs) continue;
       const node = server.get('nodes', pod.host);

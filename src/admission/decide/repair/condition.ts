@@ -6,7 +6,7 @@ import {
 import { listSome } from '../../../text/wording.js';
 import type { Workload } from '../../../workload/workload.js';
 import { hasRoomFor } from '../status.js';
-import { describeRepair, isOpen, repairsOf } from './record.js';
+import { describeRepair, hasMoved, isOpen, repairsOf } from './record.js';
 
 /** It is True during a repair, with the step as its reason. Afterwards its reason is the outcome. */
 export const REPAIR_CONDITION = 'TPUSliceRepair';
@@ -38,7 +38,7 @@ function summaryOf(
     };
   const [last] = repairs.toSorted((a, b) => b.endedAt! - a.endedAt!);
   if (last) {
-    const where = last.formerHosts.length > 0 ? 'on spare partitions' : 'in place';
+    const where = hasMoved(last) ? 'on spare partitions' : 'in place';
     return {
       status: 'False',
       reason: 'Repaired',

@@ -94,6 +94,10 @@ export function isOpen({ endedAt }: Repair): boolean {
   return endedAt === undefined;
 }
 
+export function hasMoved({ formerHosts }: Repair): boolean {
+  return formerHosts.length > 0;
+}
+
 /** The repairs of a running Workload: those under way, and each other replica's last one. */
 export function repairsOf(workload: Workload): Repair[] {
   const isRunning =

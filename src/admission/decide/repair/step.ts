@@ -9,7 +9,7 @@ import type { Replica } from '../replicas.js';
 import type { MatchedReplica } from '../slice-matches.js';
 import { isTooDegraded } from '../verdicts.js';
 import type { WantedSlice } from '../wanted.js';
-import type { Repair } from './record.js';
+import { hasMoved, type Repair } from './record.js';
 import { chooseSite, flavorReadsFor, partitionsOf, type Site, type SiteInput } from './site.js';
 
 /** A replica that fails more often in a row than this is evicted. */
@@ -116,7 +116,7 @@ function atSite(
 ): RepairStepPlan {
   const { snapshot, policy } = input;
   // A replica that never left the nodes which Kueue holds for it takes nothing from anybody.
-  const isUnreserved = repair.isRestart === true || repair.formerHosts.length > 0;
+  const isUnreserved = repair.isRestart === true || hasMoved(repair);
   if (site.kind === 'nowhere-yet') {
     const taken = storedMove ? [] : repair.taken;
     const waiting = { ...repair, step: 'WaitingForNodes', taken } as const;
@@ -196,7 +196,7 @@ function onSlice(repair: Repair, replica: Replica, { pods, snapshot }: StepInput
   const step = isFormed ? 'RestartingPods' : 'Forming';
   if (repair.awaitedPods === undefined && !repair.isRestart) {
     const old = own.filter(isBound);
-    const left = repair.formerHosts.length > 0 ? pods.offAssignment().length : 0;
+    const left = hasMoved(repair) ? pods.offAssignment().length : 0;
     const restart = {
       pods: old.filter(isLive),
       awaitedPods: Math.min(sizeOf(replica), old.length + left),
