@@ -14,7 +14,11 @@ const EVICTED = { evictions: ['AdmissionCheck'] };
 
 async function kubectl({ cluster, site }, verb, manifest) {
   const args = [verb, '-n', site.name, '-o', 'json', '-f', '-'];
-  return JSON.parse(await cluster.kubectl(args, { input: JSON.stringify(manifest) }));
+  // A replace reads the version first, and so can lose a race with the job's controller.
+  return cluster.kubectl(args, { input: JSON.stringify(manifest) }).then(JSON.parse, (error) => {
+    if (!error.message.includes('the object has been modified')) throw error;
+    return kubectl({ cluster, site }, verb, manifest);
+  });
 }
 
 /** An apply that drops no addition never reaches slicegate, and may store `"4"` as `4` again. */
