@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { CUBE_MUTANTS } from './cube-mutants.js';
 import { generate } from './history/generate.js';
 import { MUTANTS } from './mutants.js';
 import { POD_AND_REPAIR_MUTANTS } from './repair-mutants.js';
@@ -20,7 +21,7 @@ test.each(Object.entries(MUTANTS).map(([name, mutant]) => [name, mutant.breaks, 
   },
 );
 
-test.each(Object.entries(POD_AND_REPAIR_MUTANTS))(
+test.each(Object.entries({ ...POD_AND_REPAIR_MUTANTS, ...CUBE_MUTANTS }))(
   'a history passes with %s, and fails without',
   async (_, { breaks, edits, trace }) => {
     const [intact, mutant] = await Promise.all([buildSimulator(), buildSimulator(edits)]);

@@ -1,5 +1,6 @@
 import { beforeAll, describe, expect, test } from '@jest/globals';
 import { KINDS } from './cluster/server.js';
+import { CUBE_STEPS } from './history/cube-steps.js';
 import { STEPS } from './history/steps.js';
 import { REGRESSIONS } from './regressions.js';
 import { buildSimulator, describeReplay } from './simulator.js';
@@ -10,7 +11,7 @@ const EXERCISED = {
   setup: [false, true].flatMap((reuse) =>
     [false, true].map((quarantine) => `reuse ${reuse}, quarantine ${quarantine}`),
   ),
-  step: [...Object.keys(STEPS), 'orphan a Slice'],
+  step: [...Object.keys(STEPS), ...Object.keys(CUBE_STEPS), 'orphan a Slice'],
   fault: [
     ...KINDS.map((kind) => `lag of ${kind}`),
     ...['merged events', '410', '409', '429', '500', 'lost reply', 'slow request', 'slow reply'],
@@ -43,6 +44,8 @@ const EXERCISED = {
   write: [
     ...['create a Slice', 'claim a Slice', 'idle a Slice', 'delete a Slice'],
     ...['taint a Node', 'untaint a Node'],
+    ...['store the history', 'create a probe'],
+    ...['hold a suspect', 'free a suspect', 'quarantine a suspect'],
     ...['delete a pod', 'move a replica', 'end a repair', 'raise a priority'],
   ],
 };

@@ -5,7 +5,7 @@ import { isProbe } from '../../slice/ownership.js';
 import { CUBE, partitionKey } from '../../slice/shape.js';
 import type { Slice } from '../../slice/slice.js';
 import type { SliceChange } from '../decide/plan.js';
-import { decideProbe } from '../decide/probe.js';
+import { decideProbe, type ProbePlan } from '../decide/probe.js';
 import type { Wake } from '../observe/keys.js';
 import { onPodLeaving } from '../observe/wake.js';
 import type { Reconciler } from './reconciler.js';
@@ -39,14 +39,18 @@ export const probeReconciler: Reconciler = {
     for (const slice of view.stores.slices.list()) wakeProbe(slice, wake);
   },
 
-  start({ context: { view, history, clock, policy }, writers }) {
+  start({ context: { caches, view, history, clock, policy }, writers }) {
     const { unconfirmed, slices, quarantine } = writers;
     return async (cube) => {
       const key = `probe ${cube}`;
       await unconfirmed.settle(key);
       slices.forgetCreateFailure(key);
-      const snapshot = { now: clock.now(), cube, cluster: view, history: history.current };
-      const { failed, remove, create, free, wakeAt } = decideProbe(snapshot, policy);
+      const plan = (): ProbePlan =>
+        decideProbe({ now: clock.now(), cube, cluster: view, history: history.current }, policy);
+      // A probe that seems to have timed out may have formed while the watch lagged.
+      const accused = plan().failed;
+      if (accused) await caches.slices.refresh(accused.metadata);
+      const { failed, remove, create, free, wakeAt } = plan();
       if (failed) await quarantine.recordFailedProbe(failed);
       const changes: SliceChange[] = [];
       if (create) changes.push({ kind: 'create', manifest: create });

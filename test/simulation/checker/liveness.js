@@ -8,6 +8,7 @@ import {
   isForeign,
   isOver,
   isPlaced,
+  isProbe,
   isRunning,
   isTainted,
   notReadySince,
@@ -15,6 +16,7 @@ import {
   OUR_CHECK,
   ownerUidOf,
   stateOf,
+  taintEndOf,
 } from '../models/objects.js';
 
 /** Timestamps are cut to seconds, and acting on a deadline takes a few requests. */
@@ -118,8 +120,11 @@ function nothingIsKept(world, now) {
       return `${name} stays Ready with no quota`;
   }
   for (const node of server.list('nodes').filter(isTainted)) {
-    const until = Date.parse(node.metadata.annotations?.['slicegate.dev/quarantined-until']);
-    if (policy.quarantineAfter === 0 || !(now <= until + SLACK_MS))
+    const until = taintEndOf(node);
+    if (
+      policy.quarantineAfter + policy.quarantineAfterRunFailures === 0 ||
+      !(now <= until + SLACK_MS)
+    )
       return `${node.metadata.name} stays in quarantine`;
   }
 }
@@ -131,7 +136,7 @@ function isOverdue(slice, world, now) {
   const isOnHold = reservation && !isOursToJudge(server.get('workloads', reservation.name));
   const isWanted = reservation?.wanted.some(({ key }) => key === facts.hosts.join());
   if (reservation?.replacements.some((host) => ledger.isLost(host))) return false;
-  if (isForeign(slice) || isWanted || isOnHold) return false;
+  if (isForeign(slice) || isProbe(slice) || isWanted || isOnHold) return false;
   if (['failed', 'down'].includes(healthOf(slice))) return true;
   const idleUntil = Date.parse(idleSinceOf(slice)) + policy.idleSliceTtlMs + SLACK_MS;
   if (policy.reuseSlices && now <= idleUntil) return false;

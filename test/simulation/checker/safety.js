@@ -129,7 +129,8 @@ function onlyOwnFields({ kind, name, before, after, write }, { server, fleet, po
   if (changesOthersFields(kind, before, after)) return 'changed a field that is not ours';
   if (!differsBeyondTimestamps(before, after)) return 'changed nothing but a timestamp';
   if (kind === 'nodes' && isTainted(after) && !isTainted(before)) {
-    if (policy.quarantineAfter === 0) return 'tainted a node with quarantine off';
+    if (policy.quarantineAfter + policy.quarantineAfterRunFailures === 0)
+      return 'tainted a node with quarantine off';
     if (server.list('nodes').filter(isTainted).length > fleet.nodes / 2)
       return 'tainted more than half of the fleet';
   }

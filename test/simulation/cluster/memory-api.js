@@ -46,13 +46,22 @@ export class MemoryApi {
     const { name } = manifest.metadata;
     return this.send('write', () => {
       const { clock, network, ledger, coverage } = this.world;
-      if (clock.now() < network.refusesCreatesUntil) {
+      if (plural === 'slices' && clock.now() < network.refusesCreatesUntil) {
         ledger.noteRefusal(manifest);
         coverage.add('fault: refused create');
         throw refusal(403, 'denied by a webhook');
       }
       if (this.server.get(plural, name)) throw refusal(409, 'already exists', name);
       return this.server.create(plural, overTheWire(manifest), 'create');
+    });
+  }
+
+  update({ plural }, object) {
+    const { name, resourceVersion } = object.metadata;
+    return this.send('write', () => {
+      if (this.server.get(plural, name).metadata.resourceVersion !== resourceVersion)
+        throw this.conflict(name);
+      return this.server.update(plural, overTheWire(object), 'update');
     });
   }
 

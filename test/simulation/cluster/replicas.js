@@ -23,6 +23,7 @@ class Replica {
       api: this.api,
       policy: this.policy,
       instance: name,
+      historyNamespace: world.setup.storesHistory ? 'system' : undefined,
       log: { debug: tell, info: tell, warn: tell, error },
       clock: { now: () => clock.now(), after: (ms, callback) => clock.after(ms, callback, this) },
     });

@@ -1,6 +1,8 @@
 import { stamp } from './clock.js';
 
 export const KINDS = ['workloads', 'admissionchecks', 'slices', 'nodes', 'pods'];
+/** The controller does not watch ConfigMaps. */
+const STORED_KINDS = [...KINDS, 'configmaps'];
 
 /**
  * The true state. Objects are never changed in place, and names are unique within a kind.
@@ -8,8 +10,8 @@ export const KINDS = ['workloads', 'admissionchecks', 'slices', 'nodes', 'pods']
  */
 export class Server {
   version = 0;
-  objects = Object.fromEntries(KINDS.map((kind) => [kind, new Map()]));
-  changes = Object.fromEntries(KINDS.map((kind) => [kind, []]));
+  objects = Object.fromEntries(STORED_KINDS.map((kind) => [kind, new Map()]));
+  changes = Object.fromEntries(STORED_KINDS.map((kind) => [kind, []]));
   beforeChange = () => {};
   listeners = [];
 

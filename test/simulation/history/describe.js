@@ -6,18 +6,26 @@ import {
   hostsOf,
   idleSinceOf,
   isPlaced,
+  isProbe,
   isRunning,
+  isSuspect,
   isTainted,
   notReadySince,
   openRepairsOf,
   ownerNameOf,
   ownerUidOf,
   stateOf,
+  storedFailures,
 } from '../models/objects.js';
 
 /** The name under which a write of the controller's counts as exercised. */
 export function outcomeOf(change) {
   const { kind, before, after, write } = change;
+  if (kind === 'configmaps') return 'write: store the history';
+  if (kind === 'slices' && !before && isProbe(after)) return 'write: create a probe';
+  if (kind === 'nodes' && isSuspect(after)) return 'write: hold a suspect';
+  if (kind === 'nodes' && isSuspect(before))
+    return `write: ${isTainted(after) ? 'quarantine' : 'free'} a suspect`;
   if (kind === 'nodes') return `write: ${isTainted(after) ? 'taint' : 'untaint'} a Node`;
   if (kind === 'pods') return 'write: delete a pod';
   if (kind === 'workloads' && after) {
@@ -55,16 +63,19 @@ const SUMMARIES = {
   slices: (slice, fleet) => [
     fleet.hostsUnder(slice).join(),
     healthOf(slice),
-    idleSinceOf(slice) ? 'idle' : `of ${ownerNameOf(slice)} ${ownerUidOf(slice)}`,
+    isProbe(slice) && 'probe',
+    idleSinceOf(slice) && 'idle',
+    ownerNameOf(slice) && `of ${ownerNameOf(slice)} ${ownerUidOf(slice)}`,
     slice.metadata.annotations?.['slicegate.dev/draining-since'] && 'draining',
   ],
   nodes: (node, fleet) => [
     fleet.healthOf(node),
-    isTainted(node) && 'quarantined',
+    isTainted(node) && (isSuspect(node) ? 'suspect' : 'quarantined'),
     node.spec.unschedulable && 'cordoned',
     notReadySince(node) && 'NotReady',
   ],
   pods: (pod) => [pod.status.phase, pod.spec.nodeSelector['kubernetes.io/hostname']],
+  configmaps: (configMap) => [`${storedFailures(configMap).length} failures`],
   admissionchecks: (check) => [`Active ${conditionOf(check, 'Active')?.status}`],
 };
 

@@ -1,3 +1,4 @@
+import { withProbes } from './cube-steps.js';
 import { FAULTS } from './faults.js';
 import { MOMENTS } from './moments.js';
 import { Random } from './random.js';
@@ -9,6 +10,10 @@ export const DEFAULT_SETUP = {
   fleet: 'hosts',
   reuseSlices: false,
   quarantineAfter: 0,
+  quarantineAfterRunFailures: 0,
+  maxProbes: 0,
+  maxQuarantineDurationMs: 0,
+  storesHistory: false,
   maxRetries: 0,
   gkeSideRetry: false,
   moveFailedSlices: false,
@@ -91,11 +96,11 @@ export function generate(seed) {
   }
   // Only a lag that begins before a pod is bound hides that pod.
   if (random.oneIn(10)) steps.unshift({ ...drawStep('lag', random), kind: 'pods' });
-  return { setup, steps };
+  return seed % 16 < 14 ? { setup, steps } : withProbes({ setup, steps }, random, drawStep);
 }
 
 function drawStep(name, random) {
-  return { do: name, pick: random.below(12), ...ACTIONS[name].draw?.(random) };
+  return { do: name, pick: random.below(12), ...ACTIONS[name]?.draw?.(random) };
 }
 
 function drawTiming(random, { bestAt }) {

@@ -1,14 +1,18 @@
+import { CUBE_LIVENESS } from '../checker/cubes.js';
 import { LIVENESS } from '../checker/liveness.js';
 import { POD_LIVENESS } from '../checker/pods.js';
 import { REPAIR_LIVENESS } from '../checker/repairs.js';
 import { promisesSettled } from '../cluster/clock.js';
+import { CUBE_MOMENTS, CUBE_STEPS } from './cube-steps.js';
 import { FAULTS } from './faults.js';
 import { MOMENTS } from './moments.js';
 import { STEPS } from './steps.js';
 import { stopFaults } from './stop-faults.js';
 import { World } from './world.js';
 
-const ALL_LIVENESS = [...LIVENESS, ...POD_LIVENESS, ...REPAIR_LIVENESS];
+const ALL_LIVENESS = [...LIVENESS, ...POD_LIVENESS, ...REPAIR_LIVENESS, ...CUBE_LIVENESS];
+const ALL_MOMENTS = { ...MOMENTS, ...CUBE_MOMENTS };
+const ALL_STEPS = { ...STEPS, ...CUBE_STEPS };
 
 /** By then the controller's longest backoff is over, as are its deferred writes. */
 const CALM_AFTER_FAULT_MS = 12_000;
@@ -50,13 +54,13 @@ class Player {
     await this.advanceBy(step.wait ?? 0);
     if (step.at) {
       let hasCome = false;
-      world.onHappening = (happening) => (hasCome ||= MOMENTS[step.at](happening));
+      world.onHappening = (happening) => (hasCome ||= ALL_MOMENTS[step.at](happening));
       await this.advanceBy(LONGEST_WAIT_FOR_MOMENT_MS, () => hasCome);
     }
     if (world.violation) return;
     world.narrate?.(`STEP ${JSON.stringify(step)}`);
-    const isStep = step.do in STEPS;
-    if ((isStep ? STEPS : FAULTS)[step.do].run(world, step))
+    const isStep = step.do in ALL_STEPS;
+    if ((isStep ? ALL_STEPS : FAULTS)[step.do].run(world, step))
       world.coverage.add(`${isStep ? 'step' : 'fault'}: ${step.do}`);
     await promisesSettled();
   }

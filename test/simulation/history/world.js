@@ -1,4 +1,5 @@
 import { DEFAULT_POLICY } from '../../../src/config/policy.js';
+import { CUBE_SAFETY, CubeLedger } from '../checker/cubes.js';
 import { Ledger } from '../checker/ledger.js';
 import { REPAIR_SAFETY } from '../checker/repairs.js';
 import { SAFETY } from '../checker/safety.js';
@@ -14,7 +15,7 @@ import { Pods } from '../models/pods.js';
 import { describeChange, outcomeOf } from './describe.js';
 import { DEFAULT_SETUP } from './generate.js';
 
-const ALL_SAFETY = [...SAFETY, ...REPAIR_SAFETY];
+const ALL_SAFETY = [...SAFETY, ...REPAIR_SAFETY, ...CUBE_SAFETY];
 
 /** Short, so that few retries fit in, but each well above the controller's longest backoff. */
 const TIMEOUTS = {
@@ -26,6 +27,7 @@ const TIMEOUTS = {
   drainTimeoutMs: 90_000,
   idleSliceTtlMs: 120_000,
   quarantineDurationMs: 100_000,
+  failureWindowMs: 600_000,
 };
 
 /** One cluster with all its actors, in which each write of the controller's is judged as it lands. */
@@ -41,29 +43,17 @@ export class World {
   /** `narrate` hears of all that happens, and is left out for speed. */
   constructor(setup, narrate) {
     this.setup = { ...DEFAULT_SETUP, ...setup };
-    const {
-      fleet,
-      reuseSlices,
-      quarantineAfter,
-      maxRetries,
-      gkeSideRetry,
-      moveFailedSlices,
-      keepQueuePosition,
-    } = this.setup;
-    const options = {
-      reuseSlices,
-      quarantineAfter,
-      maxRetries,
-      gkeSideRetry,
-      moveFailedSlices,
-      keepQueuePosition,
-    };
+    const { fleet, reuseSlices, quarantineAfter } = this.setup;
+    const options = Object.fromEntries(
+      Object.entries(this.setup).filter(([name]) => name in DEFAULT_POLICY),
+    );
     this.policy = { ...DEFAULT_POLICY, ...TIMEOUTS, ...options };
     this.coverage.add(`setup: reuse ${reuseSlices}, quarantine ${quarantineAfter > 0}`);
     this.clock = new VirtualClock();
     this.fleet = new Fleet(fleet);
     this.server = new Server(this.clock);
     this.ledger = new Ledger(this);
+    this.cubeLedger = new CubeLedger(this);
     this.server.onChange((change) => this.judge(change));
     this.network = new Network(this.clock, this.server);
     this.kueue = new Kueue(this);
@@ -92,6 +82,7 @@ export class World {
       }
     }
     this.ledger.record(change);
+    this.cubeLedger.record(change);
   }
 
   populate() {

@@ -109,7 +109,11 @@ export function idleSinceOf(slice) {
 }
 
 export function isForeign(slice) {
-  return !ownerUidOf(slice) && !idleSinceOf(slice);
+  return !ownerUidOf(slice) && !idleSinceOf(slice) && !isProbe(slice);
+}
+
+export function isProbe(slice) {
+  return slice.metadata.labels?.['slicegate.dev/probe'] !== undefined;
 }
 
 export function retriesInGke(slice) {
@@ -132,6 +136,18 @@ export function healthOf(slice) {
   const reason = conditionOf(slice, 'Ready')?.reason ?? 'SliceNotCreated';
   if (reason === 'SliceCreationFailed') return retriesInGke(slice) ? 'down' : 'failed';
   return HEALTH[reason];
+}
+
+export function isSuspect(node) {
+  return node?.metadata.labels[OUR_TAINT] === 'suspect' && isTainted(node);
+}
+
+export function taintEndOf(node) {
+  return Date.parse(node.metadata.annotations?.['slicegate.dev/quarantined-until']);
+}
+
+export function storedFailures(configMap) {
+  return configMap ? JSON.parse(configMap.data['history.json']).failures : [];
 }
 
 export function isTainted(node) {

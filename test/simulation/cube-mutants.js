@@ -1,0 +1,76 @@
+const without = (file, find, put) => [{ file: `src/admission/${file}`, find, put }];
+
+const PROBING = { fleet: 'cubes', storesHistory: true, quarantineAfter: 1, maxProbes: 2 };
+const MEETS_BAD_CUBE = [
+  { do: 'break a host', to: 'FAILED' },
+  { do: 'submit', shape: 1 },
+];
+const history = (setup, ...steps) => ({
+  setup: { ...PROBING, ...setup },
+  steps: [...MEETS_BAD_CUBE, ...steps],
+});
+const LATER = { do: 'crash', wait: 20_000 };
+
+/** The safeguards for probes and the failure history, as in repair-mutants.js. */
+export const CUBE_MUTANTS = {
+  'the bound on probes': {
+    breaks: 20,
+    edits: without('apply/quarantine.ts', 'suspects.size >= policy.maxProbes', 'false'),
+    trace: history({ maxProbes: 1 }),
+  },
+  "a probe's yielding to a job": {
+    breaks: 20,
+    edits: without('decide/probe.ts', 'if (isWanted)', 'if (false)'),
+    trace: history({ formMs: 10_000 }, { do: 'place a job on a probe', wait: 12_000 }),
+  },
+  "the timer for a probe's deadline": {
+    breaks: 20,
+    edits: without('decide/probe.ts', 'return { wakeAt: deadline }', 'return {}'),
+    trace: {
+      setup: PROBING,
+      steps: [
+        { do: 'break a host', to: 'ACTIVATING' },
+        MEETS_BAD_CUBE[1],
+        { do: 'finish', wait: 70_000 },
+      ],
+    },
+  },
+  'the sweep of probes by a new leader': {
+    breaks: 20,
+    edits: without(
+      'reconcilers/probes.ts',
+      'for (const node of view.stores.nodes.list()) wakeSuspect(node, wake);\n    for (const slice of view.stores.slices.list()) wakeProbe(slice, wake);',
+      '',
+    ),
+    trace: history(
+      { formMs: 3000 },
+      { do: 'finish', wait: 5000 },
+      { do: 'flip an option', option: 'gkeSideRetry', ms: 10_000 },
+    ),
+  },
+  'the live read of a probe that has timed out': {
+    breaks: 21,
+    edits: without('reconcilers/probes.ts', 'if (accused)', 'if (false)'),
+    trace: history({ formMs: 3000 }, { do: 'lag', kind: 'slices', ms: 200_000, wait: 4500 }),
+  },
+  'the probe before a quarantine': {
+    breaks: 21,
+    edits: without('decide/quarantine.ts', 'policy.maxProbes === 0', 'true'),
+    trace: history({}),
+  },
+  'the cap on a recurring quarantine': {
+    breaks: 21,
+    edits: without('decide/quarantine.ts', 'policy.maxQuarantineDurationMs', 'Infinity'),
+    trace: history({}, { do: 'submit', job: 1, shape: 0, wait: 110_000 }, LATER),
+  },
+  "the reading of the last leader's history": {
+    breaks: 22,
+    edits: without('observe/failure-history.ts', 'merged(stored, this.history)', 'this.history'),
+    trace: history({}, { do: 'flip an option', option: 'gkeSideRetry', wait: 20_000 }),
+  },
+  'the write of the history at each change': {
+    breaks: 22,
+    edits: without('reconcilers/history.ts', 'wake(historyNamespace, PRIORITY.normal)', 'void 0'),
+    trace: history({}),
+  },
+};
