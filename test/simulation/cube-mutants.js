@@ -21,7 +21,10 @@ export const CUBE_MUTANTS = {
   "a probe's yielding to a job": {
     breaks: 20,
     edits: without('decide/probe.ts', 'if (isWanted)', 'if (false)'),
-    trace: history({ formMs: 10_000 }, { do: 'place a job on a probe', wait: 12_000 }),
+    trace: {
+      setup: { ...PROBING, quarantineAfter: 2 },
+      steps: [{ do: 'break a host', pick: 1, to: 'ACTIVATING' }, ...MEETS_BAD_CUBE.toReversed()],
+    },
   },
   "the timer for a probe's deadline": {
     breaks: 20,
@@ -35,7 +38,7 @@ export const CUBE_MUTANTS = {
       ],
     },
   },
-  'the sweep of probes by a new leader': {
+  "a new leader's look at the suspects and probes": {
     breaks: 20,
     edits: without(
       'reconcilers/probes.ts',
@@ -43,9 +46,9 @@ export const CUBE_MUTANTS = {
       '',
     ),
     trace: history(
-      { formMs: 3000 },
-      { do: 'finish', wait: 5000 },
-      { do: 'flip an option', option: 'gkeSideRetry', ms: 10_000 },
+      { quarantineAfter: 2, maxProbes: 1 },
+      { do: 'crash', skip: 2, ms: 40_000, at: 'a probe is created' },
+      { do: 'finish' },
     ),
   },
   'the live read of a probe that has timed out': {

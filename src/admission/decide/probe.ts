@@ -46,7 +46,10 @@ export function decideProbe(snapshot: ProbeSnapshot, policy: Policy): ProbePlan 
   const partition = partitionKey(CUBE, cube);
   const nodes = cluster.nodesIn(partition);
   const probe = cluster.slicesOn(partition).find((one) => isProbe(one) && !isTerminating(one));
-  if (!nodes.some(isSuspect)) return { remove: probe };
+  // With either turned off, the quarantine's reconciler frees the suspects of an earlier leader.
+  const isOff =
+    policy.maxProbes === 0 || policy.quarantineAfter + policy.quarantineAfterRunFailures === 0;
+  if (isOff || !nodes.some(isSuspect)) return { remove: probe };
   if (hasFormedSinceFailure(history, partition) || (probe && isReady(probe)))
     return { remove: probe, free: 'formed' };
   // GKE refuses a Slice whose nodes another holds, which says nothing about the cube.
