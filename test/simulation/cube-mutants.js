@@ -13,6 +13,15 @@ const LATER = { do: 'crash', wait: 20_000 };
 
 /** The safeguards for probes and the failure history, as in repair-mutants.js. */
 export const CUBE_MUTANTS = {
+  'the end of probing when quarantine is turned off': {
+    breaks: 6,
+    edits: without('decide/probe.ts', 'isOff || ', ''),
+    trace: history(
+      { requestMs: 15 },
+      { do: 'delete a probe', at: 'a probe is created' },
+      { do: 'flip an option', option: 'quarantineAfter', wait: 394 },
+    ),
+  },
   'the bound on probes': {
     breaks: 20,
     edits: without('apply/quarantine.ts', 'suspects.size >= policy.maxProbes', 'false'),

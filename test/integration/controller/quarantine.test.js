@@ -334,6 +334,24 @@ describe('probes', () => {
     await expectAloneInQuarantine(bad);
   });
 
+  test('find the one bad cube of 144, with 16 held at a time', async () => {
+    await scene.use('--quarantine-after=1', '--max-probes=16');
+    const cubes = await scene.cubes(144);
+    const bad = cubes.at(-1);
+    scene.during(scene.gke.failForming(bad.id, NO_CLUE));
+    const job = await scene.job({ shape: '16x24x24', count: 144 });
+    await job.reserve(hostsOf(cubes)).then(() => job.until('Retry'));
+    await job.requeue();
+    await expectAloneInQuarantine(bad);
+    const held = new Set();
+    let most = 0;
+    for (const { node, message } of scene.controller.logs) {
+      if (message === 'held a node for a probe') most = Math.max(most, held.add(node).size);
+      else held.delete(node);
+    }
+    expect(most).toBe(16);
+  });
+
   test('count a cube that never forms as failed', async () => {
     await scene.use(...PROBING, '--probe-timeout=3s');
     const { job, bad } = await failOnThree();
