@@ -11,12 +11,15 @@ resources:
   - deployment.yaml
   - services.yaml
   - webhooks.yaml
+  - flow-schema.yaml
 
 images:
   - name: slicegate
     newName: slicegate # Name the image that you built and pushed.
     newTag: 0.1.0
 
-# With the Prometheus Operator, add scraping, alerts and a dashboard:
+# These are optional. `monitoring` needs the Prometheus Operator.
 # components:
 #   - monitoring
+#   - network-policy
+#   - priority-class

@@ -1,0 +1,6 @@
+# See "Locked-down clusters" in docs/install.md.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+
+resources:
+  - network-policy.yaml
