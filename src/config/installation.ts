@@ -1,4 +1,5 @@
 // The names in deploy/. They are Google's, so that applying it replaces their controller in place.
+// The chart uses them too, whatever its release is called, so only the namespace can differ.
 
 export const NAMESPACE = 'slice-controller-system';
 export const DEPLOYMENT_NAME = 'slice-controller-controller-manager';
