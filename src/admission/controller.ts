@@ -37,6 +37,7 @@ export class Controller {
   private readonly context: Context;
   private filled?: Promise<unknown>;
   private session?: LeaderSession;
+  private hasCaughtUp = false;
   private cancelWakeAll?: () => void;
   private ended: Promise<void> = Promise.resolve();
 
@@ -64,27 +65,37 @@ export class Controller {
     return this.session?.queueDepth ?? 0;
   }
 
+  /** After `standBy`, a version that covers every leader's writes to Workloads so far, if one is known. */
+  get workloadsVersion(): string | undefined {
+    return this.hasCaughtUp ? this.caches.workloads.latestVersion : undefined;
+  }
+
   start(): void {
     this.filled ??= Promise.all(eachCache(this.caches).map((cache) => cache.start()));
   }
 
   /**
    * Reconciles, from when the caches have caught up with what the last leader wrote. Pass `isCaughtUp`
-   * if no other replica has led since before `start`.
+   * if no other replica has led since before `start`, or else the last leader's `workloadsVersion`.
    */
-  lead({ isCaughtUp = false } = {}): void {
+  lead({
+    isCaughtUp,
+    workloadsVersion,
+  }: { isCaughtUp?: boolean; workloadsVersion?: string } = {}): void {
     if (this.session) return;
+    this.hasCaughtUp = false;
     this.start();
     const session = (this.session = new LeaderSession(this.context));
     const { workloads, slices } = this.caches;
     session.wakeUnsynced();
-    const caughtUp = isCaughtUp ? [] : [workloads.catchUp(), slices.catchUp()];
+    const caughtUp = isCaughtUp ? [] : [workloads.catchUp(workloadsVersion), slices.catchUp()];
     void Promise.all([this.filled, this.ended, ...caughtUp]).then(() => {
       if (this.session !== session) return;
       this.context.log.info(
         { workloads: workloads.size, slices: slices.size, nodes: this.caches.nodes.size },
         'reconciling',
       );
+      this.hasCaughtUp = true;
       session.begin();
     });
   }

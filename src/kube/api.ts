@@ -22,8 +22,6 @@ export interface WatchEvent<T> {
 export interface WatchRequest<T> extends Selection {
   resourceVersion: string;
   signal: AbortSignal;
-  /** Asks the server for a bookmark within seconds, and not within the usual minute. */
-  wantsBookmark?: boolean;
   /** The server has accepted the watch. */
   onOpen(): void;
   onEvent(event: WatchEvent<T>): void;
@@ -48,8 +46,6 @@ export interface Api {
   ): Promise<Page<T>>;
   /** The version that a list would have now, at the cost of reading one object's metadata. */
   currentVersion?(resource: Resource<unknown>, selection: Selection): Promise<string>;
-  /** The version that the server's watch cache has reached, and so that a bookmark would have now. */
-  bookmarkVersion?(resource: Resource<unknown>, selection: Selection): Promise<string>;
   /** Resolves when the server or `signal` ends the watch; rejects when it fails or stalls. */
   watch<T>(resource: Resource<T>, request: WatchRequest<T>): Promise<void>;
   create<T, M extends Manifest>(resource: Resource<T>, manifest: M): Promise<T>;

@@ -1,6 +1,6 @@
 import { type Api, listTrimmed, type Selection, type WatchEvent } from './api.js';
 import { type Clock, systemClock } from './clock.js';
-import { isNotFound } from './errors.js';
+import { FencedError, isConflict, isNotFound, isRefusal } from './errors.js';
 import { patchIfChanged } from './patch.js';
 import { Reflector, type SyncState } from './reflector.js';
 import { Store } from './store.js';
@@ -14,8 +14,8 @@ export interface CacheOptions<T> {
   onState?: (state: SyncState) => void;
 }
 
-/** Up to this many objects, a new list is quicker than the wait for a bookmark. */
-const MOST_TO_LIST_AGAIN = 500;
+/** A healthy watch is only milliseconds behind another replica's. */
+const LONGEST_WAIT_FOR_EVENTS_MS = 500;
 
 /**
  * A store that follows the server by list and watch, and also takes in the results of our own writes
@@ -30,6 +30,10 @@ export class Cache<T extends KubeObject> extends Store<T> {
   private readonly trim: (object: T) => T;
   /** The watch has shown every change up to this version. */
   private watchedVersion = 0n;
+  /** The version of the last list or event. A bookmark changes nothing, and does not count. */
+  private changedVersion = 0n;
+  /** A write since the last list may have been stored without our hearing of it. */
+  private hasUnconfirmedWrite = false;
   /** UIDs known to be gone, which the watch may still report. */
   private readonly gone = new Set<string>();
   /** What was learned while a list was under way, and so may be newer than that list. */
@@ -75,9 +79,23 @@ export class Cache<T extends KubeObject> extends Store<T> {
     return this.reflector.stop();
   }
 
-  /** Resolves once the store holds every write that was stored before this call. */
-  async catchUp(): Promise<void> {
-    if (this.size > MOST_TO_LIST_AGAIN && (await this.reflector.awaitWatch())) return;
+  /**
+   * A version at which another cache of this kind holds every write that this one has made or seen.
+   * Undefined while there is a write whose version is not known.
+   */
+  get latestVersion(): string | undefined {
+    if (this.hasUnconfirmedWrite || this.gone.size > 0 || this.learnedDuringList) return undefined;
+    const later = (version: bigint, object: T): bigint =>
+      versionOf(object) > version ? versionOf(object) : version;
+    return String(this.list().reduce(later, this.changedVersion));
+  }
+
+  /**
+   * Resolves once the store holds every write that was stored before this call. If only another
+   * cache's writes matter, pass its `latestVersion`, and then no request is usually needed.
+   */
+  async catchUp(version?: string): Promise<void> {
+    if (version && (await this.reflector.reaches(version, LONGEST_WAIT_FOR_EVENTS_MS))) return;
     await this.reflector.relist();
   }
 
@@ -138,6 +156,7 @@ export class Cache<T extends KubeObject> extends Store<T> {
       return this.learn(stored);
     } catch (error) {
       if (isNotFound(error)) this.learnGone(before);
+      this.noteFailedWrite(error);
       throw error;
     }
   }
@@ -145,12 +164,20 @@ export class Cache<T extends KubeObject> extends Store<T> {
   /** Deletes this version of this object and no other. */
   async remove(object: T): Promise<void> {
     const { uid, resourceVersion } = object.metadata;
-    const terminating = await this.api.remove(this.resource, object.metadata, {
-      uid,
-      resourceVersion,
-    });
+    let terminating: T | undefined;
+    try {
+      terminating = await this.api.remove(this.resource, object.metadata, { uid, resourceVersion });
+    } catch (error) {
+      this.noteFailedWrite(error);
+      throw error;
+    }
     if (terminating) this.learn(terminating);
     else this.learnGone(object);
+  }
+
+  private noteFailedWrite(error: unknown): void {
+    if (!isConflict(error) && !isRefusal(error) && !(error instanceof FencedError))
+      this.hasUnconfirmedWrite = true;
   }
 
   private setIfNewer(object: T): void {
@@ -162,6 +189,7 @@ export class Cache<T extends KubeObject> extends Store<T> {
   private follow({ type, object }: WatchEvent<T>): void {
     this.watchedVersion = versionOf(object);
     if (type === 'BOOKMARK') return;
+    this.changedVersion = this.watchedVersion;
     if (type !== 'DELETED') return this.setIfNewer(this.trim(object));
     this.gone.delete(object.metadata.uid);
     const key = keyOf(object.metadata);
@@ -172,6 +200,8 @@ export class Cache<T extends KubeObject> extends Store<T> {
   private async replaceWithList(): Promise<string> {
     const learned = (this.learnedDuringList = new Set());
     const goneBefore = [...this.gone];
+    const hadUnconfirmedWrite = this.hasUnconfirmedWrite;
+    this.hasUnconfirmedWrite = false;
     try {
       const list = await listTrimmed(
         this.api,
@@ -179,7 +209,7 @@ export class Cache<T extends KubeObject> extends Store<T> {
         this.options.selection ?? {},
         (object) => this.unlessCached(object),
       );
-      this.watchedVersion = BigInt(list.resourceVersion);
+      this.changedVersion = this.watchedVersion = BigInt(list.resourceVersion);
       for (const uid of goneBefore) this.gone.delete(uid);
       // The list replaces even higher versions, which a restore of etcd leaves behind. Only what was
       // learned during the list can really be newer.
@@ -196,6 +226,9 @@ export class Cache<T extends KubeObject> extends Store<T> {
       }
       for (const key of unlisted) if (!isAhead(key)) this.delete(key);
       return list.resourceVersion;
+    } catch (error) {
+      this.hasUnconfirmedWrite ||= hadUnconfirmedWrite;
+      throw error;
     } finally {
       this.learnedDuringList = undefined;
     }

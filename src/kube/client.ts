@@ -15,8 +15,6 @@ export interface ClientOptions extends TransportOptions {
 type Query = Record<string, string | undefined>;
 
 const DEFAULT_WATCH_SILENCE_MS = 50_000;
-/** The server sends a bookmark about 2 s before a watch's timeout, so this one gets it in about 1 s. */
-const BOOKMARK_WATCH_SECONDS = 3;
 const METADATA_ONLY = 'application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata';
 
 export function connect(choice: ClusterChoice, options: ClientOptions = {}): KubeClient {
@@ -90,17 +88,6 @@ export class KubeClient implements Api {
     return metadata.resourceVersion;
   }
 
-  async bookmarkVersion(resource: Resource<unknown>, { namespace }: Selection): Promise<string> {
-    // Version 0 is answered from the watch cache, which ignores `limit`. No object has this name.
-    const nothing = { namespace, fieldSelector: 'metadata.name=.' };
-    const { metadata } = await this.request<Page<unknown>>({
-      method: 'GET',
-      path: selectionPath(resource, nothing, { resourceVersion: '0' }),
-      resource: resource.plural,
-    });
-    return metadata.resourceVersion;
-  }
-
   async watch<T>(resource: Resource<T>, request: WatchRequest<T>): Promise<void> {
     const silenceMs = this.options.watchSilenceMs ?? DEFAULT_WATCH_SILENCE_MS;
     let unfinished = '';
@@ -118,11 +105,7 @@ export class KubeClient implements Api {
           allowWatchBookmarks: 'true',
           resourceVersion: request.resourceVersion,
           // A quiet watch ends before the silence limit, so reaching that limit means a stall.
-          timeoutSeconds: String(
-            request.wantsBookmark
-              ? BOOKMARK_WATCH_SECONDS
-              : Math.max(1, Math.floor((silenceMs * 0.8) / 1000)),
-          ),
+          timeoutSeconds: String(Math.max(1, Math.floor((silenceMs * 0.8) / 1000))),
         }),
         resource: resource.plural,
         accept: request.metadataOnly ? METADATA_ONLY : undefined,

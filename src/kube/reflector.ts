@@ -24,8 +24,6 @@ const LONGEST_BACKOFF_MS = 5000;
 const HEALTHY_WATCH_MS = 900;
 /** A server that keeps failing a watch that it accepted may accept only a fresh list's version. */
 const FAILED_WATCHES_BEFORE_RELIST = 3;
-/** Long enough for two watches that ask for a bookmark. */
-const LONGEST_WAIT_FOR_WATCH_MS = 6000;
 
 /** The list-and-watch loop: resumes from the last version, relists when that is lost, backs off. */
 export class Reflector<T extends KubeObject> {
@@ -89,29 +87,16 @@ export class Reflector<T extends KubeObject> {
     void this.relist();
   }
 
-  /**
-   * Resolves to true once the watch has shown every write that was stored before this call, and to
-   * false if that is not known within seconds. For a quiet kind only a bookmark can tell.
-   */
-  async awaitWatch(): Promise<boolean> {
-    const { clock, selection } = this.options;
-    const known = this.version;
-    if (known === undefined) return false;
-    const current = await this.api.currentVersion?.(this.resource, selection).catch(() => '');
-    if (!current || BigInt(current) < BigInt(known)) return false;
-    // A consistent read brings the watch cache up to date only with Kubernetes 1.31 and etcd 3.4.31
-    // or 3.5.13, or later. With an older one, no bookmark would come.
-    const bookmark = await this.api.bookmarkVersion?.(this.resource, selection).catch(() => '');
-    if (!bookmark || BigInt(bookmark) < BigInt(current)) return false;
+  /** Resolves to whether the watch reaches `version` within `ms`. */
+  async reaches(version: string, ms: number): Promise<boolean> {
     const reached = new AbortController();
     const check = (): void => {
-      if (BigInt(this.version ?? 0) >= BigInt(current)) reached.abort();
+      if (BigInt(this.version ?? -1) >= BigInt(version)) reached.abort();
     };
     check();
     if (reached.signal.aborted) return true;
     this.awaitingWatch.add(check);
-    this.interrupt.abort();
-    await sleep(clock, LONGEST_WAIT_FOR_WATCH_MS, reached.signal);
+    await sleep(this.options.clock, ms, reached.signal);
     this.awaitingWatch.delete(check);
     return reached.signal.aborted;
   }
@@ -162,7 +147,6 @@ export class Reflector<T extends KubeObject> {
         ...selection,
         resourceVersion: this.version!,
         signal,
-        wantsBookmark: this.awaitingWatch.size > 0,
         onOpen: () => {
           this.openedAt = clock.now();
           this.enter({ status: 'synced' });

@@ -3,7 +3,7 @@ import type { Controller } from '../admission/controller.js';
 import { hasCode, isNotFound, SetupError } from '../kube/errors.js';
 import type { ObjectId } from '../kube/types.js';
 import { LeaderElection } from '../runtime/leader-election.js';
-import { type Lease, leaseHolder, LEASES } from '../runtime/lease.js';
+import { handoverIn, type Lease, leaseHolder, LEASES } from '../runtime/lease.js';
 import { LEASE_NAME } from '../config/installation.js';
 import { brokenFor } from './cache-health.js';
 import type { Parts } from './parts.js';
@@ -46,6 +46,7 @@ export class Leadership {
       const { vacancy } = this;
       this.vacancy = undefined;
       controller.lead({
+        workloadsVersion: handoverIn(previous),
         isCaughtUp: vacancy && vacancy.version === previous?.metadata.resourceVersion,
       });
     };
@@ -61,6 +62,7 @@ export class Leadership {
       lease: this.lease,
       instance,
       handicap: () => brokenFor(BLIND_AFTER_MS, Object.values(controller.caches))[0],
+      handover: () => controller.workloadsVersion,
       onElected: lead,
       onLapsed: () =>
         client.cancelRequests('the request was cancelled, because the Lease was lost'),

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Api } from '../kube/api.js';
 import { keyOf, type ObjectId } from '../kube/types.js';
-import { type Lease, LEASES, microTime } from './lease.js';
+import { type Lease, LEASES, microTime, withHandover } from './lease.js';
 import type { Log } from './log.js';
 import { Loop } from './loop.js';
 import { NamedObject } from './named-object.js';
@@ -17,6 +17,8 @@ export interface ElectionOptions {
   durationSeconds?: number;
   /** Why this replica would make a poor leader now, if it would. It then lets others go first. */
   handicap?(): string | undefined;
+  /** A version to leave on the Lease when it is released, for the next leader to catch up to. */
+  handover?(): string | undefined;
   /** `previous` is the Lease as it was before this replica took it. */
   onElected(previous: Lease | undefined): void;
   /** Called at the moment that the right to write is lost, even while a renewal hangs. */
@@ -180,7 +182,8 @@ export class LeaderElection {
       if (held?.spec?.holderIdentity !== this.identity) return;
       // A second is the least that the API accepts.
       const spec = { ...held.spec, holderIdentity: '', leaseDurationSeconds: 1 };
-      if (await withRetry(() => this.lease.write(held, { spec })))
+      const noted = withHandover(held, this.options.handover?.());
+      if (await withRetry(() => this.lease.write(noted, { spec })))
         return this.options.log.info('released the Lease');
     }
   }

@@ -43,3 +43,20 @@ export function leaseHolder(lease: Lease | undefined, now: number): LeaseHolder 
 export function microTime(ms: number): string {
   return new Date(ms).toISOString().replace('Z', '000Z');
 }
+
+const HANDOVER_ANNOTATION = 'slicegate.dev/handover';
+
+/** The Lease with a version for its next holder. The renewal time ties it to this one release. */
+export function withHandover(lease: Lease, version: string | undefined): Lease {
+  const annotations = { ...lease.metadata.annotations };
+  if (version) annotations[HANDOVER_ANNOTATION] = `${lease.spec?.renewTime} ${version}`;
+  else delete annotations[HANDOVER_ANNOTATION];
+  return { ...lease, metadata: { ...lease.metadata, annotations } };
+}
+
+/** The version that the Lease was released with, unless somebody has held it since. */
+export function handoverIn(lease: Lease | undefined): string | undefined {
+  const text = lease?.metadata.annotations?.[HANDOVER_ANNOTATION] ?? '';
+  const [, renewTime, version] = /^(\S+) (\d+)$/.exec(text) ?? [];
+  return !lease?.spec?.holderIdentity && renewTime === lease?.spec?.renewTime ? version : undefined;
+}

@@ -203,10 +203,9 @@ describe('with the API server up', () => {
   );
 });
 
-// This runs alone, since another test's Workload would move the watch on in place of a bookmark.
 describe('beside many Workloads', () => {
   test(
-    'a cold start lists once, and a new leader lists again only if it can get no bookmark',
+    'a cold start lists once, and a new leader waits for its watch',
     trial(async (t) => {
       await addBystanders(t, 510);
       const leader = await t.startController(t.leaderFlags);
@@ -216,26 +215,21 @@ describe('beside many Workloads', () => {
       expect(firstPages(t.tap, 'workloads')).toHaveLength(1);
       expect(firstPages(t.tap, 'slices')).toHaveLength(1);
 
-      const tap = await t.addTap();
-      const standby = await t.startController(t.leaderFlags, { kubeconfig: tap.kubeconfig });
-      tap.lag('workloads');
-      // The lag holds back only the watch that is open, and what it would have shown.
-      tap.intercept(({ method, kind }) => {
-        if (method === 'WATCH' && kind === 'workloads') tap.lag(kind)();
-      });
+      const [second, third] = [await t.addTap(), await t.addTap()];
+      const standby = await t.startController(t.leaderFlags, { kubeconfig: second.kubeconfig });
       await t.running();
       await leader.stop();
       await untilLogged(standby, /"workloads":511,.*"reconciling"/);
+      expect(firstPages(second, 'workloads')).toHaveLength(1);
 
-      // Whether a consistent read moves the bookmarks on depends on the version of etcd.
-      await t.cluster.addNamespace('another-write');
-      const current = await t.api.currentVersion(CUSTOM.Workload, {});
-      const getsBookmarks =
-        Number(await t.api.bookmarkVersion(CUSTOM.Workload, {})) >= Number(current);
-      expect(firstPages(tap, 'workloads')).toHaveLength(getsBookmarks ? 1 : 2);
-      expect(tap.requests.some(({ path }) => path.endsWith('timeoutSeconds=3'))).toBe(
-        getsBookmarks,
-      );
+      // This standby's watch lags behind the version on the Lease, so it has to list again.
+      const lagging = await t.startController(t.leaderFlags, { kubeconfig: third.kubeconfig });
+      const catchUp = third.lag('workloads');
+      await t.running();
+      await standby.stop();
+      await untilLogged(lagging, /"workloads":512,.*"reconciling"/);
+      expect(firstPages(third, 'workloads')).toHaveLength(2);
+      catchUp();
     }),
   );
 });

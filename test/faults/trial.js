@@ -180,7 +180,7 @@ export const isCreate = ({ method, kind }) => method === 'POST' && kind === 'sli
 
 /** A page of a list of every object. Reads of the server's version are not among them. */
 export const isList = ({ method, name, path }) =>
-  method === 'GET' && !name && !/limit=1\b|resourceVersion=0|used-by-workload/.test(path);
+  method === 'GET' && !name && !/limit=1\b|used-by-workload/.test(path);
 
 export const untilLogged = (controller, pattern, options) =>
   until(

@@ -146,39 +146,35 @@ test('a live read of an older version than the cached one is believed, and leads
   expect([cache.list(), api.waiting]).toEqual([[thing('a', 4)], ['listPage']]);
 });
 
-describe('a large cache that catches up', () => {
-  async function catchingUp(currentVersion, bookmarkVersion = currentVersion) {
-    const context = await syncedCache(Array.from({ length: 501 }, (_, at) => thing(`t${at}`, 1)));
-    context.api.currentVersion = async () => currentVersion;
-    context.api.bookmarkVersion = async () => bookmarkVersion;
-    void context.cache.catchUp().then(() => (context.caughtUp = true));
-    await settle();
-    return context;
-  }
-
-  test('waits until its watch has reached the version of the server', async () => {
-    const context = await catchingUp('20');
-    const { api } = context;
-    expect([api.waiting, api.watching.wantsBookmark]).toEqual([['watch'], true]);
-    await settle(api.emit('ADDED', thing('a', 19)));
-    expect(context.caughtUp).toBeUndefined();
-    await settle(api.emit('BOOKMARK', { metadata: { resourceVersion: '20' } }));
-    expect([context.caughtUp, api.waiting]).toEqual([true, ['watch']]);
+describe('the latest version', () => {
+  test('covers events and our own writes, but not bookmarks', async () => {
+    const { api, cache } = await syncedCache([thing('a', 1)]);
+    api.emit('DELETED', thing('a', 11));
+    api.emit('BOOKMARK', { metadata: { resourceVersion: '15' } });
+    expect(cache.latestVersion).toBe('11');
+    cache.learn(thing('b', 20));
+    expect(cache.latestVersion).toBe('20');
   });
 
-  test('lists again if no bookmark comes', async () => {
-    const context = await catchingUp('20');
-    await context.clock.advance(6000);
-    expect(context.caughtUp).toBeUndefined();
-    await context.api.answerList(20);
-    expect(context.caughtUp).toBe(true);
+  test('is unknown until the watch shows our delete, and after a write that got no answer', async () => {
+    const { api, cache } = await syncedCache([thing('a', 1), thing('b', 2)]);
+    cache.learnGone(thing('b', 2));
+    expect(cache.latestVersion).toBeUndefined();
+    api.emit('DELETED', thing('b', 11));
+    expect(cache.latestVersion).toBe('11');
+    void cache.patch(thing('a', 1), labelled(1)).catch(() => {});
+    await api.fail('patch', new ApiError(504, {}));
+    expect(cache.latestVersion).toBeUndefined();
   });
 
-  test('lists again at once if the server’s bookmarks lag', async () => {
-    expect((await catchingUp('20', '15')).api.waiting).toEqual(['listPage']);
-  });
-
-  test('lists again at once if the server is behind it', async () => {
-    expect((await catchingUp('5')).api.waiting).toEqual(['listPage']);
+  test('lets another cache catch up with no request, or else with a list', async () => {
+    const { api, cache, clock } = await syncedCache();
+    const caughtUp = cache.catchUp('12');
+    api.emit('ADDED', thing('a', 12));
+    await caughtUp;
+    expect(api.waiting).toEqual(['watch']);
+    void cache.catchUp('13');
+    await clock.advance(500);
+    expect(api.waiting).toEqual(['listPage']);
   });
 });

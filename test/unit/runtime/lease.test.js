@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { leaseHolder, microTime } from '../../../src/runtime/lease.js';
+import { handoverIn, leaseHolder, microTime, withHandover } from '../../../src/runtime/lease.js';
 
 const RENEWED = Date.parse('2026-01-01T00:00:00.250Z');
 const lease = (spec) => ({
@@ -24,4 +24,14 @@ test('a holder turns stale once it has not renewed for the duration', () => {
 
 test('a holder that never renewed is stale', () => {
   expect(leaseHolder({ spec: { holderIdentity: 'pod-1' } }, RENEWED).stale).toBe(true);
+});
+
+test('a handover counts only for the release that left it', () => {
+  const released = withHandover({ metadata: {}, spec: { renewTime: 'then' } }, '42');
+  expect(handoverIn(released)).toBe('42');
+  expect(handoverIn({ ...released, spec: { renewTime: 'later' } })).toBeUndefined();
+  expect(
+    handoverIn({ ...released, spec: { renewTime: 'then', holderIdentity: 'a' } }),
+  ).toBeUndefined();
+  expect(handoverIn(withHandover(released, undefined))).toBeUndefined();
 });
