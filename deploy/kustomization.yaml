@@ -8,6 +8,7 @@ resources:
   - rbac.yaml
   - node-policy.yaml
   - repair.yaml
+  - slicepolicy.yaml
   - deployment.yaml
   - services.yaml
   - webhooks.yaml

@@ -6,6 +6,7 @@ import {
 } from '../conditions/conditions.js';
 import { DEFAULT_POLICY, type Policy } from '../config/policy.js';
 import type { AdmissionCheck } from '../workload/workload.js';
+import { withSlicePolicy } from './check-policy.js';
 
 /**
  * The leader keeps its policy in this condition of our AdmissionChecks, as JSON in the message. The
@@ -30,7 +31,8 @@ export function withPolicy(check: AdmissionCheck, policy: Policy, now: number): 
 }
 
 /** The check with no policy on it. It is the same object if it has none. */
-export function withoutPolicy(check: AdmissionCheck): AdmissionCheck {
+export function withoutPolicy(stored: AdmissionCheck): AdmissionCheck {
+  const check = withSlicePolicy(stored, undefined, 0);
   const conditions = check.status?.conditions;
   if (!findCondition(conditions, POLICY_CONDITION)) return check;
   return { ...check, status: { conditions: removeCondition(conditions, POLICY_CONDITION) } };

@@ -8,6 +8,8 @@ export const OWNER_UID = 'slicegate.dev/owner-workload-uid';
 /** A digest of the hostnames that the owner was given, which ties the two together with no Node. */
 export const OWNER_HOSTS = 'slicegate.dev/owner-hosts';
 export const IDLE_SINCE = 'slicegate.dev/idle-since';
+/** On an idle Slice: the AdmissionCheck whose SlicePolicy says whether and how long it is kept. */
+export const IDLE_UNDER = 'slicegate.dev/idle-under-check';
 /** When a released Slice began to wait for pods. It anchors the drain timeout across restarts. */
 export const DRAINING_SINCE = 'slicegate.dev/draining-since';
 /** Marks a Slice that tests one suspect cube. */
@@ -23,6 +25,7 @@ const OUR_ANNOTATIONS = [
   OWNER_UID,
   OWNER_HOSTS,
   IDLE_SINCE,
+  IDLE_UNDER,
   DRAINING_SINCE,
 ];
 const OUR_LABELS = [USED_BY_NAMESPACE, USED_BY_WORKLOAD];
@@ -110,8 +113,9 @@ export function ownerMarks(owner: Required<Owner>, podSet: string, hostsHash: st
   };
 }
 
-export function idleMarks(now: number): Marks {
-  return { labels: {}, annotations: { [IDLE_SINCE]: new Date(now).toISOString() } };
+export function idleMarks(now: number, check?: string): Marks {
+  const since = { [IDLE_SINCE]: new Date(now).toISOString() };
+  return { labels: {}, annotations: check ? { ...since, [IDLE_UNDER]: check } : since };
 }
 
 export function probeMarks(): Marks {

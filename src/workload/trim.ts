@@ -123,7 +123,7 @@ export function trimAdmissionCheck({ metadata, spec, status }: AdmissionCheck): 
   const { name, uid, resourceVersion, generation, creationTimestamp } = metadata;
   return {
     metadata: { name, uid, resourceVersion, generation, creationTimestamp },
-    spec: { controllerName: spec?.controllerName },
+    spec: { controllerName: spec?.controllerName, parameters: spec?.parameters },
     status: status && { conditions: objectsIn(status.conditions) },
   };
 }

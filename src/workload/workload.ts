@@ -68,7 +68,7 @@ export interface Workload extends KubeObject {
 }
 
 export interface AdmissionCheck extends KubeObject {
-  spec: { controllerName: string };
+  spec: { controllerName: string; parameters?: { apiGroup: string; kind: string; name: string } };
   status?: { conditions?: Condition[] };
 }
 

@@ -111,8 +111,8 @@ export const MUTANTS = {
     edits: [
       {
         file: 'src/admission/reconcilers/admission-check.ts',
-        find: 'withActive(check, active, clock.now())',
-        put: 'withActive(check, { ...active, message: arguments[0].instance }, clock.now())',
+        find: 'withActive(copied, active, clock.now())',
+        put: 'withActive(copied, { ...active, message: arguments[0].instance }, clock.now())',
       },
     ],
   },

@@ -107,7 +107,7 @@ export class SliceWriter {
       case 'claim':
         return caches.slices.patch(slice, withMarks(slice, change.marks));
       case 'idle':
-        return caches.slices.patch(slice, withMarks(slice, idleMarks(clock.now())));
+        return caches.slices.patch(slice, withMarks(slice, idleMarks(clock.now(), change.check)));
       case 'start-drain':
         return caches.slices.patch(slice, withDrainingSince(slice, clock.now()));
       case 'cancel-drain':

@@ -110,6 +110,11 @@ const RULES: Rules<{ snapshot: WorkloadSnapshot; policy: Policy }> = {
     );
   },
 
+  'policy-missing': ({ snapshot }) => {
+    const message = isRunning(snapshot) ? undefined : snapshot.policyObstacle;
+    return message ? { reason: message, verdict: { state: 'Pending', message } } : undefined;
+  },
+
   judged: ({ snapshot, policy }) =>
     isRunning(snapshot) ? judgeRunning(snapshot, policy) : judgeWaiting(snapshot, policy),
 };

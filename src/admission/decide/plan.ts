@@ -34,7 +34,8 @@ export type SliceChange =
   | { kind: 'create'; manifest: NewSlice }
   /** Puts a Workload's marks on an idle Slice, or on one of its own that lacks them. */
   | { kind: 'claim'; slice: Slice; marks: Marks }
-  | { kind: 'idle'; slice: Slice }
+  /** `check` is the AdmissionCheck whose SlicePolicy says how long it is kept. */
+  | { kind: 'idle'; slice: Slice; check?: string }
   | { kind: 'start-drain'; slice: Slice }
   | { kind: 'cancel-drain'; slice: Slice }
   | { kind: 'mirror-use'; slice: Slice; inUse: boolean }

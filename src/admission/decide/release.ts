@@ -13,6 +13,7 @@ export interface ClusterSnapshot {
   now: number;
   cluster: ClusterIndex;
   policy: Policy;
+  policyCheck?: string;
 }
 
 export interface Step {
@@ -41,13 +42,16 @@ export function isWorthKeeping(slice: Slice, { now, policy }: ClusterSnapshot): 
 export function releaseStep(
   slice: Slice,
   end: 'idle' | DeleteCause,
-  { now, cluster, policy }: ClusterSnapshot,
+  { now, cluster, policy, policyCheck }: ClusterSnapshot,
 ): Step {
   if (isTerminating(slice)) return {};
   if (isBroken(slice)) return { change: { kind: 'delete', slice, cause: 'failed' } };
   if (podsUsing(cluster, slice).length === 0) {
     return {
-      change: end === 'idle' ? { kind: 'idle', slice } : { kind: 'delete', slice, cause: end },
+      change:
+        end === 'idle'
+          ? { kind: 'idle', slice, check: policyCheck }
+          : { kind: 'delete', slice, cause: end },
       assumesNoPods: true,
     };
   }

@@ -52,6 +52,9 @@ export interface Snapshot {
   /** Slices whose owner has this name: this Workload, or an earlier one. */
   slices: Slice[];
   cluster: ClusterIndex;
+  /** The check whose SlicePolicy governs the Workload, and why that cannot be had, if so. */
+  policyCheck?: string;
+  policyObstacle?: string;
   createFailure?: CreateFailure;
   /** Why the server refused a write that a repair needs. It is kept in memory only. */
   repairRefusal?: string;

@@ -1,3 +1,5 @@
+import type { Policy } from '../../config/policy.js';
+import { type GoverningPolicy, governingPolicy } from '../check-policy.js';
 import type { Index, Store } from '../../kube/store.js';
 import { idOf, keyOf, type KubeObject } from '../../kube/types.js';
 import { BLOCK_LABEL, hostnameOf, partitionIdOf, partitionsOfNode } from '../../node/labels.js';
@@ -93,6 +95,14 @@ export class ClusterView implements ClusterIndex {
       slices: this.slicesOf(key),
       cluster: this,
     };
+  }
+
+  /** The policy that these checks put in force, on top of the controller's flags. */
+  policyOf(checks: { name: string }[], flags: Policy): GoverningPolicy {
+    return governingPolicy(
+      checks.flatMap(({ name }) => this.stores.checks.get(name) ?? []),
+      flags,
+    );
   }
 
   slicesOf(workloadKey: string): Slice[] {

@@ -1,7 +1,8 @@
 import { findCondition } from '../../conditions/conditions.js';
 import type { KubeObject } from '../../kube/types.js';
-import { IN_USE_CONDITION, isIdle } from '../../slice/ownership.js';
+import { IDLE_UNDER, IN_USE_CONDITION, isIdle } from '../../slice/ownership.js';
 import type { Slice } from '../../slice/slice.js';
+import { namesSlicePolicy } from '../check-policy.js';
 import { Confirmation } from '../apply/confirm.js';
 import { podsOnRead } from '../decide/occupancy.js';
 import type { Step } from '../decide/release.js';
@@ -21,6 +22,10 @@ export const idlePoolReconciler: Reconciler = {
     view.stores.slices.onChange((before, after) => {
       for (const slice of [before, after]) if (slice) wakeIfPooled(slice, wake);
     });
+    view.stores.checks.onChange((before, after) => {
+      if (![before, after].some((check) => check && namesSlicePolicy(check))) return;
+      for (const slice of view.stores.slices.list()) wakeIfPooled(slice, wake);
+    });
     onNodeChange(view, wakeOver);
     onPodLeaving(view, (_pod, node) => wakeOver(node));
   },
@@ -30,11 +35,13 @@ export const idlePoolReconciler: Reconciler = {
   },
 
   start({ context, writers }) {
-    const { view, clock, policy } = context;
+    const { view, clock, policy: flags } = context;
     return async (name) => {
       await writers.unconfirmed.settle(name);
       const decideNow = (): Step => {
         const slice = view.sliceByName(name);
+        const check = slice?.metadata.annotations?.[IDLE_UNDER];
+        const { policy } = view.policyOf(check ? [{ name: check }] : [], flags);
         return slice ? decideIdleSlice(slice, { now: clock.now(), cluster: view, policy }) : {};
       };
       if (decideNow().assumesNoPods)

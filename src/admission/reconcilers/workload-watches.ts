@@ -6,6 +6,7 @@ import { isTerminating } from '../../slice/phase.js';
 import type { Pod } from '../../workload/pod.js';
 import { cannotPullImage } from '../../workload/pod-state.js';
 import { isOpen, partitionsTakenBy, repairsOf } from '../decide/repair/record.js';
+import { namesSlicePolicy } from '../check-policy.js';
 import type { Context } from '../context.js';
 import { PRIORITY, type Wake } from '../observe/keys.js';
 import { isOurCheck, ownerKeyOf } from '../observe/view.js';
@@ -46,7 +47,8 @@ export function watchWorkloads({ view }: Context, wake: Wake): void {
 
   checks.onChange((before, after) => {
     const { name } = (after ?? before)!.metadata;
-    if (isOurCheck(before) === isOurCheck(after)) return;
+    const hasPolicy = [before, after].some((check) => check && namesSlicePolicy(check));
+    if (isOurCheck(before) === isOurCheck(after) && !hasPolicy) return;
     for (const { metadata, status } of workloads.list())
       if (status?.admissionChecks?.some((entry) => entry.name === name)) wake(keyOf(metadata));
   });

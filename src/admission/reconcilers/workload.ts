@@ -26,7 +26,7 @@ export const workloadReconciler: Reconciler = {
 
 /** A reconcile observes, decides, confirms what the plan rests on, and applies it. */
 function start({ context, writers, background, run, onEnd }: Session): Reconcile {
-  const { view, clock, policy, log } = context;
+  const { view, clock, policy: flags, log } = context;
   const { unconfirmed, slices } = writers;
   const applier = new Applier(context, writers);
   const delayedWrites = new DelayedWrites(clock, background, run);
@@ -39,8 +39,16 @@ function start({ context, writers, background, run, onEnd }: Session): Reconcile
     await unconfirmed.settle(key);
     const confirmation = new Confirmation(context, key);
     for (let round = 0; round < MOST_ROUNDS; round++) {
+      const observed = view.observe(key, clock.now());
+      const {
+        policy,
+        check: policyCheck,
+        obstacle: policyObstacle,
+      } = view.policyOf(observed.checks, flags);
       const snapshot = {
-        ...view.observe(key, clock.now()),
+        ...observed,
+        policyCheck,
+        policyObstacle,
         createFailure: slices.createFailureOf(key),
         repairRefusal: applier.repairRefusalOf(key),
         freshSlices: applier.fresh.of(key),

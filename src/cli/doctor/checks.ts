@@ -1,3 +1,4 @@
+import { BAD_PARAMETERS } from '../../admission/check-policy.js';
 import { ACTIVE_CONDITION } from '../../admission/reconcilers/admission-check.js';
 import { isOurCheck } from '../../admission/observe/view.js';
 import { findCondition, isTrue } from '../../conditions/conditions.js';
@@ -42,7 +43,10 @@ export function* examineChecks(setup: Setup): Iterable<Finding> {
       id: 'check-inactive',
       object: `admissioncheck/${metadata.name}`,
       message: `AdmissionCheck ${metadata.name} is not Active, which halts every queue that lists it: ${active?.message ?? 'no controller has marked it yet'}`,
-      fix: 'The controller marks it as soon as it leads and the cluster serves Slices, so see to those two',
+      fix:
+        active?.reason === BAD_PARAMETERS
+          ? 'The controller marks it as soon as it can read that SlicePolicy'
+          : 'The controller marks it as soon as it leads and the cluster serves Slices, so see to those two',
     };
   }
   if (!queues) return;

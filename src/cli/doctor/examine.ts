@@ -1,3 +1,4 @@
+import { isOurCheck } from '../../admission/observe/view.js';
 import { CONFIG_MAPS } from '../../admission/stored-history.js';
 import { timestamp } from '../../conditions/conditions.js';
 import { NODES } from '../../kube/resources.js';
@@ -11,7 +12,8 @@ import { DEPLOYMENTS } from '../inspect/controller.js';
 import { QUEUED_KINDS } from '../inspect/job-kinds.js';
 import { sentence } from '../inspect/page.js';
 import { CLUSTER_QUEUES, FLAVORS, TOPOLOGIES } from '../inspect/queues.js';
-import { type Gap, lacks } from '../inspect/reader.js';
+import { byName, type Gap, lacks } from '../inspect/reader.js';
+import { type PolicyReport, policyReport } from '../inspect/slice-policy.js';
 import { examineApis } from './apis.js';
 import { examineChecks } from './checks.js';
 import { examineController, examinePermissions } from './controller.js';
@@ -42,6 +44,8 @@ export interface DoctorReport {
   findings: ReportedFinding[];
   /** Null if Kueue's Deployment was not found, or could not be read. */
   kueue: KueueInstallation | null;
+  /** The policy in force under each of our AdmissionChecks. */
+  policies: PolicyReport[];
   unreadable: Gap[];
 }
 
@@ -96,6 +100,11 @@ export async function examine(setup: Setup): Promise<DoctorReport> {
     }),
     findings,
     kueue: setup.kueue ?? null,
+    policies: setup.view.stores.checks
+      .list()
+      .filter(isOurCheck)
+      .sort(byName)
+      .map(({ metadata }) => ({ ...policyReport([metadata], setup), check: metadata.name })),
     unreadable: gaps,
   };
 }

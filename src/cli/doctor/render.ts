@@ -1,5 +1,6 @@
 import { counted } from '../../text/wording.js';
 import type { Page, Span, Tone } from '../inspect/page.js';
+import { describePolicy } from '../inspect/slice-policy.js';
 import type { DoctorReport, ReportedFinding } from './examine.js';
 import type { Severity } from './finding.js';
 
@@ -19,6 +20,10 @@ export function renderFindings(page: Page, report: DoctorReport): void {
       name === 'Kueue' && kueue ? `${kueue.version ?? 'unknown version'}: ` : '',
       skipped ? { text: `not checked: ${skipped}`, tone: 'dim' } : verdictOn(own, complete),
     );
+  }
+  for (const lines of report.policies.map(describePolicy).filter((some) => some.length > 0)) {
+    page.gap();
+    page.field('Policy', lines);
   }
   const worstFirst = FROM_WORST.flatMap((severity) => having(severity, findings));
   for (const id of new Set(worstFirst.map((finding) => finding.id))) {

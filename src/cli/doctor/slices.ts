@@ -22,6 +22,7 @@ import { WORKLOADS } from '../../workload/workload.js';
 import { byName, lacks } from '../inspect/reader.js';
 import { span } from '../inspect/time.js';
 import type { Finding } from './finding.js';
+import { underSlicePolicy } from '../inspect/slice-policy.js';
 import type { Setup } from './setup.js';
 
 /** The time that a working controller is given to act after a deadline. */
@@ -57,11 +58,12 @@ function overlap(slice: Slice, reported: Set<Slice>, { view }: Setup): Finding |
 }
 
 function orphaned(slice: Slice, setup: Setup): Finding | undefined {
-  const { view, reader, policy, kubectl, now } = setup;
+  const { view, reader, kubectl, now } = setup;
   const key = ownerKeyOf(slice);
   if (!key || lacks(reader.gaps, WORKLOADS)) return undefined;
   const workload = view.stores.workloads.get(key);
   const stage = workload && isOwnedBy(slice, workload.metadata) ? stageOf(workload) : 'gone';
+  const { policy } = underSlicePolicy(setup, workload);
   const draining = drainingSince(slice);
   const isDraining = draining !== undefined && now < drainDeadline(draining, policy) + SLACK_MS;
   if (stage === 'reserved' || isDraining) return undefined;
@@ -75,9 +77,11 @@ function orphaned(slice: Slice, setup: Setup): Finding | undefined {
 }
 
 /** The latest time until which the controller may still wait for a Slice that is not ready. */
-function lastDeadline(slice: Slice, { view, policy, now }: Setup): number {
+function lastDeadline(slice: Slice, setup: Setup): number {
+  const { view, now } = setup;
   const key = ownerKeyOf(slice);
   const owner = key === undefined ? undefined : view.observe(key, now);
+  const { policy } = underSlicePolicy(setup, owner?.workload);
   return Math.max(
     formationDeadline(slice, policy),
     graceDeadline(slice, policy),

@@ -17,6 +17,7 @@ import {
   type WorkloadState,
   workloadStateOf,
 } from '../inspect/workload-state.js';
+import { policyReport, underSlicePolicy } from '../inspect/slice-policy.js';
 import { stampOf } from '../inspect/time.js';
 import { describeAction } from './actions.js';
 import type { Explanation, PodSets } from './explanation.js';
@@ -26,11 +27,8 @@ import { type Queues, quotaOf } from './quota.js';
 import { shortagesOf } from './room.js';
 import { slicesOf } from './slices.js';
 
-export function explain(
-  workload: Workload,
-  queues: Queues,
-  snapshot: CommandSnapshot,
-): Explanation {
+export function explain(workload: Workload, queues: Queues, read: CommandSnapshot): Explanation {
+  const snapshot = underSlicePolicy(read, workload);
   const planned = planWorkload(workload, snapshot);
   const { plan, observed, deadline } = planned;
   const state = workloadStateOf(workload);
@@ -70,6 +68,7 @@ export function explain(
       since: stampOf(entry.lastTransitionTime),
       message: entry.message ?? '',
     })),
+    policy: policyReport(observed.checks, read),
     placement: podSetsOf(workload, planned),
     slices: hides(gaps, SLICES) ? null : slicesOf(planned, snapshot),
     pods,

@@ -6,6 +6,7 @@ import type { PodsReport } from '../inspect/pods.js';
 import type { PolicySource } from '../inspect/policy.js';
 import type { Gap } from '../inspect/reader.js';
 import type { RepairReport } from '../inspect/repairs.js';
+import type { PolicyReport } from '../inspect/slice-policy.js';
 import type { SliceUse } from '../inspect/slice-use.js';
 import type { Job, WorkloadState } from '../inspect/workload-state.js';
 
@@ -30,6 +31,7 @@ export interface Explanation {
   summary: string;
   quota: Quota;
   checks: Check[];
+  policy: PolicyReport;
   placement: PodSets[];
   /** Null when they could not be read. */
   slices: SliceState[] | null;

@@ -42,6 +42,7 @@ export function planWorkload(workload: Workload, snapshot: CommandSnapshot): Pla
   const observed = workloadSnapshotOf({
     ...view.observe(keyOf(workload.metadata), now),
     createFailure: storedCreateFailure(workload),
+    policyObstacle: view.policyOf(workload.status?.admissionChecks ?? [], policy).obstacle,
   })!;
   const isReserved = stageOf(workload) === 'reserved';
   const consulted = new Set<Resource<unknown>>(isReserved ? [SLICES, ADMISSION_CHECKS] : [SLICES]);

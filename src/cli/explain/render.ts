@@ -4,6 +4,7 @@ import { type Page, sentence, type Span, type Tone } from '../inspect/page.js';
 import { describeReadyPods, describeUnreadyPods, type PodsReport } from '../inspect/pods.js';
 import { describeRepairReport, type RepairReport } from '../inspect/repairs.js';
 import { jobName, type WorkloadState, TONES } from '../inspect/workload-state.js';
+import { describePolicy } from '../inspect/slice-policy.js';
 import { ago } from '../inspect/time.js';
 import type {
   Check,
@@ -64,6 +65,7 @@ function renderWorkload(page: Page, workload: Explanation, now: number): void {
     'Check',
     workload.checks.flatMap((check) => describeCheck(check, workload, now, isNew)),
   );
+  page.field('Policy', describePolicy(workload.policy));
   page.field('Placement', workload.placement.flatMap(describePodSets));
   page.field('In the way', workload.shortages?.flatMap(describeShortage) ?? []);
   page.field('Slices', slices ? describeSlices(slices, isNew) : ['unknown']);

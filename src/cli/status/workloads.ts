@@ -17,6 +17,7 @@ import {
 import { failureBeforeEnd, whyStranded } from '../inspect/dead-ends.js';
 import { describeUnreadyPods, type PodsReport, surveyPods } from '../inspect/pods.js';
 import type { FoundPolicy } from '../inspect/policy.js';
+import { underSlicePolicy } from '../inspect/slice-policy.js';
 import { type Gap, hides } from '../inspect/reader.js';
 import { type RepairReport, surveyRepairs } from '../inspect/repairs.js';
 import {
@@ -110,7 +111,7 @@ function rowOf(
       wanted: demands.reduce((sum, demand) => sum + slicesNeeded(workload, demand), 0),
     },
     pods,
-    repairs: surveyRepairs(workload, { policy, policySource }),
+    repairs: surveyRepairs(workload, underSlicePolicy({ view, policy, policySource }, workload)),
     check: state === 'rejected' ? 'Rejected' : (entry?.state ?? null),
     waitedSeconds: waitedSeconds(workload, state, now),
     message:

@@ -131,6 +131,17 @@ const WITHOUT_A_VERDICT = {
       writes: [],
     },
   ],
+  'policy-missing': [
+    {
+      when: 'its check names a SlicePolicy that cannot be had',
+      given(w) {
+        w.reserved([w.a]);
+        w.memory = { policyObstacle: 'SlicePolicy gone does not exist' };
+      },
+      state: 'Pending',
+      writes: [],
+    },
+  ],
   'awaiting-eviction': [
     {
       when: 'Retry is stored, and one of two Slices has failed',
