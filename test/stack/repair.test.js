@@ -151,6 +151,15 @@ describe('a move', () => {
     expect(hostsOf(await repaired(stack.site, before))).not.toContain(before.place.nodes[0]);
   });
 
+  test('serves a StatefulSet, whose annotations Kueue drops', async (stack) => {
+    const [manifest] = example('statefulset');
+    manifest.spec.replicas = 2;
+    manifest.spec.template.metadata.annotations = { [SHAPE]: '2x2x2', [RECOVERY]: 'repair' };
+    const before = await running(stack.site, manifest);
+    await breakHardware(stack, before);
+    expect(hostsOf(await repaired(stack.site, before))).not.toContain(before.place.nodes[0]);
+  });
+
   test('serves a RayCluster', async (stack) => {
     const manifest = rayCluster([1, 1]);
     manifest.spec.workerGroupSpecs[0].template.metadata.annotations[RECOVERY] = 'repair';

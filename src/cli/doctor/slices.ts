@@ -117,9 +117,11 @@ function stuckDeleting(slice: Slice, { kubectl, now }: Setup): Finding | undefin
   };
 }
 
-function* examineFinalizers({ view, policy, now }: Setup): Iterable<Finding> {
+function* examineFinalizers(setup: Setup): Iterable<Finding> {
+  const { view, now } = setup;
   for (const workload of view.stores.workloads.list().filter(hasFinalizer).sort(byName)) {
     const deletedAt = timeOf(workload.metadata.deletionTimestamp) ?? now;
+    const { policy } = underSlicePolicy(setup, workload);
     if (now < drainDeadline(deletedAt, policy) + SLACK_MS) continue;
     yield {
       id: 'workload-stuck-deleting',
