@@ -168,6 +168,8 @@ async function useCertificate(hosts, validity) {
 async function serveWebhooks() {
   const options = parseRunArguments([]).webhook;
   webhookServer = createServer(createWebhookHandler({ options, log: { info() {}, warn() {} } }));
+  // By default an idle connection is closed after 5 s, just as the API server may be reusing it.
+  webhookServer.keepAliveTimeout = 0;
   await once(webhookServer.listen(0, '127.0.0.1'), 'listening');
   cluster.onStop(() => webhookServer.close().closeAllConnections());
   await api.remove(SERVICES, SERVICE);
@@ -670,6 +672,7 @@ describe('slicegate doctor', () => {
   test("draws nothing from a configuration of Kueue's that is not YAML", async () => {
     await configureKueue('featureGates: [');
     const { code, flat } = await doctor();
+    expect(flat).toContain('No findings');
     expect(code).toBe(0);
     expect(flat).toContain('Kueue v0.19.2: not fully checked');
     expect(flat).toContain('kueue-system/kueue-manager-config does not hold valid YAML');
