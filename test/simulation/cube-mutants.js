@@ -17,7 +17,7 @@ export const CUBE_MUTANTS = {
     breaks: 6,
     edits: without('decide/probe.ts', 'isOff || ', ''),
     trace: history(
-      { requestMs: 15 },
+      { requestMs: 15, storesHistory: false },
       { do: 'delete a probe', at: 'a probe is created' },
       { do: 'flip an option', option: 'quarantineAfter', wait: 394 },
     ),
