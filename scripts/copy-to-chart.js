@@ -15,6 +15,7 @@ const SHARED = [
   'rbac.yaml',
   'repair.yaml',
   'services.yaml',
+  'slicepolicy.yaml',
   'webhooks.yaml',
 ];
 

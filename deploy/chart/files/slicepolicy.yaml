@@ -1,0 +1,153 @@
+# Policies for single queues. Without this file, only a check that names a SlicePolicy is affected.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: slicepolicies.slicegate.dev
+spec:
+  group: slicegate.dev
+  scope: Cluster
+  names:
+    { kind: SlicePolicy, listKind: SlicePolicyList, plural: slicepolicies, singular: slicepolicy }
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - { name: Activation, type: string, jsonPath: .spec.activationTimeout }
+        - { name: Max-Retries, type: integer, jsonPath: .spec.maxRetries }
+        - { name: Repair, type: string, jsonPath: .spec.repairTimeout }
+        - { name: Move, type: boolean, jsonPath: .spec.moveFailedSlices }
+        - { name: Reuse, type: boolean, jsonPath: .spec.reuseSlices }
+        - { name: Age, type: date, jsonPath: .metadata.creationTimestamp }
+      schema:
+        openAPIV3Schema:
+          description: >-
+            A SlicePolicy sets slicegate's options for the Workloads of each AdmissionCheck that
+            names it in spec.parameters.
+          type: object
+          properties:
+            apiVersion: { type: string }
+            kind: { type: string }
+            metadata: { type: object }
+            spec:
+              description: >-
+                Each field stands for the controller's flag of the same name, and an absent one
+                takes the flag's value. A duration is written like 90s, 10m or 1h30m.
+              type: object
+              properties:
+                activationTimeout:
+                  description: >-
+                    How long Slices may take to form before the job gets Retry.
+                  type: string
+                  maxLength: 32
+                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  x-kubernetes-validations:
+                    - rule: duration(self) > duration('0s')
+                      message: must be a duration above 0, such as 90s or 10m
+                creationFailureTimeout:
+                  description: >-
+                    How long a Slice may stay SliceCreationFailed while GKE tries again.
+                  type: string
+                  maxLength: 32
+                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  x-kubernetes-validations:
+                    - rule: duration(self) > duration('0s')
+                      message: must be a duration above 0, such as 90s or 10m
+                retryDelayOnSliceFailure:
+                  description: >-
+                    The wait at a second consecutive failure. It doubles with each further one, up to 5m.
+                  x-kubernetes-int-or-string: true
+                  maxLength: 32
+                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  x-kubernetes-validations:
+                    - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
+                      message: must be 0 or a duration with a unit, such as 90s or 10m
+                maxRetries:
+                  description: >-
+                    The consecutive failures after which Retry becomes Rejected. 0 is no limit.
+                  type: integer
+                  minimum: 0
+                  maximum: 999999999
+                unknownHealthGrace:
+                  description: >-
+                    How long a job keeps running while its Slice's health is unknown.
+                  x-kubernetes-int-or-string: true
+                  maxLength: 32
+                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  x-kubernetes-validations:
+                    - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
+                      message: must be 0 or a duration with a unit, such as 90s or 10m
+                podStartGrace:
+                  description: >-
+                    How long a pod may wait for an assigned node that cannot take it.
+                  x-kubernetes-int-or-string: true
+                  maxLength: 32
+                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  x-kubernetes-validations:
+                    - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
+                      message: must be 0 or a duration with a unit, such as 90s or 10m
+                drainTimeout:
+                  description: >-
+                    How long a released Slice waits for its pods to end.
+                  x-kubernetes-int-or-string: true
+                  maxLength: 32
+                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  x-kubernetes-validations:
+                    - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
+                      message: must be 0 or a duration with a unit, such as 90s or 10m
+                reportWorkloadAnnotations:
+                  description: >-
+                    Whether Slice names and revisions are recorded on each Workload.
+                  type: boolean
+                repairTimeout:
+                  description: >-
+                    How long the repair of a failed Slice may take before the job gets Retry. 0 turns repair off.
+                  x-kubernetes-int-or-string: true
+                  maxLength: 32
+                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  x-kubernetes-validations:
+                    - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
+                      message: must be 0 or a duration with a unit, such as 90s or 10m
+                moveFailedSlices:
+                  description: >-
+                    Whether a repair may move a Slice to spare partitions, as under the gate MoveFailedSlices.
+                  type: boolean
+                keepQueuePosition:
+                  description: >-
+                    Whether a job that is evicted for a hardware failure keeps its place in the queue.
+                  type: boolean
+                reuseSlices:
+                  description: >-
+                    Whether these jobs claim idle Slices, and leave their own idle when they end.
+                  type: boolean
+                idleSliceTtl:
+                  description: >-
+                    How long a Slice that one of these jobs has left idle is kept.
+                  x-kubernetes-int-or-string: true
+                  maxLength: 32
+                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  x-kubernetes-validations:
+                    - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
+                      message: must be 0 or a duration with a unit, such as 90s or 10m
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slicegate-policies
+rules:
+  - apiGroups: [slicegate.dev]
+    resources: [slicepolicies]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: slicegate-policies
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: slicegate-policies
+subjects:
+  - kind: ServiceAccount
+    name: slice-controller-controller-manager
+    namespace: slice-controller-system
