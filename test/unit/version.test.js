@@ -7,7 +7,14 @@ import { scratchDirectory } from '../../src/sandbox/scratch-directory.js';
 import { ROOT } from '../support/paths.js';
 
 const KUSTOMIZATION = 'deploy/kustomization.yaml';
-const tagIn = (root) => parse(readFileSync(join(root, KUSTOMIZATION), 'utf8')).images[0].newTag;
+const CHART = 'deploy/chart/Chart.yaml';
+const read = (root, file) => parse(readFileSync(join(root, file), 'utf8'));
+const tagIn = (root) => read(root, KUSTOMIZATION).images[0].newTag;
+
+test('the chart and its image have the version in package.json', () => {
+  const { version } = read(ROOT, 'package.json');
+  expect(read(ROOT, CHART)).toMatchObject({ version, appVersion: version });
+});
 
 test('deploy/ names the image of the version in package.json', () => {
   expect(tagIn(ROOT)).toBe(JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8')).version);
@@ -16,10 +23,15 @@ test('deploy/ names the image of the version in package.json', () => {
 test('the script that `npm version` runs carries a new version to deploy/', async () => {
   const scratch = await scratchDirectory();
   try {
-    cpSync(join(ROOT, KUSTOMIZATION), join(scratch.path, KUSTOMIZATION));
+    for (const file of [KUSTOMIZATION, CHART]) cpSync(join(ROOT, file), join(scratch.path, file));
     writeFileSync(join(scratch.path, 'package.json'), '{ "version": "7.8.9-rc.1" }');
     await run(process.execPath, [join(ROOT, 'scripts/version.js')], { cwd: scratch.path });
     expect(tagIn(scratch.path)).toBe('7.8.9-rc.1');
+    expect(read(scratch.path, CHART)).toMatchObject({
+      apiVersion: 'v2',
+      version: '7.8.9-rc.1',
+      appVersion: '7.8.9-rc.1',
+    });
   } finally {
     await scratch.remove();
   }
