@@ -6,7 +6,9 @@ import { usesPodIdentity } from '../kube/kubeconfig.js';
 import { resource } from '../kube/resources.js';
 import { qualifiedName } from '../kube/types.js';
 import { ADMISSION_CHECKS, WORKLOADS } from '../workload/workload.js';
-import { NAMESPACE } from '../config/installation.js';
+import { WEBHOOK_CONFIGURATIONS } from '../runtime/certificates/resources.js';
+import { NAMESPACE, WEBHOOK_CONFIGURATION_NAME } from '../config/installation.js';
+import { installedNamespace } from './installed-namespace.js';
 import type { Parts } from './parts.js';
 import { permissionsFor } from './permissions.js';
 
@@ -22,8 +24,13 @@ type Connected = Pick<Parts, 'options' | 'log' | 'upkeepClient' | 'retry'>;
 export async function ownNamespace(parts: Connected): Promise<string> {
   const { options, upkeepClient: client, retry } = parts;
   if (usesPodIdentity(options.cluster)) return client.namespace;
-  const look = { resource: NAMESPACES, verb: 'get', name: NAMESPACE };
-  if ((await lacking(parts, [look])).length > 0) return NAMESPACE;
+  const mayGet = async (resource: Permission['resource'], name: string): Promise<boolean> =>
+    (await lacking(parts, [{ resource, verb: 'get', name }])).length === 0;
+  if (await mayGet(WEBHOOK_CONFIGURATIONS, WEBHOOK_CONFIGURATION_NAME)) {
+    const namespace = await retry(() => installedNamespace(client));
+    if (namespace) return namespace;
+  }
+  if (!(await mayGet(NAMESPACES, NAMESPACE))) return NAMESPACE;
   const installed = await retry(() => client.get(NAMESPACES, { name: NAMESPACE }));
   return installed ? NAMESPACE : client.namespace;
 }

@@ -21,7 +21,7 @@ export function* examineController(setup: Setup): Iterable<Finding> {
     yield {
       id: 'controller-missing',
       message: `There is no Deployment ${DEPLOYMENT_NAME} in ${namespace}, and no controller is seen to hold the Lease`,
-      fix: 'Install it with kubectl apply -k deploy, or pass --controller-namespace. A controller outside the cluster is seen once it runs with --leader-elect',
+      fix: 'Install it with Helm or kubectl apply -k deploy, or pass --controller-namespace. A controller outside the cluster is seen once it runs with --leader-elect',
     };
   }
 

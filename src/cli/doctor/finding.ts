@@ -63,4 +63,5 @@ export interface Finding {
   commands?: string[];
 }
 
-export const APPLY_DEPLOY = 'Apply the kustomization again: kubectl apply -k deploy';
+export const APPLY_DEPLOY =
+  'Run helm upgrade if Helm installed slicegate. Otherwise, apply the kustomization again: kubectl apply -k deploy';

@@ -1,11 +1,17 @@
 import { timestamp } from '../../conditions/conditions.js';
-import { listAll } from '../../kube/api.js';
+import { type Api, listAll } from '../../kube/api.js';
 import { resource } from '../../kube/resources.js';
 import { type KubeObject, qualifiedName } from '../../kube/types.js';
 import { type Lease, leaseHolder, LEASES } from '../../runtime/lease.js';
-import { CONTAINER_NAME, DEPLOYMENT_NAME, LEASE_NAME } from '../../config/installation.js';
+import {
+  CONTAINER_NAME,
+  DEPLOYMENT_NAME,
+  LEASE_NAME,
+  NAMESPACE,
+} from '../../config/installation.js';
 import { parseRunArguments, type RunOptions } from '../../config/options.js';
 import { UsageError } from '../../config/usage-error.js';
+import { installedNamespace } from '../../manager/installed-namespace.js';
 import { endsEverything, type Reader } from './reader.js';
 import { ago } from './time.js';
 
@@ -55,6 +61,19 @@ export interface Controller {
   /** Why they do not parse. */
   flagError?: string;
   leader: Leader;
+}
+
+/** Kubernetes's `view` role cannot read webhook configurations, so the Deployment is sought too. */
+export async function findControllerNamespace(api: Api): Promise<string> {
+  const unseen = (error: unknown): undefined => {
+    if (endsEverything(error)) throw error;
+  };
+  const fieldSelector = `metadata.name=${DEPLOYMENT_NAME}`;
+  return (
+    (await installedNamespace(api).catch(unseen)) ??
+    (await listAll(api, DEPLOYMENTS, { fieldSelector }).catch(unseen))?.[0]?.metadata.namespace ??
+    NAMESPACE
+  );
 }
 
 export async function readController(reader: Reader, namespace: string): Promise<Controller> {

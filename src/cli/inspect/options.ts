@@ -2,8 +2,8 @@ import { type Command, Option } from 'commander';
 import { connect, type KubeClient } from '../../kube/client.js';
 import type { ClusterChoice } from '../../kube/kubeconfig.js';
 import { CONTROLLER_NAME } from '../../workload/workload.js';
-import { NAMESPACE } from '../../config/installation.js';
 import { choiceValue, namespaceValue } from '../../config/values.js';
+import { findControllerNamespace } from './controller.js';
 
 export interface ClusterFlags extends ClusterChoice {
   controllerNamespace: string;
@@ -21,9 +21,8 @@ export function addClusterFlags(command: Command): Command {
     .option('--context <name>', "else the kubeconfig's current context")
     .option(
       '--controller-namespace <name>',
-      'where the controller is installed',
-      (text) => namespaceValue(text) || NAMESPACE,
-      NAMESPACE,
+      'where the controller is installed; else it is looked up',
+      namespaceValue,
     )
     .option('-o, --output <format>', 'text or json', outputValue, 'text');
 }
@@ -56,12 +55,14 @@ export function namespaceOf(flags: ScopeFlags, api: KubeClient): string | undefi
   return flags.allNamespaces ? undefined : flags.namespace || api.namespace;
 }
 
+/** Connects, and fills in `flags.controllerNamespace` if the user gave none. */
 export async function withCluster<T>(
-  choice: ClusterChoice,
+  flags: ClusterFlags,
   use: (api: KubeClient) => Promise<T>,
 ): Promise<T> {
-  const api = connect(choice, { fieldManager: CONTROLLER_NAME });
+  const api = connect(flags, { fieldManager: CONTROLLER_NAME });
   try {
+    flags.controllerNamespace ||= await findControllerNamespace(api);
     return await use(api);
   } finally {
     api.close();

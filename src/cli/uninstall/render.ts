@@ -65,7 +65,7 @@ export function renderResult(page: Page, report: UninstallReport): void {
   page.field('Next', [
     failures.length > 0
       ? 'Remove the cause and run this again. It repeats only what is left.'
-      : 'Take the check out of every ClusterQueue. Then run kubectl delete -k deploy: until the webhooks are gone too, they refuse every TPU job.',
+      : 'Take the check out of every ClusterQueue. Then run helm uninstall or kubectl delete -k deploy: until the webhooks are gone too, they refuse every TPU job.',
     ...(keptSlices.length > 0
       ? ['Nothing releases the kept Slices: run this again once their jobs have ended.']
       : []),
