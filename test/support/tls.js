@@ -1,7 +1,7 @@
 import https from 'node:https';
 
 /**
- * One request on a new connection. Resolves to `{ code, body, certificate }`. With `ca`, the
+ * One request on a new connection. Resolves to `{ code, headers, body, certificate }`. With `ca`, the
  * server must pass verification against it, as `servername` or else as the URL's host.
  */
 export function requestTls(url, { ca, servername, token } = {}) {
@@ -13,7 +13,9 @@ export function requestTls(url, { ca, servername, token } = {}) {
         const certificate = response.socket.getPeerX509Certificate();
         let body = '';
         response.setEncoding('utf8').on('data', (text) => (body += text));
-        response.on('end', () => resolve({ code: response.statusCode, body, certificate }));
+        response.on('end', () =>
+          resolve({ code: response.statusCode, headers: response.headers, body, certificate }),
+        );
       })
       .on('error', reject);
   });
