@@ -19,6 +19,8 @@ import { GOOGLE_SELECTOR, googleInstall, GUIDE_ARGUMENTS } from '../support/goog
 import {
   DEPLOY,
   deployedContainer,
+  deployFile,
+  objectsIn,
   SERVICE_ACCOUNT,
   serviceAccountKubeconfig,
 } from '../support/installation.js';
@@ -209,7 +211,8 @@ test("while Google's pod leads, ours is ready, serves its certificate and writes
     trusting,
   );
   expect(hook.code).toBe(405);
-  expect(await bundles()).toEqual(Array(6).fill(theirs.authority.cert));
+  const [{ webhooks }] = objectsIn(deployFile('webhooks.yaml'));
+  expect(await bundles()).toEqual(webhooks.map(() => theirs.authority.cert));
   expect((await api.get(SECRETS, SECRET)).data).toEqual(secretData(theirs));
 
   const { body } = await requestTls(`https://127.0.0.1:${ports.metrics}/metrics`, {
