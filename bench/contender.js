@@ -4,21 +4,24 @@ import { Worker } from 'node:worker_threads';
 import { once } from 'node:events';
 import { freePort } from '../src/sandbox/ports.js';
 import { Daemon } from '../src/sandbox/process.js';
+import { answersOk, waitUntilUp } from '../src/sandbox/wait.js';
 
 const CLOCK_TICKS_A_SECOND = 100;
 
 /** Starts the floor or the controller in a process of its own. */
-export async function startContender(role, plane, { program, bundles, command }) {
+export async function startContender(role, plane, { program, bundles, command, flags = [] }) {
   const isOurs = role === 'controller' && !command;
   const webhookPort = isOurs ? await freePort() : undefined;
+  const probePort = isOurs ? await freePort() : undefined;
   const ours = [
     program,
     'run',
-    '--health-probe-bind-address=0',
+    `--health-probe-bind-address=127.0.0.1:${probePort}`,
     `--webhook-bind-address=127.0.0.1:${webhookPort}`,
     `--webhook-cert-path=${plane.directory}`,
     '--webhook-cert-name=apiserver.crt',
     '--webhook-cert-key=apiserver.key',
+    ...flags,
   ];
   const [executable, ...args] =
     role === 'floor'
@@ -35,6 +38,15 @@ export async function startContender(role, plane, { program, bundles, command })
 
   return {
     writesMessages: role !== 'floor',
+    repairs: role === 'floor' || isOurs,
+    webhook: { port: webhookPort, ca: readFileSync(plane.certificateFile) },
+    probeUrl: `http://127.0.0.1:${probePort}`,
+    ready: () =>
+      waitUntilUp(
+        'the controller',
+        () => answersOk(`http://127.0.0.1:${probePort}/readyz`),
+        daemon,
+      ),
 
     /** Rejects when the process ends, so that a crash does not look like slowness. */
     crashed: daemon.exited.then(() =>
@@ -51,12 +63,15 @@ export async function startContender(role, plane, { program, bundles, command })
       return ((Number(user) + Number(system)) * 1000) / CLOCK_TICKS_A_SECOND;
     },
 
+    /** All that it has read, as it came over the wire. */
+    readMiB: () => Number(/rchar:\s*(\d+)/.exec(read('io'))?.[1]) / 2 ** 20,
+
     peakMiB: () => Number(/VmHWM:\s*(\d+)/.exec(read('status'))?.[1]) / 1024,
 
     /** Sends reviews from another thread until the returned function is called, which resolves to their times. */
     async probeWebhook() {
       if (!webhookPort) return async () => [];
-      const workerData = { port: webhookPort, ca: readFileSync(plane.certificateFile) };
+      const workerData = this.webhook;
       const probe = new Worker(join(bundles, 'webhook-probe.mjs'), { workerData });
       await once(probe, 'message');
       return async () => {

@@ -30,7 +30,7 @@ export class Driver {
 
   constructor(api) {
     this.api = api;
-    this.workloads = new Cache(api, CUSTOM.Workload);
+    this.workloads = new Cache(api, CUSTOM.Workload, { selection: { namespace: NAMESPACE } });
     this.slices = new Cache(api, CUSTOM.Slice);
     this.events = new Cache(api, EVENTS, {
       selection: { namespace: NAMESPACE, metadataOnly: true },
@@ -90,11 +90,12 @@ export class Driver {
   }
 
   /** A queued Workload, with its Job, that will get one Slice on each of `partitions`. */
-  async submit(shape, partitions) {
+  async submit(shape, partitions, recovery) {
     const name = `job-${this.#count++}`;
     const hosts = partitions.flatMap(({ nodes }) => nodes);
     const pods = podSet({
       shape,
+      recovery,
       count: hosts.length,
       subGroupCount: partitions.length,
       nodeSelector: { 'cloud.google.com/gke-tpu-accelerator': 'tpu7x' },
@@ -108,7 +109,7 @@ export class Driver {
         name,
         namespace: NAMESPACE,
         annotations: {
-          [FLOOR_HINT]: JSON.stringify({ shape, ids: partitions.map(({ id }) => id) }),
+          [FLOOR_HINT]: JSON.stringify({ shape, ids: partitions.map(({ id }) => id), recovery }),
         },
         ownerReferences: [
           { apiVersion: 'batch/v1', kind: 'Job', name, uid: job.metadata.uid, controller: true },
@@ -116,7 +117,13 @@ export class Driver {
       },
       spec: { queueName: 'queue', podSets: [pods] },
     });
-    return { name, namespace: NAMESPACE, hosts, template: pods.template };
+    return {
+      name,
+      namespace: NAMESPACE,
+      hosts,
+      slices: partitions.length,
+      template: pods.template,
+    };
   }
 
   reserve(job) {
@@ -126,6 +133,22 @@ export class Driver {
       conditions: [condition('QuotaReserved', 'True', 'QuotaReserved')],
     };
     return mergePatch(this.api, CUSTOM.Workload, job, { status }, 'status');
+  }
+
+  /** Reserves it, and resolves to its Slices once they all exist. */
+  async form(job) {
+    await this.reserve(job);
+    await this.when(() => this.slicesByOwner.count(job.name) === job.slices);
+    return this.slicesOf(job);
+  }
+
+  /** Takes it all the way to Admitted, and resolves to its Slices. */
+  async admit(job) {
+    const slices = await this.form(job);
+    await inParallel(slices, (slice) => this.setSliceState(slice, 'ACTIVE'));
+    await this.when(() => this.checkOf(job)?.state === 'Ready');
+    await this.addCondition(job, 'Admitted');
+    return slices;
   }
 
   addCondition(job, type) {

@@ -1,5 +1,5 @@
 // The floor: a client that decides nothing, guards nothing, and makes only the writes that an
-// admission, a failure or a release cannot do without.
+// admission, a failure, a repair or a release cannot do without.
 import PQueue from 'p-queue';
 import { connect } from '../src/kube/client.js';
 import { CUSTOM, PODS } from '../src/sandbox/kinds.js';
@@ -33,8 +33,8 @@ async function follow(resource, selection, onEvent) {
 
 function onWorkload({ metadata, status }) {
   if (!status?.admission || jobs.has(metadata.name)) return;
-  const { shape, ids } = JSON.parse(metadata.annotations[FLOOR_HINT]);
-  jobs.set(metadata.name, { shape, pods: new Set() });
+  const { shape, ids, recovery } = JSON.parse(metadata.annotations[FLOOR_HINT]);
+  jobs.set(metadata.name, { shape, recovery, forming: ids.length, pods: new Set() });
   void queue.add(async () => {
     await api.patch(CUSTOM.Workload, metadata, [
       { op: 'add', path: '/metadata/finalizers', value: [CONTROLLER] },
@@ -48,10 +48,23 @@ function onWorkload({ metadata, status }) {
   });
 }
 
-function onSlice({ metadata, status }, type) {
+/** A repair must be stored before its first step, and the old Slice gone before the new is made. */
+async function repair({ metadata, spec }, name) {
+  const record = { op: 'add', path: '/metadata/annotations/repair', value: metadata.uid };
+  await api.patch(CUSTOM.Workload, { name, namespace: NAMESPACE }, [record]);
+  await api.remove(CUSTOM.Slice, metadata);
+  await api.create(CUSTOM.Slice, {
+    metadata: { name: metadata.name, annotations: { [OWNER]: name } },
+    spec,
+  });
+}
+
+function onSlice({ metadata, spec, status }, type) {
   const state = { ACTIVE: 'Ready', FAILED: 'Retry' }[status?.conditions[0].reason];
   if (!state || type === 'DELETED') return;
   const name = metadata.annotations[OWNER];
+  if (state === 'Ready' && --jobs.get(name).forming !== 0) return;
+  if (state === 'Retry' && jobs.get(name).recovery) return void repair({ metadata, spec }, name);
   const podSetUpdates = [
     { name: 'main', nodeSelector: { 'cloud.google.com/gke-tpu-topology': jobs.get(name).shape } },
   ];

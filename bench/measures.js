@@ -4,9 +4,11 @@ import { inParallel } from './world.js';
 const SUB_SLICE = '2x2x4';
 /** Between samples, so that each meets an API server that has finished with the last. */
 const PAUSE_MS = 80;
+/** The end of a repair takes several more writes. */
+const REPAIR_PAUSE_MS = 500;
 
-/** Each resolves to lists of samples, in milliseconds. */
-export const MEASURES = { latency, wide, burst };
+/** Each resolves to lists of samples, in milliseconds. The burst leaves its jobs behind, so it is last. */
+export const MEASURES = { latency, wide, repair, burst };
 
 /** One turn of the floor or the controller, from its start to a cluster that is clean again. */
 export async function measureRound(bench, startContender, only = Object.keys(MEASURES)) {
@@ -100,6 +102,33 @@ async function wide({ driver, world, size }) {
     await driver.remove([job]);
   }
   return { wide: times };
+}
+
+/** One Slice after another of a running job fails, each once. There are no pods to delete. */
+async function repair({ driver, world, size }, { repairs }) {
+  const timesAt = async (count) => {
+    const times = [];
+    while (repairs && times.length < size.samples) {
+      const job = await driver.submit('4x4x4', world.cubes.slice(0, count), 'repair');
+      const slices = await driver.admit(job);
+      await driver.settle();
+      for (const { metadata } of slices.slice(0, size.samples - times.length)) {
+        const replacement = () => driver.slices.get(metadata.name);
+        const isReplaced = () => replacement() && replacement().metadata.uid !== metadata.uid;
+        times.push(
+          await driver.time(() => driver.setSliceState({ metadata }, 'FAILED'), isReplaced),
+        );
+        await driver.setSliceState(replacement(), 'ACTIVE');
+        await sleep(REPAIR_PAUSE_MS);
+      }
+      await driver.remove([job]);
+    }
+    return times;
+  };
+  return {
+    repairSmall: await timesAt(Math.min(4, size.cubes)),
+    repairWide: await timesAt(size.cubes),
+  };
 }
 
 /** Many reservations at once, with each Slice turned ACTIVE as soon as it is seen. */

@@ -1,10 +1,11 @@
-const MOST_TIMES_THE_FLOOR = 1.5;
+const REPAIR_TIMES_THE_FLOOR = 1.5;
+const REACTION_TIMES_THE_FLOOR = 1.2;
 
 function percentile(samples, share) {
   return samples.toSorted((a, b) => a - b)[Math.ceil(samples.length * share) - 1] ?? NaN;
 }
 
-function median(samples) {
+export function median(samples) {
   const sorted = samples.toSorted((a, b) => a - b);
   return (
     (sorted[Math.floor((sorted.length - 1) / 2)] + sorted[Math.ceil((sorted.length - 1) / 2)]) / 2
@@ -17,13 +18,19 @@ const time = (ms) =>
 /** Prints a Markdown table. A measure that was not taken has no row. */
 export function printReport(results, size) {
   const all = (role, name) => results[role].flatMap((round) => round[name] ?? []);
-  const ratioRow = (title, name, limit = MOST_TIMES_THE_FLOOR, floorName = name) => {
+  const ratioRow = (title, name, limit = REACTION_TIMES_THE_FLOOR, floorName = name) => {
     const [floor, controller] = [median(all('floor', floorName)), median(all('controller', name))];
     const value = controller / floor;
     return {
       value,
       limit,
-      cells: [title, time(floor), time(controller), value.toFixed(2), `${limit} × floor`],
+      cells: [
+        title,
+        time(floor),
+        time(controller),
+        value < 1 && name === floorName ? 'in the noise' : value.toFixed(2),
+        `${limit} × floor`,
+      ],
     };
   };
   const limitRow = (title, value, limit, format) => ({
@@ -40,11 +47,21 @@ export function printReport(results, size) {
     ratioRow(`${size.burst} Workloads at once, until all are Ready`, 'burst'),
     ratioRow("CPU for that burst, against the floor's wall time", 'burstCpu', 1, 'burst'),
     ratioRow(`One Workload of ${size.cubes} Slices, until all are created`, 'wide'),
+    ratioRow(
+      `Slice FAILED to its replacement, of ${Math.min(4, size.cubes)}`,
+      'repairSmall',
+      REPAIR_TIMES_THE_FLOOR,
+    ),
+    ratioRow(
+      `Slice FAILED to its replacement, of ${size.cubes}`,
+      'repairWide',
+      REPAIR_TIMES_THE_FLOOR,
+    ),
     limitRow('Reservation to Pending message', median(all('controller', 'message')), 1000, time),
     limitRow(
       'Peak memory',
       Math.max(...all('controller', 'peakMiB')),
-      size.blocks > 1 ? 256 : 160,
+      size.blocks > 1 ? 160 : 130,
       (mib) => `${mib.toFixed(0)} MiB`,
     ),
     limitRow(
@@ -55,10 +72,28 @@ export function printReport(results, size) {
     ),
   ].filter(({ value }) => !Number.isNaN(value));
 
-  const table = [
+  printTable([
     ['Measure', 'Floor', 'Controller', 'Ratio', 'Target', 'Met'],
     ...rows.map(({ cells, value, limit }) => [...cells, value <= limit ? 'yes' : 'NO']),
-  ];
+  ]);
+}
+
+/** `small` and `large` each have a `count` and the `figures` that were measured at it. */
+export function printCase(title, [small, large]) {
+  const shown = (value) => value.toFixed(value < 100 ? 1 : 0);
+  console.log();
+  printTable([
+    [title, String(small.count), String(large.count), 'Growth'],
+    ...Object.entries(small.figures).map(([name, value]) => [
+      name,
+      shown(value),
+      shown(large.figures[name]),
+      shown(large.figures[name] / value),
+    ]),
+  ]);
+}
+
+function printTable(table) {
   const widths = table[0].map((_, column) =>
     Math.max(...table.map((cells) => cells[column].length)),
   );

@@ -36,6 +36,8 @@ export async function setUp({ api }, size, progress) {
   return {
     cubes: block,
     subSlices: block.flatMap(({ partitions }) => partitions['2x2x4']),
+    singleHosts: block.flatMap(({ partitions }) => partitions['2x2x1']),
+    nodeNames: nodes.map(({ metadata }) => metadata.name),
     nodeCount: nodes.length,
     nodeBytes: JSON.stringify(await api.get(NODES, nodes[0].metadata)).length,
     serverVersion: (await api.request({ method: 'GET', path: '/version' })).gitVersion,

@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { run } from '../../src/sandbox/process.js';
 import { BUNDLE, ROOT } from '../support/paths.js';
 
-async function rowsOf(...args) {
+async function outputOf(...args) {
   const { code, stdout, stderr } = await run(
     process.execPath,
     ['bench/index.js', '--tiny', ...args],
@@ -12,7 +12,13 @@ async function rowsOf(...args) {
     },
   );
   expect({ code, stderr }).toMatchObject({ code: 0 });
-  const rows = stdout.split('\n').filter((line) => /^\|.* (yes|NO) +\|$/.test(line));
+  return stdout;
+}
+
+async function rowsOf(...args) {
+  const rows = (await outputOf(...args))
+    .split('\n')
+    .filter((line) => /^\|.* (yes|NO) +\|$/.test(line));
   return rows.map((line) =>
     line
       .split('|')
@@ -22,14 +28,20 @@ async function rowsOf(...args) {
 }
 
 test('the benchmark takes every measure, of the floor and of the controller', async () => {
-  const rows = await rowsOf('--scale=2');
-  expect(rows).toHaveLength(process.platform === 'linux' ? 10 : 8);
+  const rows = await rowsOf('--scale=2', '--only=latency,wide,repair,burst');
+  expect(rows).toHaveLength(process.platform === 'linux' ? 12 : 10);
   expect(rows[0]).toEqual([
     'Reservation to Slice created',
     expect.stringMatching(/^\d.* m?s$/),
     expect.stringMatching(/^\d.* m?s$/),
   ]);
 });
+
+test('it runs each case at two sizes', async () => {
+  const output = await outputOf('--only=activation,drain,handover,heavy,stall,pods');
+  expect(output.match(/\| Growth +\|$/gm)).toHaveLength(6);
+  expect(output).toMatch(/^\| One decision, half drained \(ms\) +\| [\d.]+ +\| [\d.]+ /m);
+}, 400_000);
 
 test('it measures any other controller that --command starts', async () => {
   const command = `'${process.execPath}' '${BUNDLE}' run --health-probe-bind-address=0 --kubeconfig "$KUBECONFIG"`;
