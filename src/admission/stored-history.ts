@@ -1,6 +1,11 @@
 import { resource } from '../kube/resources.js';
 import type { KubeObject } from '../kube/types.js';
-import { type Failure, type History, NO_HISTORY, type PastQuarantine } from './decide/history.js';
+import {
+  type Failure,
+  type History,
+  NO_HISTORY,
+  type PastQuarantine,
+} from './decide/hardware/history.js';
 
 export interface ConfigMap extends KubeObject {
   data?: Record<string, string>;

@@ -15,7 +15,7 @@ const LATER = { do: 'crash', wait: 20_000 };
 export const CUBE_MUTANTS = {
   'the end of probing when quarantine is turned off': {
     breaks: 6,
-    edits: without('decide/probe.ts', 'isOff || ', ''),
+    edits: without('decide/hardware/probe.ts', 'isOff || ', ''),
     trace: history(
       { requestMs: 15, storesHistory: false },
       { do: 'delete a probe', at: 'a probe is created' },
@@ -29,7 +29,7 @@ export const CUBE_MUTANTS = {
   },
   "a probe's yielding to a job": {
     breaks: 20,
-    edits: without('decide/probe.ts', 'if (isWanted)', 'if (false)'),
+    edits: without('decide/hardware/probe.ts', 'if (isWanted)', 'if (false)'),
     trace: {
       setup: { ...PROBING, quarantineAfter: 2 },
       steps: [{ do: 'break a host', pick: 1, to: 'ACTIVATING' }, ...MEETS_BAD_CUBE.toReversed()],
@@ -37,7 +37,7 @@ export const CUBE_MUTANTS = {
   },
   "the timer for a probe's deadline": {
     breaks: 20,
-    edits: without('decide/probe.ts', 'return { wakeAt: deadline }', 'return {}'),
+    edits: without('decide/hardware/probe.ts', 'return { wakeAt: deadline }', 'return {}'),
     trace: {
       setup: PROBING,
       steps: [
@@ -67,12 +67,12 @@ export const CUBE_MUTANTS = {
   },
   'the probe before a quarantine': {
     breaks: 21,
-    edits: without('decide/quarantine.ts', 'policy.maxProbes === 0', 'true'),
+    edits: without('decide/hardware/quarantine.ts', 'policy.maxProbes === 0', 'true'),
     trace: history({}),
   },
   'the cap on a recurring quarantine': {
     breaks: 21,
-    edits: without('decide/quarantine.ts', 'policy.maxQuarantineDurationMs', 'Infinity'),
+    edits: without('decide/hardware/quarantine.ts', 'policy.maxQuarantineDurationMs', 'Infinity'),
     trace: history({}, { do: 'submit', job: 1, shape: 0, wait: 110_000 }, LATER),
   },
   "the reading of the last leader's history": {

@@ -79,7 +79,7 @@ export const MUTANTS = {
     breaks: 10,
     edits: [
       {
-        file: 'src/admission/decide/running.ts',
+        file: 'src/admission/decide/running/rules.ts',
         find: '[deadline, repair.wakeAt,',
         put: '[repair.wakeAt,',
       },

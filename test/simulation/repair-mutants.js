@@ -10,7 +10,7 @@ const MOVES = { moveFailedSlices: true };
 export const POD_AND_REPAIR_MUTANTS = {
   'the wait for a NotReady node': {
     breaks: 1,
-    edits: without('waiting.ts', 'input.notReady.length > 0', 'false'),
+    edits: without('waiting/rules.ts', 'input.notReady.length > 0', 'false'),
     trace: {
       setup: { formMs: 3000 },
       steps: [
@@ -26,7 +26,7 @@ export const POD_AND_REPAIR_MUTANTS = {
   },
   "the release of a finished replica's Slice": {
     breaks: 14,
-    edits: without('running.ts', ', ...done]', ']'),
+    edits: without('running/rules.ts', ', ...done]', ']'),
     trace: {
       steps: [
         { do: 'submit', replicas: 2 },
@@ -47,12 +47,12 @@ export const POD_AND_REPAIR_MUTANTS = {
   },
   'the look for split replicas': {
     breaks: 15,
-    edits: without('running.ts', 'if (!split)', 'if (true)'),
+    edits: without('running/rules.ts', 'if (!split)', 'if (true)'),
     trace: { steps: [{ do: 'submit', shape: 1, replicas: 2, splits: 1 }] },
   },
   'the deadline for a pod that cannot start': {
     breaks: 15,
-    edits: without('pod-findings.ts', 'if (waiting.length === 0)', 'if (true)'),
+    edits: without('running/pod-findings.ts', 'if (waiting.length === 0)', 'if (true)'),
     trace: {
       steps: [
         { do: 'submit' },
@@ -88,7 +88,7 @@ export const POD_AND_REPAIR_MUTANTS = {
   },
   'the Retry of a rival for a spare': {
     breaks: 18,
-    edits: without('waiting.ts', 'if (!rival)', 'if (true)'),
+    edits: without('waiting/rules.ts', 'if (!rival)', 'if (true)'),
     trace: {
       setup: MOVES,
       steps: [REPAIRABLE, CUBE_DIES, { do: 'place a rival on a spare', wait: 100 }],

@@ -2,7 +2,7 @@ import PQueue from 'p-queue';
 import { isConflict, isNotFound, isRefusal, messageOf } from '../../kube/errors.js';
 import { withHostsReplaced } from '../../workload/assignment.js';
 import { type Pod, PODS } from '../../workload/pod.js';
-import { withPriority } from '../decide/queue-position.js';
+import { withPriority } from '../decide/running/queue-position.js';
 import { withRecord } from '../decide/repair/record.js';
 import { FreshSlices } from './fresh-slices.js';
 import { reportRepairs } from './repair-reports.js';

@@ -12,7 +12,7 @@ import {
   withQuarantine,
 } from '../../node/quarantine-marks.js';
 import type { Context } from '../context.js';
-import type { Due } from '../decide/quarantine.js';
+import type { Due } from '../decide/hardware/quarantine.js';
 import type { EventRecorder } from './event-recorder.js';
 
 const LIFTED_BECAUSE = {

@@ -10,9 +10,14 @@ import { isReady, isTerminating, phaseOf } from '../../slice/phase.js';
 import { CUBE } from '../../slice/shape.js';
 import type { Slice } from '../../slice/slice.js';
 import type { Context } from '../context.js';
-import { hasFormedSinceFailure, isExcused } from '../decide/history.js';
-import { suspectHoldMs } from '../decide/probe.js';
-import { type Due, dueAfter, quarantineDuration, quarantineLimit } from '../decide/quarantine.js';
+import { hasFormedSinceFailure, isExcused } from '../decide/hardware/history.js';
+import { suspectHoldMs } from '../decide/hardware/probe.js';
+import {
+  type Due,
+  dueAfter,
+  quarantineDuration,
+  quarantineLimit,
+} from '../decide/hardware/quarantine.js';
 import type { LiftCause, NodeWriter } from './node-writer.js';
 import { allOrFirstError } from './unconfirmed-writes.js';
 

@@ -13,14 +13,14 @@ import {
   type Stage,
   stageOf,
 } from '../../workload/lifecycle.js';
-import { matchSlices } from './slice-matches.js';
+import { matchSlices } from './running/slice-matches.js';
 import { planFor } from './write-order.js';
 import { type Action, firstMatch, type Plan, type Report, type Rules } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import { promoted, storedReport } from './annotations.js';
-import { judgeRunning } from './running.js';
+import { judgeRunning } from './running/rules.js';
 import type { Snapshot, WorkloadSnapshot } from './snapshot.js';
-import { judgeWaiting } from './waiting.js';
+import { judgeWaiting } from './waiting/rules.js';
 
 /** What to do about one Workload. Pure: the controller, `explain` and the simulation all call it. */
 export function decide(snapshot: Snapshot, policy: Policy): Plan {

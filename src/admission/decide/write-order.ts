@@ -3,7 +3,7 @@ import type { Slice } from '../../slice/slice.js';
 import { hasEnded, hasFinalizer, isAdmitted, stageOf } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
 import { podsOnRead, releaseRead } from './occupancy.js';
-import { isPriorityRaised } from './queue-position.js';
+import { isPriorityRaised } from './running/queue-position.js';
 import { repairConditionFor } from './repair/condition.js';
 import { EMPTY_RECORD, storesRecord } from './repair/record.js';
 import {

@@ -9,7 +9,7 @@ import type { Slice } from '../../slice/slice.js';
 import { readDemands } from '../../workload/demands.js';
 import { isAdmitted } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
-import { unusableLabelOf } from '../decide/blame.js';
+import { unusableLabelOf } from '../decide/hardware/blame.js';
 import { isOpen, repairsOf } from '../decide/repair/record.js';
 import { hostnamesOf, replicasOf } from '../decide/replicas.js';
 import { type ClusterView, ownerKeyOf } from '../observe/view.js';

@@ -3,7 +3,7 @@ import type { Clock } from '../../kube/clock.js';
 import type { Store } from '../../kube/store.js';
 import { isReady } from '../../slice/phase.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
-import { type Incident, withFailure } from '../decide/blame.js';
+import { type Incident, withFailure } from '../decide/hardware/blame.js';
 import {
   FAILURES_PER_PARTITION,
   failuresOf,
@@ -13,7 +13,7 @@ import {
   NO_HISTORY,
   type PastQuarantine,
   pruned,
-} from '../decide/history.js';
+} from '../decide/hardware/history.js';
 
 /**
  * The history as this replica knows it. Decisions read it from here and never wait for the stored

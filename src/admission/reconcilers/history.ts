@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { HISTORY_CONFIG_MAP_NAME } from '../../config/installation.js';
 import { isRefusal, messageOf } from '../../kube/errors.js';
 import type { Context } from '../context.js';
-import { NO_HISTORY } from '../decide/history.js';
+import { NO_HISTORY } from '../decide/hardware/history.js';
 import { earliest } from '../decide/plan.js';
 import { PRIORITY } from '../observe/keys.js';
 import { CONFIG_MAPS, historyData, readHistory } from '../stored-history.js';

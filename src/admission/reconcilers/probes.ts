@@ -5,7 +5,7 @@ import { isProbe } from '../../slice/ownership.js';
 import { CUBE, partitionKey } from '../../slice/shape.js';
 import type { Slice } from '../../slice/slice.js';
 import type { SliceChange } from '../decide/plan.js';
-import { decideProbe, type ProbePlan } from '../decide/probe.js';
+import { decideProbe, type ProbePlan } from '../decide/hardware/probe.js';
 import type { Wake } from '../observe/keys.js';
 import { onPodLeaving } from '../observe/wake.js';
 import type { Reconciler } from './reconciler.js';

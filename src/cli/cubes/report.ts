@@ -1,5 +1,5 @@
-import { unusableLabelOf } from '../../admission/decide/blame.js';
-import { type Failure, type History, isFaultOf } from '../../admission/decide/history.js';
+import { unusableLabelOf } from '../../admission/decide/hardware/blame.js';
+import { type Failure, type History, isFaultOf } from '../../admission/decide/hardware/history.js';
 import { timestamp } from '../../conditions/conditions.js';
 import { BLOCK_LABEL, partitionsOfNode } from '../../node/labels.js';
 import {

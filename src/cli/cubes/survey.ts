@@ -3,7 +3,7 @@ import {
   NO_HISTORY,
   parsePartitionKey,
   pruned,
-} from '../../admission/decide/history.js';
+} from '../../admission/decide/hardware/history.js';
 import { CONFIG_MAPS, readHistory } from '../../admission/stored-history.js';
 import { SetupError } from '../../kube/errors.js';
 import { NODES } from '../../kube/resources.js';

@@ -1,6 +1,6 @@
 import { reportAssignment, storedReport } from '../../admission/decide/annotations.js';
 import { lastFailureOf } from '../../admission/decide/status.js';
-import { assess } from '../../admission/decide/assessment.js';
+import { assess } from '../../admission/decide/waiting/assessment.js';
 import { NODES } from '../../kube/resources.js';
 import { SLICES } from '../../slice/slice.js';
 import { assignedPods, domainsOf } from '../../workload/assignment.js';

@@ -1,7 +1,7 @@
 import { isRunning } from '../../admission/decide/decide.js';
 import { podsUsing } from '../../admission/decide/occupancy.js';
 import type { Progress } from '../../admission/decide/progress.js';
-import { assess } from '../../admission/decide/assessment.js';
+import { assess } from '../../admission/decide/waiting/assessment.js';
 import { ownerKeyOf } from '../../admission/observe/view.js';
 import { NODES } from '../../kube/resources.js';
 import { describeState, phaseOf } from '../../slice/phase.js';

@@ -3,7 +3,7 @@ import { withActive } from '../../admission/reconcilers/admission-check.js';
 import { SOURCES } from '../../admission/observe/caches.js';
 import { podsUsing } from '../../admission/decide/occupancy.js';
 import { sameReport, storedReport, withMetadata } from '../../admission/decide/annotations.js';
-import { isPriorityRaised, withPriority } from '../../admission/decide/queue-position.js';
+import { isPriorityRaised, withPriority } from '../../admission/decide/running/queue-position.js';
 import { EMPTY_RECORD, storesRecord, withRecord } from '../../admission/decide/repair/record.js';
 import { ClusterView, isOurCheck, ownerKeyOf } from '../../admission/observe/view.js';
 import { withoutPolicy } from '../../admission/published-policy.js';

@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
-import { withFailure } from '../../../src/admission/decide/blame.js';
-import { merged, NO_HISTORY, pruned } from '../../../src/admission/decide/history.js';
-import { dueAfter, quarantineDuration } from '../../../src/admission/decide/quarantine.js';
+import { withFailure } from '../../../src/admission/decide/hardware/blame.js';
+import { merged, NO_HISTORY, pruned } from '../../../src/admission/decide/hardware/history.js';
+import { dueAfter, quarantineDuration } from '../../../src/admission/decide/hardware/quarantine.js';
 import { historyData, readHistory } from '../../../src/admission/stored-history.js';
 import { DEFAULT_POLICY } from '../../../src/config/policy.js';
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { withPriority } from '../../../src/admission/decide/queue-position.js';
+import { withPriority } from '../../../src/admission/decide/running/queue-position.js';
 import { setCondition } from '../../support/workloads.js';
 import { World } from './world.js';
 

@@ -5,9 +5,9 @@ import { describeDemand } from '../../../workload/demands.js';
 import { isAdmitted } from '../../../workload/lifecycle.js';
 import { readRecovery } from '../../../workload/recovery.js';
 import { type Decision, earliest, type Read } from '../plan.js';
-import { isLive, type ReplicaPods } from '../replica-pods.js';
+import { isLive, type ReplicaPods } from '../running/replica-pods.js';
 import type { Replica } from '../replicas.js';
-import { type MatchedReplica } from '../slice-matches.js';
+import { type MatchedReplica } from '../running/slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { hasStopped, isTooDegraded } from '../verdicts.js';
 import {

@@ -1,15 +1,15 @@
-import type { Policy } from '../../config/policy.js';
-import { hostnameOf } from '../../node/labels.js';
-import { hasQuarantineMarks, isSuspect, quarantinedUntil } from '../../node/quarantine-marks.js';
-import { isProbe, probeMarks } from '../../slice/ownership.js';
-import { createdAt, isReady, isTerminating, phaseOf } from '../../slice/phase.js';
-import { ACCELERATOR, CUBE, partitionKey } from '../../slice/shape.js';
-import { type Slice, sliceName, type SliceSpec } from '../../slice/slice.js';
-import type { Workload } from '../../workload/workload.js';
+import type { Policy } from '../../../config/policy.js';
+import { hostnameOf } from '../../../node/labels.js';
+import { hasQuarantineMarks, isSuspect, quarantinedUntil } from '../../../node/quarantine-marks.js';
+import { isProbe, probeMarks } from '../../../slice/ownership.js';
+import { createdAt, isReady, isTerminating, phaseOf } from '../../../slice/phase.js';
+import { ACCELERATOR, CUBE, partitionKey } from '../../../slice/shape.js';
+import { type Slice, sliceName, type SliceSpec } from '../../../slice/slice.js';
+import type { Workload } from '../../../workload/workload.js';
 import { hasFormedSinceFailure, type History } from './history.js';
-import { partitionsTouching, slicesOverlapping } from './occupancy.js';
-import { deadlineAfter, earliest, type NewSlice } from './plan.js';
-import type { ClusterIndex } from './snapshot.js';
+import { partitionsTouching, slicesOverlapping } from '../occupancy.js';
+import { deadlineAfter, earliest, type NewSlice } from '../plan.js';
+import type { ClusterIndex } from '../snapshot.js';
 
 export interface ProbeSnapshot {
   now: number;

@@ -1,11 +1,11 @@
-import type { KubeObject } from '../../kube/types.js';
-import { hostnameOf, partitionIdOf, partitionStateOf } from '../../node/labels.js';
-import type { TrimmedNode } from '../../node/trim.js';
-import { createdAt, describeState, readyCondition } from '../../slice/phase.js';
-import { CUBE, PARTITION_SHAPES } from '../../slice/shape.js';
-import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
-import { printable } from '../../text/terminal.js';
-import { cutToBytes } from '../../text/wording.js';
+import type { KubeObject } from '../../../kube/types.js';
+import { hostnameOf, partitionIdOf, partitionStateOf } from '../../../node/labels.js';
+import type { TrimmedNode } from '../../../node/trim.js';
+import { createdAt, describeState, readyCondition } from '../../../slice/phase.js';
+import { CUBE, PARTITION_SHAPES } from '../../../slice/shape.js';
+import { partitionsOfSlice, type Slice } from '../../../slice/slice.js';
+import { printable } from '../../../text/terminal.js';
+import { cutToBytes } from '../../../text/wording.js';
 import {
   type Blame,
   type Failure,
@@ -15,8 +15,8 @@ import {
   isUnexplained,
   parsePartitionKey,
 } from './history.js';
-import { nodesUnder } from './occupancy.js';
-import type { ClusterIndex } from './snapshot.js';
+import { nodesUnder } from '../occupancy.js';
+import type { ClusterIndex } from '../snapshot.js';
 
 /** A Slice's failure, with the cluster as it was at that moment. */
 export interface Incident extends Pick<Failure, 'at' | 'when' | 'workload'> {

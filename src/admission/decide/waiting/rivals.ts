@@ -1,12 +1,12 @@
-import { isOwnedBy } from '../../slice/ownership.js';
-import { isTerminating } from '../../slice/phase.js';
-import { isAdmitted } from '../../workload/lifecycle.js';
-import { workloadNameOf } from '../../workload/pod.js';
-import type { Workload } from '../../workload/workload.js';
-import { partitionsTouching, podsUsing } from './occupancy.js';
-import type { Read } from './plan.js';
-import type { Progress } from './progress.js';
-import type { WorkloadSnapshot } from './snapshot.js';
+import { isOwnedBy } from '../../../slice/ownership.js';
+import { isTerminating } from '../../../slice/phase.js';
+import { isAdmitted } from '../../../workload/lifecycle.js';
+import { workloadNameOf } from '../../../workload/pod.js';
+import type { Workload } from '../../../workload/workload.js';
+import { partitionsTouching, podsUsing } from '../occupancy.js';
+import type { Read } from '../plan.js';
+import type { Progress } from '../progress.js';
+import type { WorkloadSnapshot } from '../snapshot.js';
 
 /**
  * A running Workload that holds some of a waiting one's nodes. Kueue allows that when it does not

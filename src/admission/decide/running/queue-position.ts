@@ -1,8 +1,8 @@
-import type { Policy } from '../../config/policy.js';
-import type { Queue } from '../../workload/queues.js';
-import type { Workload } from '../../workload/workload.js';
-import type { Decision } from './plan.js';
-import type { WorkloadSnapshot } from './snapshot.js';
+import type { Policy } from '../../../config/policy.js';
+import type { Queue } from '../../../workload/queues.js';
+import type { Workload } from '../../../workload/workload.js';
+import type { Decision } from '../plan.js';
+import type { WorkloadSnapshot } from '../snapshot.js';
 
 /** On a Workload whose priority is raised by one: the priority that it had. */
 export const ORIGINAL_PRIORITY = 'slicegate.dev/original-priority';

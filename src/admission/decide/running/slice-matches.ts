@@ -1,14 +1,14 @@
-import { partitionIdOf } from '../../node/labels.js';
-import { OWNER_HOSTS } from '../../slice/ownership.js';
-import { createdAt, isTerminating } from '../../slice/phase.js';
-import { partitionKey } from '../../slice/shape.js';
-import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
-import { assignedChips, type Demand, readDemands } from '../../workload/demands.js';
-import { hasFinalizer } from '../../workload/lifecycle.js';
-import { claimedDemandsOf } from './borrowed.js';
-import { knownHosts, recordOf } from './repair/record.js';
-import { type Replica, replicaOn, replicasOf } from './replicas.js';
-import type { ClusterIndex, WorkloadSnapshot } from './snapshot.js';
+import { partitionIdOf } from '../../../node/labels.js';
+import { OWNER_HOSTS } from '../../../slice/ownership.js';
+import { createdAt, isTerminating } from '../../../slice/phase.js';
+import { partitionKey } from '../../../slice/shape.js';
+import { partitionsOfSlice, type Slice } from '../../../slice/slice.js';
+import { assignedChips, type Demand, readDemands } from '../../../workload/demands.js';
+import { hasFinalizer } from '../../../workload/lifecycle.js';
+import { claimedDemandsOf } from '../borrowed.js';
+import { knownHosts, recordOf } from '../repair/record.js';
+import { type Replica, replicaOn, replicasOf } from '../replicas.js';
+import type { ClusterIndex, WorkloadSnapshot } from '../snapshot.js';
 
 /** What one replica of a running Workload stands on. */
 interface Match {

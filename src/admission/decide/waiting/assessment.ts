@@ -1,10 +1,10 @@
-import type { Policy } from '../../config/policy.js';
-import { type Demands, fillProblem, readDemands } from '../../workload/demands.js';
-import { type Borrower, borrowersOf } from './borrowed.js';
-import { type UnfitNode, unfitNodes } from './node-fitness.js';
-import { type Progress, progressOf } from './progress.js';
-import type { WorkloadSnapshot } from './snapshot.js';
-import { type WantedSlices, wantedSlices } from './wanted.js';
+import type { Policy } from '../../../config/policy.js';
+import { type Demands, fillProblem, readDemands } from '../../../workload/demands.js';
+import { type Borrower, borrowersOf } from '../borrowed.js';
+import { type UnfitNode, unfitNodes } from '../node-fitness.js';
+import { type Progress, progressOf } from '../progress.js';
+import type { WorkloadSnapshot } from '../snapshot.js';
+import { type WantedSlices, wantedSlices } from '../wanted.js';
 
 export interface Assessment extends Demands, WantedSlices {
   /** It is empty unless every pod set is placed on whole partitions. */

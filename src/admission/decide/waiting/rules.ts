@@ -1,14 +1,14 @@
-import { timestamp } from '../../conditions/conditions.js';
-import { counted, formatDuration, listSome } from '../../text/wording.js';
-import { partitionsOfNode, TOPOLOGY_LABEL } from '../../node/labels.js';
-import { isIdle } from '../../slice/ownership.js';
-import { isBroken, isReady, isTerminating, phaseOf } from '../../slice/phase.js';
-import type { Slice } from '../../slice/slice.js';
-import { domainsOf } from '../../workload/assignment.js';
-import { describeDemand } from '../../workload/demands.js';
-import { reservedAt } from '../../workload/lifecycle.js';
-import { SHAPE_ANNOTATION } from '../../workload/request.js';
-import type { PodSet } from '../../workload/workload.js';
+import { timestamp } from '../../../conditions/conditions.js';
+import { counted, formatDuration, listSome } from '../../../text/wording.js';
+import { partitionsOfNode, TOPOLOGY_LABEL } from '../../../node/labels.js';
+import { isIdle } from '../../../slice/ownership.js';
+import { isBroken, isReady, isTerminating, phaseOf } from '../../../slice/phase.js';
+import type { Slice } from '../../../slice/slice.js';
+import { domainsOf } from '../../../workload/assignment.js';
+import { describeDemand } from '../../../workload/demands.js';
+import { reservedAt } from '../../../workload/lifecycle.js';
+import { SHAPE_ANNOTATION } from '../../../workload/request.js';
+import type { PodSet } from '../../../workload/workload.js';
 import {
   deadlineAfter,
   earliest,
@@ -19,15 +19,15 @@ import {
   type Rules,
   type SliceChange,
   type RuleDecision,
-} from './plan.js';
-import type { Policy } from '../../config/policy.js';
-import { stepsOf } from './progress.js';
-import { reportAssignment } from './annotations.js';
+} from '../plan.js';
+import type { Policy } from '../../../config/policy.js';
+import { stepsOf } from '../progress.js';
+import { reportAssignment } from '../annotations.js';
 import { assess, type Assessment } from './assessment.js';
-import { describeFindings, evidenceFor, MOST_FINDINGS_CONFIRMED } from './node-fitness.js';
-import { podsUsing } from './occupancy.js';
+import { describeFindings, evidenceFor, MOST_FINDINGS_CONFIRMED } from '../node-fitness.js';
+import { podsUsing } from '../occupancy.js';
 import { findRival } from './rivals.js';
-import type { WorkloadSnapshot } from './snapshot.js';
+import type { WorkloadSnapshot } from '../snapshot.js';
 import {
   describeSlices,
   evict,
@@ -35,8 +35,8 @@ import {
   placeAgain,
   ready,
   readyMessage,
-} from './verdicts.js';
-import { type NodeFinding } from './wanted.js';
+} from '../verdicts.js';
+import { type NodeFinding } from '../wanted.js';
 
 export { assess };
 

@@ -1,18 +1,18 @@
-import { timeOf } from '../../conditions/conditions.js';
-import type { Policy } from '../../config/policy.js';
-import { TOPOLOGY_LABEL } from '../../node/labels.js';
-import { readyCondition } from '../../slice/phase.js';
-import { assignedPods } from '../../workload/assignment.js';
-import { admittedAt } from '../../workload/lifecycle.js';
-import type { Pod } from '../../workload/pod.js';
-import type { PodSet } from '../../workload/workload.js';
-import { constraintsOf, findingOn } from './node-fitness.js';
-import { deadlineAfter } from './plan.js';
+import { timeOf } from '../../../conditions/conditions.js';
+import type { Policy } from '../../../config/policy.js';
+import { TOPOLOGY_LABEL } from '../../../node/labels.js';
+import { readyCondition } from '../../../slice/phase.js';
+import { assignedPods } from '../../../workload/assignment.js';
+import { admittedAt } from '../../../workload/lifecycle.js';
+import type { Pod } from '../../../workload/pod.js';
+import type { PodSet } from '../../../workload/workload.js';
+import { constraintsOf, findingOn } from '../node-fitness.js';
+import { deadlineAfter } from '../plan.js';
 import type { ReplicaPods } from './replica-pods.js';
-import type { Replica } from './replicas.js';
+import type { Replica } from '../replicas.js';
 import type { MatchedReplica } from './slice-matches.js';
-import type { WorkloadSnapshot } from './snapshot.js';
-import type { NodeFinding } from './wanted.js';
+import type { WorkloadSnapshot } from '../snapshot.js';
+import type { NodeFinding } from '../wanted.js';
 
 /** Pods that train together, and that Kueue has spread over too many Slices. */
 export interface Split {

@@ -1,16 +1,16 @@
-import { timestamp } from '../../conditions/conditions.js';
-import type { Policy } from '../../config/policy.js';
-import { drainingSince } from '../../slice/ownership.js';
-import { isBroken, isReady, isTerminating, readyCondition } from '../../slice/phase.js';
-import type { Slice } from '../../slice/slice.js';
-import { printable } from '../../text/terminal.js';
-import { formatDuration, listSome } from '../../text/wording.js';
-import { describeDemand } from '../../workload/demands.js';
-import { admittedAt, isAdmitted } from '../../workload/lifecycle.js';
-import { cannotPullImage } from '../../workload/pod-state.js';
-import { promoted, reportAssignment, storedReport } from './annotations.js';
-import { graceDeadline } from './idle-pool.js';
-import { describeFindings, evidenceFor, flavorRead } from './node-fitness.js';
+import { timestamp } from '../../../conditions/conditions.js';
+import type { Policy } from '../../../config/policy.js';
+import { drainingSince } from '../../../slice/ownership.js';
+import { isBroken, isReady, isTerminating, readyCondition } from '../../../slice/phase.js';
+import type { Slice } from '../../../slice/slice.js';
+import { printable } from '../../../text/terminal.js';
+import { formatDuration, listSome } from '../../../text/wording.js';
+import { describeDemand } from '../../../workload/demands.js';
+import { admittedAt, isAdmitted } from '../../../workload/lifecycle.js';
+import { cannotPullImage } from '../../../workload/pod-state.js';
+import { promoted, reportAssignment, storedReport } from '../annotations.js';
+import { graceDeadline } from '../idle-pool.js';
+import { describeFindings, evidenceFor, flavorRead } from '../node-fitness.js';
 import {
   type Decision,
   deadlineAfter,
@@ -20,7 +20,7 @@ import {
   type Read,
   type RuleDecision,
   type Rules,
-} from './plan.js';
+} from '../plan.js';
 import {
   findSplit,
   findStuckPods,
@@ -29,12 +29,12 @@ import {
   type StuckPod,
 } from './pod-findings.js';
 import { keepQueuePosition } from './queue-position.js';
-import { recordOf } from './repair/record.js';
-import { planRepairs, type Repairs } from './repair/repairs.js';
+import { recordOf } from '../repair/record.js';
+import { planRepairs, type Repairs } from '../repair/repairs.js';
 import { isLive, ReplicaPods } from './replica-pods.js';
 import { type MatchedReplica, matchSlices, type SliceMatches } from './slice-matches.js';
-import type { WorkloadSnapshot } from './snapshot.js';
-import { lastFailureOf } from './status.js';
+import type { WorkloadSnapshot } from '../snapshot.js';
+import { lastFailureOf } from '../status.js';
 import {
   describeSlices,
   evict,
@@ -42,7 +42,7 @@ import {
   isTooDegraded,
   ready,
   readyMessage,
-} from './verdicts.js';
+} from '../verdicts.js';
 
 /** A split among pods that were created this soon after admission comes from the assignment itself. */
 const FIRST_PODS_MS = 5 * 60_000;

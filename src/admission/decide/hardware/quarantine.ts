@@ -1,5 +1,5 @@
-import type { Policy } from '../../config/policy.js';
-import { counted } from '../../text/wording.js';
+import type { Policy } from '../../../config/policy.js';
+import { counted } from '../../../text/wording.js';
 import { type Failure, failuresAgainst, type History, isExcused, isFaultOf } from './history.js';
 
 /** A partition that has failed often enough to be taken out of service. */
