@@ -16,20 +16,20 @@ export interface Demands {
   /** Pod sets with TPUs, no shape and no slice of their own. */
   shapeless: PodSet[];
   /** Why pod sets could not be read as a demand, each with its fix. */
-  mistakes: string[];
+  findings: string[];
 }
 
 /** The hosts of one Slice, in rank order, with the chips that the Slice's pods take on each. */
 export type Run = { hostname: string; chips: number }[];
 
 export function readDemands(workload: Workload, options: RequestOptions): Demands {
-  const result: Demands = { demands: [], shapeless: [], mistakes: [] };
+  const result: Demands = { demands: [], shapeless: [], findings: [] };
   const groups = new Map<string, Demand>();
   for (const podSet of workload.spec.podSets) {
     if (assignedPods(workload, podSet) <= 0) continue;
     const request = readRequest(podSet.template, options);
     if (request.kind === 'invalid')
-      result.mistakes.push(`Pod set ${podSet.name}: ${request.problem}`);
+      result.findings.push(`Pod set ${podSet.name}: ${request.problem}`);
     if (request.kind === 'shapeless') result.shapeless.push(podSet);
     if (request.kind !== 'slices') continue;
 
@@ -44,7 +44,7 @@ export function readDemands(workload: Workload, options: RequestOptions): Demand
       group.members.push({ podSet, tpusPerPod });
       group.toleratesDegraded &&= toleratesDegraded;
     } else {
-      result.mistakes.push(
+      result.findings.push(
         `Pod-set group ${groupName} names both ${group.shape.name} and ${shape.name}; give its pod sets one shape`,
       );
     }
@@ -68,7 +68,7 @@ export function assignedChips(workload: Workload, { members }: Demand): number {
 }
 
 /** Why the pods can never fill whole Slices, with the fix. */
-export function fillProblem(workload: Workload, demand: Demand): string | undefined {
+export function fillFinding(workload: Workload, demand: Demand): string | undefined {
   const { members, shape } = demand;
   const { podSet, tpusPerPod } = members.at(-1)!;
   const replicas =

@@ -83,35 +83,20 @@ function workloadWrites(
   policy: Policy,
 ): WorkloadWrites {
   const { workload, checks, now } = snapshot;
-  const writes: WorkloadWrites = { first: [], last: [], confirm: [...(decision.confirm ?? [])] };
-  if (!workload) return writes;
+  const { confirm = [], before = [], after = [], deadline, createFailure } = decision;
+  if (!workload) return { first: [], last: [], confirm: [...confirm] };
 
-  const stored = storedReport(workload);
-  const report = policy.reportAnnotations ? (decision.report ?? stored) : {};
-  const finalizer = decision.finalizer ?? hasFinalizer(workload);
-  const metadata: Action = { kind: 'metadata', finalizer, report };
-  const verdict = decision.verdict && {
-    ...decision.verdict,
-    deadline: decision.deadline,
-    createFailure: decision.createFailure,
-  };
+  const verdict = decision.verdict && { ...decision.verdict, deadline, createFailure };
   const movesState = verdict !== undefined && checks.some(({ state }) => state !== verdict.state);
-
-  writes.last.push(...(decision.after ?? []));
-  const leftovers = leftoversOf(workload, snapshot, decision, policy);
+  const writes = metadataWrites(workload, decision, policy, movesState);
+  writes.confirm.push(...confirm);
   // Ready must not be stored beside the record of an earlier reservation.
-  (movesState ? writes.first : writes.last).push(...leftovers);
+  (movesState ? writes.first : writes.last).unshift(
+    ...leftoversOf(workload, snapshot, decision, policy),
+  );
+  writes.last.unshift(...after);
 
-  if (finalizer && !hasFinalizer(workload)) writes.first.push(metadata);
-  else if (!finalizer && hasFinalizer(workload)) {
-    writes.confirm.push({ kind: 'owned-slices' });
-    writes.last.push(metadata);
-  } else if (!sameReport(report, stored)) {
-    if (cannotWait(report, stored, verdict, movesState)) writes.last.push(metadata);
-    else writes.later = metadata;
-  }
-
-  writes.first.push(...(decision.before ?? []), ...failureReports(decision));
+  writes.first.push(...before, ...failureReports(decision));
   if (movesState) {
     writes.confirm.push(...(decision.evidence ?? []));
     writes.first.push({ kind: 'verdict', verdict });
@@ -120,6 +105,29 @@ function workloadWrites(
   }
   const condition = stageOf(workload) === 'deleted' ? undefined : repairConditionFor(workload);
   if (condition) writes.later = { kind: 'condition', condition };
+  return writes;
+}
+
+/** The finalizer and the annotations go in one write, whose place in the order depends on the change. */
+function metadataWrites(
+  workload: Workload,
+  decision: Decision,
+  policy: Policy,
+  movesState: boolean,
+): WorkloadWrites {
+  const writes: WorkloadWrites = { first: [], last: [], confirm: [] };
+  const stored = storedReport(workload);
+  const report = policy.reportAnnotations ? (decision.report ?? stored) : {};
+  const finalizer = decision.finalizer ?? hasFinalizer(workload);
+  const metadata: Action = { kind: 'metadata', finalizer, report };
+  if (finalizer && !hasFinalizer(workload)) writes.first.push(metadata);
+  else if (!finalizer && hasFinalizer(workload)) {
+    writes.confirm.push({ kind: 'owned-slices' });
+    writes.last.push(metadata);
+  } else if (!sameReport(report, stored)) {
+    if (cannotWait(report, stored, decision.verdict, movesState)) writes.last.push(metadata);
+    else writes.later = metadata;
+  }
   return writes;
 }
 

@@ -3,7 +3,7 @@ import { FAILURE_CONDITION } from '../../admission/decide/status.js';
 import { timeOf } from '../../conditions/conditions.js';
 import { listSome } from '../../text/wording.js';
 import { ACCELERATOR } from '../../slice/shape.js';
-import { fillProblem, readDemands } from '../../workload/demands.js';
+import { fillFinding, readDemands } from '../../workload/demands.js';
 import { byHandAdvice } from '../../webhook/other-kinds.js';
 import { hasEnded } from '../../workload/lifecycle.js';
 import { TPU_RESOURCE } from '../../workload/pod-template.js';
@@ -159,17 +159,17 @@ function draining({ plan, snapshot, unread }: NextStepInput): string {
   return `Its Slices are released when its pods have ended, ${when} at the latest.`;
 }
 
-function mistakesOf({ workload, policy }: NextStepInput): string[] {
-  const { demands, mistakes } = readDemands(workload, policy);
-  return [...mistakes, ...demands.flatMap((demand) => fillProblem(workload, demand) ?? [])];
+function findingsOf({ workload, policy }: NextStepInput): string[] {
+  const { demands, findings } = readDemands(workload, policy);
+  return [...findings, ...demands.flatMap((demand) => fillFinding(workload, demand) ?? [])];
 }
 
 function queued(input: NextStepInput): NextStep {
   const { workload, queues, snapshot } = input;
-  const mistakes = mistakesOf(input);
-  if (mistakes.length > 0) {
+  const findings = findingsOf(input);
+  if (findings.length > 0) {
     return {
-      summary: `Not running, and it never will. ${listSome(mistakes, 3, '. ')}`,
+      summary: `Not running, and it never will. ${listSome(findings, 3, '. ')}`,
       ...resubmission(input, 'It would be Rejected as soon as Kueue reserved quota.'),
     };
   }
@@ -216,7 +216,7 @@ function resubmission(input: NextStepInput, lead: string): Omit<NextStep, 'summa
   const isMisconfigured =
     trueCondition(workload, FAILURE_CONDITION)?.reason === 'ConfigurationFailure' ||
     (plan?.verdict?.state === 'Rejected' && plan.verdict.failure === 'ConfigurationFailure');
-  const needsNewJob = isMisconfigured || mistakesOf(input).length > 0;
+  const needsNewJob = isMisconfigured || findingsOf(input).length > 0;
   const deleteWorkload = snapshot.kubectl('delete', 'workload', name, '-n', namespace);
   if (owner && !needsNewJob) {
     return {

@@ -87,13 +87,13 @@ function rowOf(
 ): WorkloadRow | undefined {
   const { metadata, status } = workload;
   const own = view.slicesOf(keyOf(metadata)).filter((slice) => isOwnedBy(slice, metadata));
-  const { demands, mistakes } = readDemands(workload, policy);
+  const { demands, findings } = readDemands(workload, policy);
   // Without the AdmissionChecks nobody knows which entry is ours, so the one that holds it up counts.
   const entries = hides(gaps, ADMISSION_CHECKS)
     ? (status?.admissionChecks ?? [])
     : ourEntriesOf(workload, view.stores.checks);
   const entry = entries.find(({ state }) => state !== 'Ready') ?? entries[0];
-  const concernsUs = entry !== undefined || demands.length + mistakes.length > 0;
+  const concernsUs = entry !== undefined || demands.length + findings.length > 0;
   const fatal = failureBeforeEnd(workload, own);
   const isNews = fatal !== undefined && hasEndedLately(workload, now);
   if (own.length === 0 && !isNews && (hasEnded(workload) || !concernsUs)) return undefined;

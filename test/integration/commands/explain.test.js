@@ -128,6 +128,14 @@ describe('a job whose second Slice is forming', () => {
             },
           ],
           pods: null,
+          policy: {
+            check: null,
+            slicePolicy: null,
+            obstacle: null,
+            fields: expect.arrayContaining([
+              { field: 'activationTimeout', value: '1h', source: 'deployment' },
+            ]),
+          },
           shortages: [],
           repairs: [],
           lastFailure: null,

@@ -6,6 +6,7 @@ import {
   isForeign,
   isPlaced,
   isRunning,
+  isTainted,
   namesOwnerUid,
   notReadySince,
   openRepairsOf,
@@ -306,7 +307,10 @@ export class Ledger {
         if (runs && health !== 'ready' && health !== 'unknown') {
           if (!reservation.damagedAt.has(wanted.replica))
             reservation.damagedAt.set(wanted.replica, this.world.changedAt);
-          if (!holds(workload, 'Admitted') || wanted.hosts.some((host) => this.isLost(host)))
+          if (
+            !holds(workload, 'Admitted') ||
+            wanted.hosts.some((host) => this.isLost(host) || isTainted(server.get('nodes', host)))
+          )
             reservation.mayBeEvicted = true;
         }
         if (runs && health === 'unknown') reservation.mayBeEvicted = true;

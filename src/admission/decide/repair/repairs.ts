@@ -1,15 +1,12 @@
 import type { Policy } from '../../../config/policy.js';
-import { describeState, isReady, isTerminating } from '../../../slice/phase.js';
-import { cutToBytes, formatDuration, listSome } from '../../../text/wording.js';
-import { describeDemand } from '../../../workload/demands.js';
-import { isAdmitted } from '../../../workload/lifecycle.js';
-import { readRecovery } from '../../../workload/recovery.js';
+import { isReady } from '../../../slice/phase.js';
+import { formatDuration, listSome } from '../../../text/wording.js';
 import { type Decision, earliest, type Read } from '../plan.js';
 import { isLive, type ReplicaPods } from '../running/replica-pods.js';
 import type { Replica } from '../replicas.js';
 import { type MatchedReplica } from '../running/slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
-import { hasStopped, isTooDegraded } from '../verdicts.js';
+import { hasStopped } from '../verdicts.js';
 import {
   describeRepair,
   isOpen,
@@ -18,12 +15,12 @@ import {
   REPAIR_STEPS,
   type ReplicaRecord,
 } from './record.js';
-import { nextRepairStep, type RepairStepPlan, withFailure } from './step.js';
+import { nextRepairStep, type RepairStepPlan } from './step.js';
+import { beginRepair, optsIntoRepair } from './begin.js';
 import { writesFor } from './writes.js';
 
 /** More at once is a fault of the fleet. It also keeps the record well within an annotation. */
 const MOST_REPAIRS = 200;
-const LONGEST_CAUSE_BYTES = 200;
 
 /** What a running Workload does about replicas that have finished, restarted or lost their Slice. */
 export interface Repairs {
@@ -35,10 +32,6 @@ export interface Repairs {
   /** What is under way, for the check's message. */
   message?: string;
   decision: Omit<Decision, 'reason'>;
-}
-
-export function optsIntoRepair({ demand }: Replica): boolean {
-  return demand.members.some(({ podSet }) => readRecovery(podSet.template) === 'repair');
 }
 
 /** When the job is evicted unless the repair is over. */
@@ -74,7 +67,8 @@ export function planRepairs(
       const last = earlier.get(replica.hosts);
       return last && isOpen(last)
         ? []
-        : (begin(replica, last, stored.finished.includes(replica.hosts), snapshot, policy) ?? []);
+        : (beginRepair(replica, last, stored.finished.includes(replica.hosts), snapshot, policy) ??
+            []);
     });
   const openCount = [...repairs.values()].filter(isOpen).length;
   const accepted = openCount + begun.length <= MOST_REPAIRS ? begun : [];
@@ -162,56 +156,6 @@ function afterRewrite(repair: Repair, byHosts: Map<string, Replica>): Repair {
     move: undefined,
     formerHosts: [...new Set([...formerHosts, hosts])].slice(-8),
   };
-}
-
-/** The repair that a replica needs now, if it needs one and may have it. */
-function begin(
-  replica: MatchedReplica,
-  last: Repair | undefined,
-  wasFinished: boolean,
-  { workload, now }: WorkloadSnapshot,
-  policy: Policy,
-): Repair | undefined {
-  const { slices, isMissing, demand, hosts } = replica;
-  const [slice] = slices;
-  const hasFailed =
-    slice !== undefined &&
-    (isTerminating(slice) || hasStopped(slice) || isTooDegraded(slice, demand, policy));
-  if (!isMissing && !hasFailed) return undefined;
-  // Failures count as consecutive until the replica has run for as long as a repair may take.
-  const isConsecutive = last !== undefined && now < last.endedAt! + policy.repairTimeoutMs;
-  const base = {
-    hosts,
-    slice:
-      slice?.metadata.name ??
-      `a ${demand.shape.name} Slice of ${describeDemand(demand).toLowerCase()}`,
-    step: slice ? 'Dismantling' : 'Forming',
-    startedAt: now,
-    failedAt: now,
-    failures: isConsecutive ? last.failures : 0,
-    suspects: isConsecutive ? last.suspects : [],
-    formerHosts: last?.formerHosts ?? [],
-    taken: last?.taken ?? [],
-  } as const;
-  if (wasFinished)
-    return {
-      ...base,
-      isRestart: true,
-      cause: 'its finished replica was restarted',
-      failedUid: slice?.metadata.uid,
-    };
-
-  const isWhole =
-    replica.run.length > 0 &&
-    slices.length <= 1 &&
-    (isMissing === true || replica.outsiders.length === 0);
-  if (!optsIntoRepair(replica) || policy.repairTimeoutMs === 0 || !isAdmitted(workload) || !isWhole)
-    return undefined;
-  const cause =
-    slice && !isTerminating(slice)
-      ? cutToBytes(describeState(slice), LONGEST_CAUSE_BYTES)
-      : 'deleted';
-  return withFailure({ ...base, cause }, slice, now);
 }
 
 function newest(repairs: Repair[]): Repair[] {

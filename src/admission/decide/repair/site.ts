@@ -1,5 +1,6 @@
 import type { Policy } from '../../../config/policy.js';
 import { partitionIdOf, partitionsOfNode } from '../../../node/labels.js';
+import { isSuspect, quarantinedUntil } from '../../../node/quarantine-marks.js';
 import { isForeign, isOwnedBy } from '../../../slice/ownership.js';
 import { isTerminating } from '../../../slice/phase.js';
 import { partitionKey } from '../../../slice/shape.js';
@@ -40,7 +41,9 @@ export function chooseSite(repair: Repair, replica: Replica, input: SiteInput): 
   const { snapshot, mayMove, promised } = input;
   const { shape } = replica.demand;
   const positions = positionsOf(replica);
-  const obstacles = positions.map((run) => obstaclesOn(run, replica, snapshot));
+  const obstacles = positions.map((run) =>
+    obstaclesOn(run, replica, snapshot, repair.startedAt + input.policy.repairTimeoutMs),
+  );
   const { wanted, miscut } = wantedBy(replica, snapshot.cluster);
   const blocked = [...obstacles.keys()].filter((at) => obstacles[at]!.length > 0);
   const leaving =
@@ -123,13 +126,23 @@ function touching(id: string, { demand }: Replica, { cluster }: WorkloadSnapshot
   return cluster.nodesIn(partitionKey(demand.shape.partitionShape, id)).flatMap(partitionsOfNode);
 }
 
-function obstaclesOn(run: Run, replica: Replica, snapshot: WorkloadSnapshot): Obstacle[] {
+function obstaclesOn(
+  run: Run,
+  replica: Replica,
+  snapshot: WorkloadSnapshot,
+  endsAt: number,
+): Obstacle[] {
   const { cluster, workload } = snapshot;
   const part = { ...replica, run };
   const hostnames = hostnamesOf(run);
   const id = idOf(run, replica, snapshot);
   const isGone = ({ hostnames: [hostname] }: NodeFinding): boolean =>
     !cluster.nodeByHostname(hostname!);
+  // A suspect is not probed while a job is placed on it, so its hold does not end either.
+  const staysQuarantined = ({ hostnames: [hostname], cause }: Obstacle): boolean => {
+    const node = cluster.nodeByHostname(hostname!)!;
+    return cause === 'taint' && (isSuspect(node) || (quarantinedUntil(node) ?? 0) > endsAt);
+  };
   const unlabelled = hostnames.filter((hostname) => {
     const node = cluster.nodeByHostname(hostname);
     return node && !partitionIdOf(node, replica.demand.shape.partitionShape);
@@ -155,7 +168,10 @@ function obstaclesOn(run: Run, replica: Replica, snapshot: WorkloadSnapshot): Ob
       message: `Node ${hostname} has no partition label`,
       hostnames: [hostname],
     })),
-    ...unfitNodes(snapshot, [part]),
+    ...unfitNodes(snapshot, [part]).map((finding) => ({
+      ...finding,
+      isLasting: staysQuarantined(finding),
+    })),
     ...(holder
       ? [
           {

@@ -1,7 +1,7 @@
 import { timestamp } from '../../../conditions/conditions.js';
 import type { Policy } from '../../../config/policy.js';
 import { drainingSince } from '../../../slice/ownership.js';
-import { isBroken, isReady, isTerminating, readyCondition } from '../../../slice/phase.js';
+import { isBroken, isReady, isTerminating } from '../../../slice/phase.js';
 import type { Slice } from '../../../slice/slice.js';
 import { printable } from '../../../text/terminal.js';
 import { formatDuration, listSome } from '../../../text/wording.js';
@@ -9,11 +9,9 @@ import { describeDemand } from '../../../workload/demands.js';
 import { admittedAt, isAdmitted } from '../../../workload/lifecycle.js';
 import { cannotPullImage } from '../../../workload/pod-state.js';
 import { promoted, reportAssignment, storedReport } from '../annotations.js';
-import { graceDeadline } from '../idle-pool.js';
 import { describeFindings, evidenceFor, flavorRead } from '../node-fitness.js';
 import {
   type Decision,
-  deadlineAfter,
   earliest,
   type FailureReason,
   firstMatch,
@@ -31,9 +29,10 @@ import {
 import { keepQueuePosition } from './queue-position.js';
 import { recordOf } from '../repair/record.js';
 import { planRepairs, type Repairs } from '../repair/repairs.js';
-import { isLive, ReplicaPods } from './replica-pods.js';
+import { ReplicaPods } from './replica-pods.js';
 import { type MatchedReplica, matchSlices, type SliceMatches } from './slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
+import { isProbeGlitch, unknownHealthDeadlines } from './unknown-health.js';
 import { lastFailureOf } from '../status.js';
 import {
   describeSlices,
@@ -182,7 +181,7 @@ const RULES: Rules<Input> = {
 
   'health-unknown': (input) => {
     const { snapshot, policy } = input;
-    const deadlines = unknownHealthDeadlines(input);
+    const deadlines = unknownHealthDeadlines(input.slices, input.replicas, input.pods, policy);
     const unknown = sorted([...deadlines.keys()]);
     const deadline = earliest([...deadlines.values()]);
     if (deadline === undefined) return undefined;
@@ -251,31 +250,6 @@ function mayHaveFinished({ replicas, pods }: Input): Read[] {
     replicas.length > 1 &&
     replicas.some((replica) => pods.of(replica).some(({ state }) => state === 'succeeded'));
   return hasBegunTo ? [{ kind: 'own-pods' }] : [];
-}
-
-/** The cloud's probe now and then reports this of a Slice that works. */
-function isProbeGlitch(slice: Slice): boolean {
-  const { status, reason } = readyCondition(slice) ?? {};
-  return status === 'Unknown' && reason === 'ACTIVE';
-}
-
-function unknownHealthDeadlines({ slices, replicas, pods, policy }: Input): Map<Slice, number> {
-  const deadlines = new Map<Slice, number>();
-  for (const slice of slices) {
-    // A reason that is new to us is no cause for alarm while GKE calls the Slice ready.
-    const { status, reason } = readyCondition(slice) ?? {};
-    if (status === 'True' && reason !== 'SliceHealthProbeFailed') continue;
-    const replica = isProbeGlitch(slice)
-      ? replicas.find((one) => one.slices.includes(slice))
-      : undefined;
-    if (replica && pods.areReady(replica)) continue;
-    // During a glitch, a pod that has only just stopped being ready gets time to come back.
-    const podDeadlines = (replica ? pods.of(replica) : [])
-      .filter((pod) => isLive(pod) && pod.state !== 'ready')
-      .map(({ since }) => deadlineAfter(since!, policy.podStartGraceMs));
-    deadlines.set(slice, Math.max(graceDeadline(slice, policy), earliest(podDeadlines) ?? 0));
-  }
-  return deadlines;
 }
 
 function stop(

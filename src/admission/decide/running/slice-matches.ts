@@ -49,7 +49,7 @@ export function matchSlices(snapshot: WorkloadSnapshot): SliceMatches {
     ...read.demands.filter((demand) => wasGivenSlices(demand, snapshot)),
     ...claimedDemandsOf(snapshot),
   ];
-  if (workload.malformed || read.mistakes.length > 0)
+  if (workload.malformed || read.findings.length > 0)
     return { demands, replicas: [], unexplained: own, surplus: [] };
 
   // A replica that has finished or is being repaired may rightly have no Slice, so none is guessed.

@@ -1,5 +1,5 @@
 import type { Policy } from '../../../config/policy.js';
-import { type Demands, fillProblem, readDemands } from '../../../workload/demands.js';
+import { type Demands, fillFinding, readDemands } from '../../../workload/demands.js';
 import { type Borrower, borrowersOf } from '../borrowed.js';
 import { type UnfitNode, unfitNodes } from '../node-fitness.js';
 import { type Progress, progressOf } from '../progress.js';
@@ -19,21 +19,21 @@ export interface Assessment extends Demands, WantedSlices {
 export function assess(snapshot: WorkloadSnapshot, policy: Policy): Assessment {
   const { workload, cluster, now } = snapshot;
   const read = readDemands(workload, policy);
-  const mistakes = [
-    ...read.mistakes,
-    ...read.demands.flatMap((demand) => fillProblem(workload, demand) ?? []),
+  const findings = [
+    ...read.findings,
+    ...read.demands.flatMap((demand) => fillFinding(workload, demand) ?? []),
   ];
   const borrowers = borrowersOf(snapshot);
   const partialBorrowers = borrowers.filter(
     ({ demand }) =>
-      fillProblem(workload, demand) ?? wantedSlices(workload, [demand], cluster).miscut.length > 0,
+      fillFinding(workload, demand) ?? wantedSlices(workload, [demand], cluster).miscut.length > 0,
   );
   const demands = [
     ...read.demands,
     ...borrowers.filter((one) => !partialBorrowers.includes(one)).map(({ demand }) => demand),
   ];
 
-  const slices = wantedSlices(workload, mistakes.length > 0 ? [] : demands, cluster);
+  const slices = wantedSlices(workload, findings.length > 0 ? [] : demands, cluster);
   if (workload.malformed) slices.unplaced.push(`The Workload is malformed: ${workload.malformed}`);
   const isComplete = slices.miscut.length === 0 && slices.unplaced.length === 0;
   const unfit = unfitNodes(snapshot, slices.wanted);
@@ -41,7 +41,7 @@ export function assess(snapshot: WorkloadSnapshot, policy: Policy): Assessment {
     ...read,
     ...slices,
     demands,
-    mistakes,
+    findings,
     partialBorrowers,
     broken:
       slices.broken.length > 0

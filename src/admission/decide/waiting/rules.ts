@@ -61,8 +61,8 @@ const RULES: Rules<Input> = {
     return undefined;
   },
 
-  impossible: ({ mistakes }) =>
-    mistakes.length > 0 ? reject(listSome(mistakes, 3, '. ')) : undefined,
+  impossible: ({ findings }) =>
+    findings.length > 0 ? reject(listSome(findings, 3, '. ')) : undefined,
 
   'part-of-idle-slice': (input) => {
     const [borrower] = input.partialBorrowers;
