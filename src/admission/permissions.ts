@@ -1,3 +1,4 @@
+import { SLICE_POLICIES } from '../config/slice-policy.js';
 import { type Permission, permissions } from '../kube/access.js';
 import { EVENTS, NODES } from '../kube/resources.js';
 import { SLICES } from '../slice/slice.js';
@@ -20,8 +21,9 @@ export const CONTROLLER_PERMISSIONS: Permission[] = [
   ...permissions(EVENTS, ['create']),
 ];
 
-/** From deploy/repair.yaml. Without them a failed Slice evicts its job, which loses its place. */
-export const REPAIR_PERMISSIONS: Permission[] = [
+/** From repair.yaml and slicepolicy.yaml in deploy/. Only a job or check that asks for those needs them. */
+export const FEATURE_PERMISSIONS: Permission[] = [
+  ...permissions(SLICE_POLICIES, ['list', 'watch']),
   ...permissions(PODS, ['delete']),
   ...Object.values(QUEUE_RESOURCES).flatMap((resource) => permissions(resource, ['get'])),
 ];

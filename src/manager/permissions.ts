@@ -1,4 +1,4 @@
-import { CONTROLLER_PERMISSIONS, REPAIR_PERMISSIONS } from '../admission/permissions.js';
+import { CONTROLLER_PERMISSIONS, FEATURE_PERMISSIONS } from '../admission/permissions.js';
 import { CONFIG_MAPS } from '../admission/stored-history.js';
 import { type Permission, permissions } from '../kube/access.js';
 import { EVENTS, NODES } from '../kube/resources.js';
@@ -26,7 +26,7 @@ const KEEP = ['get', 'list', 'watch', 'update'];
 /** All that `slicegate run` asks of the API server with these options, when it runs in `namespace`. */
 export function permissionsFor(options: RunOptions, namespace: string): NeededPermissions {
   const { leaderElect, webhookServer, metricsServer, policy, webhooksOnly } = options;
-  const all = webhooksOnly ? [] : [...CONTROLLER_PERMISSIONS, ...REPAIR_PERMISSIONS];
+  const all = webhooksOnly ? [] : [...CONTROLLER_PERMISSIONS, ...FEATURE_PERMISSIONS];
   if (leaderElect && !webhooksOnly) {
     const scope = { namespace: options.leaderElectionNamespace ?? namespace };
     all.push(
@@ -50,7 +50,7 @@ export function permissionsFor(options: RunOptions, namespace: string): NeededPe
     all.push(...permissions(TOKEN_REVIEWS, ['create']), ...permissions(ACCESS_REVIEWS, ['create']));
 
   const isOptional = (one: Permission): boolean =>
-    REPAIR_PERMISSIONS.includes(one) ||
+    FEATURE_PERMISSIONS.includes(one) ||
     one.resource === EVENTS ||
     one.resource === CONFIG_MAPS ||
     (one.resource === NODES && one.verb === 'patch' && !isQuarantineOn(policy));

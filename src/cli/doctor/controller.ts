@@ -1,3 +1,4 @@
+import { FEATURE_PERMISSIONS } from '../../admission/permissions.js';
 import { ACTIVE_CONDITION } from '../../admission/reconcilers/admission-check.js';
 import { isOurCheck } from '../../admission/observe/view.js';
 import { isTrue } from '../../conditions/conditions.js';
@@ -100,7 +101,17 @@ export async function examinePermissions({ controller, reader }: Setup): Promise
   const missing = (await reader.attempt(asked, 'create', ACCESS_REVIEWS)) ?? [];
   const kinds = [
     { id: 'permissions-missing', among: required, effect: 'The controller does not start' },
-    { id: 'permissions-optional', among: optional, effect: 'Verdicts are right all the same' },
+    {
+      id: 'permissions-optional',
+      among: optional.filter((one) => !FEATURE_PERMISSIONS.includes(one)),
+      effect: 'Verdicts are right all the same',
+    },
+    // The roles of an earlier release lack these, which is no fault of the installation.
+    {
+      id: 'permissions-for-features',
+      among: FEATURE_PERMISSIONS,
+      effect: 'Only repair, --keep-queue-position and SlicePolicies need that',
+    },
   ] as const;
   return kinds.flatMap(({ id, among, effect }) => {
     const lacking = missing.filter((one) => among.includes(one)).map(describePermission);

@@ -21,6 +21,7 @@ export const SEVERITIES = {
   'lease-stale': 'error',
   'permissions-missing': 'error',
   'permissions-optional': 'warning',
+  'permissions-for-features': 'advice',
 
   'check-missing': 'error',
   'check-duplicate': 'warning',
@@ -41,6 +42,7 @@ export const SEVERITIES = {
   'webhook-missing': 'error',
   'webhook-kind': 'error',
   'webhook-unserved': 'error',
+  'webhook-newer-kind': 'advice',
   'webhook-unreachable': 'error',
   'webhook-bypassed': 'error',
   'webhook-wide': 'warning',

@@ -19,6 +19,15 @@ type Webhook = NonNullable<WebhookConfiguration['webhooks']>[number] & {
 };
 
 export const SERVICES = resource('v1', 'Service', 'services');
+/** Every release has registered these. A configuration that lacks only others is merely older. */
+const ALWAYS_REGISTERED = [
+  'Job',
+  'JobSet',
+  'LeaderWorkerSet',
+  'RayCluster',
+  'RayJob',
+  'StatefulSet',
+];
 const object = `mutatingwebhookconfiguration/${WEBHOOK_CONFIGURATION_NAME}`;
 
 export async function examineWebhooks(setup: Setup): Promise<Finding[]> {
@@ -57,7 +66,13 @@ function* examineRegistration(webhooks: Webhook[], setup: Setup): Iterable<Findi
   ).map(({ kind }) => kind);
   if (unhooked.length > 0) {
     const message = `No webhook is registered for ${unhooked.join(', ')}, so nothing keeps such jobs on whole partitions`;
-    yield { id: 'webhook-kind', object, message, fix: APPLY_DEPLOY };
+    const isFault = unhooked.some((kind) => ALWAYS_REGISTERED.includes(kind));
+    yield {
+      id: isFault ? 'webhook-kind' : 'webhook-newer-kind',
+      object,
+      message,
+      fix: APPLY_DEPLOY,
+    };
   }
   const wide = webhooks
     .filter(({ failurePolicy, matchConditions }) => failurePolicy === 'Fail' && !matchConditions)

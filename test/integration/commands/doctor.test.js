@@ -317,6 +317,11 @@ const CASES = [
   ],
   ['two replicas do not elect', () => setArguments(), { 'controller-unelected': /2 replicas/ }],
   [
+    'the roles are those of an earlier release',
+    () => takeAway(ROLES, { name: 'slicegate-repair' }),
+    { 'permissions-for-features': /may not delete pods/ },
+  ],
+  [
     'the role lacks verbs',
     async () => {
       await withoutRule('slices', 'delete');
@@ -465,6 +470,16 @@ const CASES = [
     {
       'webhook-missing': /no MutatingWebhookConfiguration/,
     },
+  ],
+  [
+    'the webhooks are those of an earlier release',
+    () =>
+      edit(MUTATING_WEBHOOKS, HOOKS, (configuration) => {
+        configuration.webhooks = configuration.webhooks.filter(
+          ({ rules }) => !rules[0].resources.includes('deployments'),
+        );
+      }),
+    { 'webhook-newer-kind': /registered for Deployment,/ },
   ],
   [
     'one webhook is missing, and one is wide',

@@ -12,6 +12,7 @@ import {
   openRepairsOf,
   ownerNameOf,
   ownerUidOf,
+  repairsOf,
   stateOf,
   TOPOLOGY_LABEL,
 } from '../models/objects.js';
@@ -118,7 +119,7 @@ export class Ledger {
     return [...this.reservations.values()].filter((other) => {
       if (other.uid === uid) return false;
       const workload = server.get('workloads', other.name);
-      const partitionIds = openRepairsOf(workload).flatMap(({ taken }) =>
+      const partitionIds = repairsOf(workload).flatMap(({ taken }) =>
         taken.map((key) => key.split('/')[1]),
       );
       const held = other.wanted

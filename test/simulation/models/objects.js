@@ -154,10 +154,14 @@ export function isTainted(node) {
   return node.spec.taints.some(({ key }) => key === OUR_TAINT);
 }
 
+export function repairsOf(workload) {
+  const stored = workload?.metadata.annotations?.['slicegate.dev/replicas'];
+  return stored ? JSON.parse(stored).repairs : [];
+}
+
 /** The repairs that the controller has stored as under way. */
 export function openRepairsOf(workload) {
-  const stored = workload?.metadata.annotations?.['slicegate.dev/replicas'];
-  return stored ? JSON.parse(stored).repairs.filter(({ endedAt }) => !endedAt) : [];
+  return repairsOf(workload).filter(({ endedAt }) => !endedAt);
 }
 
 /** Undefined while the Node is Ready. */
