@@ -39,10 +39,11 @@ export interface PlannedWorkload {
 /** The controller's Plan for the Workload, unless it rests on something that the user cannot read. */
 export function planWorkload(workload: Workload, snapshot: CommandSnapshot): PlannedWorkload {
   const { view, controller, policy, policySource, gaps, now } = snapshot;
+  const seen = view.observe(keyOf(workload.metadata), now);
   const observed = workloadSnapshotOf({
-    ...view.observe(keyOf(workload.metadata), now),
+    ...seen,
     createFailure: storedCreateFailure(workload),
-    policyObstacle: view.policyOf(workload.status?.admissionChecks ?? [], policy).obstacle,
+    policyObstacle: view.policyOf(seen.checks, policy).obstacle,
   })!;
   const isReserved = stageOf(workload) === 'reserved';
   const consulted = new Set<Resource<unknown>>(isReserved ? [SLICES, ADMISSION_CHECKS] : [SLICES]);
