@@ -43,7 +43,7 @@ export class Replicas {
     return new Replica(this.world, `replica-${++this.started}`);
   }
 
-  elect() {
+  elect(workloadsVersion) {
     if (this.nextPolicy) {
       if (this.standby) this.standby.isDead = true;
       this.world.policy = this.nextPolicy;
@@ -52,7 +52,7 @@ export class Replicas {
     this.leader = this.standby ?? this.spawn();
     this.standby = undefined;
     this.leader.lease = 'held';
-    this.leader.controller.lead();
+    this.leader.controller.lead({ workloadsVersion });
     this.world.narrate?.(`${this.leader.name} leads`);
   }
 
@@ -69,10 +69,10 @@ export class Replicas {
     this.crash(this.leader, downMs);
   }
 
-  /** The leader finishes its passes and gives up the Lease. */
+  /** The leader finishes its reconciles, and gives up the Lease with a version on it. */
   handOver() {
     const old = this.depose();
-    void this.standBy(old).then(() => this.succeed(old, 0));
+    void this.standBy(old).then(() => this.succeed(old, 0, old.controller.workloadsVersion));
   }
 
   /** The Lease runs out under the leader, whose reconcilers go on for `unawareMs`. */
@@ -100,10 +100,10 @@ export class Replicas {
     });
   }
 
-  succeed(old, afterMs) {
+  succeed(old, afterMs, workloadsVersion) {
     const { clock, network } = this.world;
     const waitMs = Math.max(afterMs, old.api.writesLandBy + 1 - clock.now());
     network.disturb(waitMs);
-    clock.after(waitMs, () => this.elect());
+    clock.after(waitMs, () => this.elect(workloadsVersion));
   }
 }
