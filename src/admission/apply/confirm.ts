@@ -28,7 +28,7 @@ export class Confirmation {
   /** Starts those of `reads` that this reconcile has not made yet. Undefined if there are none. */
   start(reads: Read[]): Promise<unknown> | undefined {
     const version = this.context.caches.workloads.get(this.key)?.metadata.resourceVersion;
-    // A read vouches for nothing that a newer Workload asks: it may predate a new reservation.
+    // When the Workload changes, its reads are made again, since they may predate a new reservation.
     if (version !== this.version) this.done.clear();
     this.version = version;
     const started = reads.flatMap((read) => this.startOne(read) ?? []);

@@ -21,7 +21,7 @@ import {
 import type { LiftCause, NodeWriter } from './node-writer.js';
 import { allOrFirstError } from './unconfirmed-writes.js';
 
-/** A taint that is stored before the Retry steers the next placement, which is worth this wait. */
+/** A taint that is stored before the Retry steers the next assignment, which is worth this wait. */
 const LONGEST_WAIT_MS = 2000;
 const FIRST_BACKOFF_MS = 20;
 const LONGEST_BACKOFF_MS = 10_000;

@@ -9,7 +9,7 @@ export class UnconfirmedWrites {
     this.reads.set(key, (this.reads.get(key) ?? new Set<() => Promise<void>>()).add(read));
   }
 
-  /** Rejects, and keeps the unconfirmed that remain, if a read fails. */
+  /** If a read fails, this rejects, and the writes that are still unconfirmed stay on record. */
   async settle(key: string): Promise<void> {
     const reads = this.reads.get(key);
     if (!reads) return;

@@ -22,7 +22,7 @@ export function sameReport(a: Report, b: Report): boolean {
   return FIELDS.every((field) => a[field] === b[field]);
 }
 
-/** Follows a placement, and keeps the last one that ran on record. */
+/** The annotations that describe this assignment. The last one that ran stays on record. */
 export function reportAssignment(
   workload: Workload,
   slices: { name: string; spec: SliceSpec }[],

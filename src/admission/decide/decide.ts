@@ -56,7 +56,7 @@ const WITHOUT_NODES: Record<Exclude<Stage, 'reserved'>, string> = {
 };
 
 const RULES: Rules<{ snapshot: WorkloadSnapshot; policy: Policy }> = {
-  // Kueue can take quota away with no reset, and would admit the next placement on this Ready.
+  // Kueue can take quota away with no reset, and would admit the next assignment on this Ready.
   'ready-without-quota': ({ snapshot }) => {
     const { workload, checks } = snapshot;
     const mayReturn =
@@ -134,7 +134,10 @@ function lastWords(workload: Workload, broken: Slice[]): Action[] {
   return [{ kind: 'condition', condition }];
 }
 
-/** An assignment that ran stays on record as the current revision; one that is over is no target. */
+/**
+ * An assignment that ran stays on record as the current revision. The update revision goes once
+ * the reservation is over.
+ */
 function lastReport(snapshot: WorkloadSnapshot): Report {
   const { workload } = snapshot;
   const stored = storedReport(workload);

@@ -41,7 +41,7 @@ export type SliceChange =
   | { kind: 'mirror-use'; slice: Slice; inUse: boolean }
   | { kind: 'delete'; slice: Slice; cause: DeleteCause };
 
-/** Our annotations on a Workload. One that is absent here is absent there. */
+/** Our annotations on a Workload. A field that is left out removes its annotation. */
 export interface Report {
   slices?: string;
   updateRevision?: string;
@@ -82,11 +82,11 @@ export interface Plan {
   reason: string;
   /** What the check should say, whether or not it does already. */
   verdict?: Verdict;
-  /** What a cache alone may not vouch for. Act only on a plan that was made after these reads. */
+  /** What must be read live, as a cache may be stale. Act only on a plan made after these reads. */
   confirm: Read[];
   /** In order. After a failure, the rest is dropped and the key is decided afresh. */
   actions: Action[];
-  /** A write that changes no decision, and so may wait and be dropped once it is outdated. */
+  /** A write that only informs people, so it may wait, and is dropped once it is outdated. */
   later?: Action;
   /** The failed create that it is waiting out, if any. */
   createFailure?: CreateFailure;

@@ -52,7 +52,7 @@ function entryFor(stored: CheckEntry, verdict: Verdict, now: number): CheckEntry
   // Kueue refuses any change to the podSetUpdates of a check that stays Ready.
   if (!moves && verdict.state === 'Ready') return entry;
 
-  // Both outlive Kueue's reset, and would be served again.
+  // Kueue keeps these two fields when it resets a check, and would apply the old values again.
   delete entry.podSetUpdates;
   delete entry.requeueAfterSeconds;
   if (verdict.state === 'Ready' && verdict.podSetUpdates.length > 0)

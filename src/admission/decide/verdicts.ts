@@ -40,7 +40,10 @@ export function evict(failure: FailureReason, message: string): Verdict {
   return { state: 'Retry', failure, message, delaySeconds: 0 };
 }
 
-/** A failure before the job ran: Retry, ever later, until `--max-retries` turns it into Rejected. */
+/**
+ * The verdict on a failure before the job ran. It is Retry, with a longer delay each time, until
+ * `--max-retries` turns it into Rejected.
+ */
 export function placeAgain(
   failure: FailureReason,
   message: string,

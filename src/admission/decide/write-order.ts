@@ -51,7 +51,8 @@ export function planFor(decision: RuleDecision, snapshot: Snapshot, policy: Poli
     change.kind === 'delete' && change.cause === 'in-the-way' ? change.slice : [],
   );
   if (displaced.length > 0) confirm.push(podsOnRead(snapshot.cluster, displaced));
-  // A guarded write that goes first proves as much as a read would, and an end is final.
+  // The Workload needs no live read if a write to it goes first, since that fails on a stale copy.
+  // Nor does one that has ended, since it cannot start again.
   const isWorkloadCertain =
     first.some(({ kind }) => kind !== 'quarantine') ||
     (workload !== undefined && hasEnded(workload) && strays.length === 0);
@@ -164,8 +165,8 @@ function failureReports({ failedToForm = [], failedUnderJob = [] }: Decision): A
 }
 
 /**
- * What a later reconcile could not work out again is stored now: the end of a placement erases the
- * signs that it ran, and a promotion copies the update revision.
+ * What a later reconcile could not work out again is stored now: the end of a reservation erases
+ * the signs that it ran, and a promotion copies the update revision.
  */
 function cannotWait(
   report: Report,

@@ -121,7 +121,7 @@ function describeCheck(
   const whose = check.ours === false ? " (not slicegate's)" : '';
   const since = check.since ? ` (set ${ago(check.since, now)})` : '';
   const isSaid = decision !== null && check.message.startsWith(decision.reason);
-  // Kueue leaves the message of an earlier placement on a check that it finds Pending.
+  // Kueue leaves the message of an earlier assignment on a check that it finds Pending.
   const isOutdated = check.ours && decision !== null && !['pending', 'running'].includes(state);
   const reset = state === 'rejected' && check.state === 'Pending' ? ' (reset by Kueue)' : '';
   return [

@@ -196,7 +196,10 @@ function hostsOf(podSet: PodSet, { workload }: WorkloadSnapshot): string[] {
   return domainsOf(workload, podSet).domains?.map(({ hostname }) => hostname) ?? [];
 }
 
-/** A shapeless pod set may start only off partitions, which a Node missing from the cache leaves open. */
+/**
+ * A pod set with no shape may start only on nodes that are in no partition. The cache cannot show
+ * that of a Node that it lacks, so such Nodes are read live.
+ */
 function unseenHosts({ shapeless, snapshot }: Input): Read[] {
   const hostnames = shapeless
     .flatMap((podSet) => hostsOf(podSet, snapshot))
@@ -208,7 +211,7 @@ function placementDeadline({ snapshot, policy }: Input): number {
   return deadlineAfter(reservedAt(snapshot.workload), policy.activationTimeoutMs);
 }
 
-/** Brings the annotations, and the Slices that the Workload holds, in line with a complete placement. */
+/** Brings the annotations, and the Slices that the Workload holds, in line with a complete assignment. */
 function follow({ progress, snapshot }: Input): Pick<Decision, 'report' | 'release'> {
   const kept = new Set(progress.map(({ slice }) => slice));
   const slices = progress.map(({ wanted, slice, holders, changes }) => ({
