@@ -21,11 +21,11 @@ function finishedReplicasHoldNothing(world) {
     );
     if (!hasOtherWork || replacements.length > 0 || inheritsReady || reservation.beforeMove)
       continue;
-    for (const { wanted, health } of slices) {
+    for (const { wanted, slice, health } of slices) {
       // The pods must still be there to tell, and must have succeeded in this very reservation.
       const shows = ({ isPruned, succeededAt }) => !isPruned && succeededAt > since + 1000;
-      const isFree = world.pods.on(wanted.hosts).length === 0;
-      if (health !== 'deleted' && isFree && world.pods.finished(job, wanted.replica)?.every(shows))
+      const isFree = health !== 'deleted' && !world.ledger.hasPods(slice);
+      if (isFree && world.pods.finished(job, wanted.replica)?.every(shows))
         return `${name} holds a Slice on ${wanted.key}, though that replica has finished`;
     }
   }

@@ -1,4 +1,4 @@
-import { isForeign, isPlaced } from '../models/objects.js';
+import { isForeign } from '../models/objects.js';
 import { relabel } from './workload-steps.js';
 
 /**
@@ -12,7 +12,7 @@ export function stopFaults(world) {
   gke.defects.clear();
   for (const slice of server.list('slices').filter(isForeign)) server.remove('slices', slice);
   // A job whose pods have succeeded does finish, and until then may hold nodes that Kueue has freed.
-  for (const workload of world.setup.freesFinished ? server.list('workloads').filter(isPlaced) : [])
+  for (const workload of world.setup.freesFinished ? server.list('workloads') : [])
     if (world.pods.succeeded.some(({ job }) => job === kueue.jobOf(workload)))
       kueue.store(workload, { Finished: ['True', 'Succeeded'] });
   // In these two cases a job keeps its Slices, even on nodes that Kueue has given to another.

@@ -188,7 +188,9 @@ export const WORKLOAD_STEPS = {
     run: onOne(
       those('workloads', (workload) => isAdmitted(workload) && hostsOf(workload).length > 0),
       (workload, world, { pick = 0 }) => {
-        const [hosts, spares] = [hostsOf(workload), freeHosts(world)];
+        const hosts = hostsOf(workload);
+        // The hosts of its own finished replicas can be free, but an assignment names a host once.
+        const spares = freeHosts(world).filter((host) => !hosts.includes(host));
         if (spares.length === 0) return false;
         const moved = hosts.with(pick % hosts.length, spares[pick % spares.length]);
         const admission = admissionOn(moved, world.kueue.jobOf(workload));
