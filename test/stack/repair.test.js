@@ -31,13 +31,10 @@ async function running(site, manifest, replica = 0) {
   return replicaIn(site, set, replica);
 }
 
-/** The Slice and pods of one replica, by its index or its Ray group, and the job's other pods. */
+/** The Slice and pods of one replica, by its index or a test of its pods, and the job's other pods. */
 function replicaIn(site, set, replica) {
   const pods = site.pods(set);
-  const lost =
-    typeof replica === 'number'
-      ? site.pods(set, replica)
-      : pods.filter(({ metadata }) => metadata.labels['ray.io/group'] === replica);
+  const lost = typeof replica === 'number' ? site.pods(set, replica) : pods.filter(replica);
   const others = pods.filter((pod) => !lost.includes(pod));
   const slice = site.sliceUnder(lost[0]);
   return { set, lost, others, slice, name: slice.metadata.name, place: site.partitionOf(slice) };
@@ -155,7 +152,7 @@ describe('a move', () => {
     const [manifest] = example('statefulset');
     manifest.spec.replicas = 2;
     manifest.spec.template.metadata.annotations = { [SHAPE]: '2x2x2', [RECOVERY]: 'repair' };
-    const before = await running(stack.site, manifest);
+    const before = await running(stack.site, manifest, () => true);
     await breakHardware(stack, before);
     expect(hostsOf(await repaired(stack.site, before))).not.toContain(before.place.nodes[0]);
   });
@@ -163,7 +160,8 @@ describe('a move', () => {
   test('serves a RayCluster', async (stack) => {
     const manifest = rayCluster([1, 1]);
     manifest.spec.workerGroupSpecs[0].template.metadata.annotations[RECOVERY] = 'repair';
-    const before = await running(stack.site, manifest, 'workers0');
+    const isInFirstGroup = ({ metadata }) => metadata.labels['ray.io/group'] === 'workers0';
+    const before = await running(stack.site, manifest, isInFirstGroup);
     await breakHardware(stack, before);
     expect(hostsOf(await repaired(stack.site, before))).not.toContain(before.place.nodes[0]);
   });
