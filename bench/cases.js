@@ -127,13 +127,9 @@ async function drain(bench, count) {
   await driver.settle();
   const readBefore = controller.readMiB();
   let decisionMs;
-  for (const [step, { metadata }] of started.entries()) {
+  for (const [step, pod] of started.entries()) {
     if (step === Math.floor(started.length / 2)) decisionMs = await timeDecision(driver, job);
-    const path = `/api/v1/namespaces/${NAMESPACE}/pods/${metadata.name}?gracePeriodSeconds=0`;
-    await Promise.all([
-      driver.api.request({ method: 'DELETE', path }),
-      sleep(1000 / PODS_A_SECOND),
-    ]);
+    await Promise.all([deletePod(driver, pod), sleep(1000 / PODS_A_SECOND)]);
     small.atStep(step, started.length);
   }
   await driver.when(() => driver.slicesOf(job).length === 0);
@@ -239,6 +235,16 @@ async function pods(bench, count) {
   const { driver, world } = bench;
   const { template } = podSet({ shape: '4x4x4' });
   const hosts = world.nodeNames.slice(0, count);
-  await driver.startPods({ name: 'running', hosts, template });
-  return { 'Peak memory (MiB)': (await bench.start()).peakMiB() };
+  const started = await driver.startPods({ name: 'running', hosts, template });
+  const controller = await bench.start();
+  const figures = { 'Peak memory (MiB)': controller.peakMiB() };
+  await controller.stop();
+  // One request to delete them all would outlast the client's timeout.
+  await inParallel(started, (pod) => deletePod(driver, pod));
+  return figures;
+}
+
+function deletePod({ api }, { metadata }) {
+  const path = `/api/v1/namespaces/${NAMESPACE}/pods/${metadata.name}?gracePeriodSeconds=0`;
+  return api.request({ method: 'DELETE', path });
 }
