@@ -56,8 +56,8 @@ export function domainsOf(workload: Workload, podSet: PodSet): Assignment {
     : { problem: `its topologyAssignment places ${placed} of ${wanted} pods` };
 }
 
-export function assignedHostnames(workload: Workload): string[] {
-  return workload.spec.podSets.flatMap(
+export function assignedHostnames(workload: Workload, podSets = workload.spec.podSets): string[] {
+  return podSets.flatMap(
     (podSet) => domainsOf(workload, podSet).domains?.map(({ hostname }) => hostname) ?? [],
   );
 }

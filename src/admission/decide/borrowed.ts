@@ -2,7 +2,7 @@ import { partitionsOfNode, SLICE_LABEL, TOPOLOGY_LABEL } from '../../node/labels
 import { isForeign, OWNER_POD_SET } from '../../slice/ownership.js';
 import { parseShape } from '../../slice/shape.js';
 import type { Slice } from '../../slice/slice.js';
-import { assignedPods, domainsOf } from '../../workload/assignment.js';
+import { assignedPods, assignedHostnames } from '../../workload/assignment.js';
 import type { Demand } from '../../workload/demands.js';
 import { hasFinalizer } from '../../workload/lifecycle.js';
 import { requirementsOf, tpusPerPod } from '../../workload/pod-template.js';
@@ -22,9 +22,9 @@ export interface Borrower {
 /** The pod sets of a waiting Workload that were placed on our Slices. */
 export function borrowersOf({ workload, cluster }: WorkloadSnapshot): Borrower[] {
   return selectingDemands(workload).flatMap((demand) => {
-    const partitions = demand.members
-      .flatMap(({ podSet }) => domainsOf(workload, podSet).domains ?? [])
-      .flatMap(({ hostname }) => cluster.nodeByHostname(hostname) ?? [])
+    const podSets = demand.members.map(({ podSet }) => podSet);
+    const partitions = assignedHostnames(workload, podSets)
+      .flatMap((hostname) => cluster.nodeByHostname(hostname) ?? [])
       .flatMap(partitionsOfNode);
     const slices = [...new Set([...new Set(partitions)].flatMap((key) => cluster.slicesOn(key)))];
     // The finalizer shows that we took it on, so it gets a new Slice if the borrowed one went first.

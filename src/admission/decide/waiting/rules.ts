@@ -4,11 +4,10 @@ import { partitionsOfNode, TOPOLOGY_LABEL } from '../../../node/labels.js';
 import { isIdle } from '../../../slice/ownership.js';
 import { isBroken, isReady, isTerminating, phaseOf } from '../../../slice/phase.js';
 import type { Slice } from '../../../slice/slice.js';
-import { domainsOf } from '../../../workload/assignment.js';
+import { assignedHostnames } from '../../../workload/assignment.js';
 import { describeDemand } from '../../../workload/demands.js';
 import { reservedAt } from '../../../workload/lifecycle.js';
 import { SHAPE_ANNOTATION } from '../../../workload/request.js';
-import type { PodSet } from '../../../workload/workload.js';
 import {
   deadlineAfter,
   earliest,
@@ -50,7 +49,7 @@ export function judgeWaiting(snapshot: WorkloadSnapshot, policy: Policy): RuleDe
 const RULES: Rules<Input> = {
   'no-shape': ({ shapeless, snapshot }) => {
     for (const podSet of shapeless) {
-      const onPartition = hostsOf(podSet, snapshot).find((hostname) => {
+      const onPartition = assignedHostnames(snapshot.workload, [podSet]).find((hostname) => {
         const node = snapshot.cluster.nodeByHostname(hostname);
         return node && partitionsOfNode(node).length > 0;
       });
@@ -192,18 +191,14 @@ function namesOf(slices: Slice[]): string[] {
   return slices.map(({ metadata }) => metadata.name);
 }
 
-function hostsOf(podSet: PodSet, { workload }: WorkloadSnapshot): string[] {
-  return domainsOf(workload, podSet).domains?.map(({ hostname }) => hostname) ?? [];
-}
-
 /**
  * A pod set with no shape may start only on nodes that are in no partition. The cache cannot show
  * that of a Node that it lacks, so such Nodes are read live.
  */
 function unseenHosts({ shapeless, snapshot }: Input): Read[] {
-  const hostnames = shapeless
-    .flatMap((podSet) => hostsOf(podSet, snapshot))
-    .filter((hostname) => !snapshot.cluster.nodeByHostname(hostname));
+  const hostnames = assignedHostnames(snapshot.workload, shapeless).filter(
+    (hostname) => !snapshot.cluster.nodeByHostname(hostname),
+  );
   return hostnames.length > 0 ? [{ kind: 'nodes', hostnames }] : [];
 }
 
