@@ -1,6 +1,7 @@
 import { Worker } from 'node:worker_threads';
 import { SetupError } from '../kube/errors.js';
 import type { KeyPair, ServedCertificate } from '../runtime/certificates/served.js';
+import { keepHeapSmall } from '../runtime/heap.js';
 import type { Address, Listener } from '../runtime/listener.js';
 import type { Log } from '../runtime/log.js';
 import type { ReviewReport, WebhookSettings } from '../webhook/handler.js';
@@ -36,6 +37,7 @@ export function listenInThread(
     workerData,
     resourceLimits: { maxYoungGenerationSizeMb: 2 },
   });
+  thread.once('online', keepHeapSmall);
   const send = (message: ToThread): void => thread.postMessage(message);
   const ended = new Promise<void>((resolve) => thread.once('exit', () => resolve()));
   certificate.onChange((pair) => send({ kind: 'certificate', pair }));

@@ -1,9 +1,9 @@
-import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { runsInCluster } from '../../kube/kubeconfig.js';
 import { defineFlags } from '../../config/flags.js';
 import { optionsOf } from '../../config/options.js';
 import { runReplica } from '../../manager/replica.js';
+import { keepHeapSmall } from '../../runtime/heap.js';
 import { flushLog } from '../../runtime/log.js';
 import { printable } from '../../text/terminal.js';
 
@@ -27,13 +27,4 @@ Exits with 0 after SIGTERM or SIGINT, 1 if it cannot start, 2 for a bad flag.`,
       // A signal may have come during start-up, whose remaining steps must not run.
       process.exit();
     });
-}
-
-/**
- * V8 sizes its heap for the machine: on a large one, both generations grow to several times what
- * the caches hold. Unlike limits on their size, these flags take effect after the start.
- */
-function keepHeapSmall(): void {
-  setFlagsFromString('--semi-space-growth-factor=1');
-  setFlagsFromString('--heap-growing-percent=40');
 }

@@ -1,0 +1,11 @@
+import { setFlagsFromString } from 'node:v8';
+
+/**
+ * V8 sizes its heap for the machine: on a large one, both generations grow to several times what
+ * the caches hold. Unlike limits on their size, these flags take effect after the start. On Node 20
+ * the start of a thread resets the first of them, so call this again once a thread is online.
+ */
+export function keepHeapSmall(): void {
+  setFlagsFromString('--semi-space-growth-factor=1');
+  setFlagsFromString('--heap-growing-percent=40');
+}
