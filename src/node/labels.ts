@@ -38,7 +38,10 @@ export function partitionStateOf(node: KubeObject, shape: PartitionShape): strin
 }
 
 /** Every partition that the node is in: at most one of each shape. */
-export function partitionsOfNode(node: KubeObject): string[] {
+export function partitionsOfNode(
+  node: KubeObject & { partitions?: readonly string[] },
+): readonly string[] {
+  if (node.partitions) return node.partitions;
   const keys: string[] = [];
   for (const shape of PARTITION_SHAPES) {
     const id = partitionIdOf(node, shape);

@@ -1,11 +1,14 @@
 import { type Condition, findCondition, objectsIn, timeOf } from '../conditions/conditions.js';
 import type { Node } from '../kube/types.js';
+import { partitionsOfNode } from './labels.js';
 import { QUARANTINED_UNTIL } from './quarantine-marks.js';
 
 /** A Node as the caches hold it. Nothing in it changes with a heartbeat but the version. */
 export interface TrimmedNode extends Node {
   /** When its Ready condition stopped being True. Undefined while it is, or if it has none. */
   notReadySince?: number;
+  /** From its labels. To build these keys on each look-up would be half the cost of a wide decision. */
+  partitions?: readonly string[];
 }
 
 type WholeNode = Node & { status?: { conditions?: Condition[] } };
@@ -47,5 +50,6 @@ export function trimNode({ metadata, spec, status }: WholeNode): TrimmedNode {
     spec: shared(JSON.stringify(scheduling), scheduling),
     notReadySince:
       ready && ready.status !== 'True' ? (timeOf(ready.lastTransitionTime) ?? 0) : undefined,
+    partitions: partitionsOfNode({ metadata }).map((key) => shared(key, key)),
   };
 }

@@ -15,10 +15,10 @@ export function nodesUnder(cluster: ClusterIndex, spec: SliceSpec): KubeObject[]
 
 /** Partitions of any shape that share a node with the spec's, and its own even if no Node is known. */
 export function partitionsTouching(cluster: ClusterIndex, spec: SliceSpec): Set<string> {
-  return new Set([
-    ...partitionsOfSlice(spec),
-    ...nodesUnder(cluster, spec).flatMap(partitionsOfNode),
-  ]);
+  const touching = new Set(partitionsOfSlice(spec));
+  for (const node of nodesUnder(cluster, spec))
+    for (const partition of partitionsOfNode(node)) touching.add(partition);
+  return touching;
 }
 
 export function slicesOverlapping(cluster: ClusterIndex, spec: SliceSpec): Slice[] {

@@ -169,7 +169,7 @@ export class Spares {
   /** In Kueue's order, which is by the ids of the partitions from the largest down, then by name. */
   private hostnamesIn(id: string): string[] {
     const pathOf = (node: TrimmedNode): string =>
-      [...partitionsOfNode(node).reverse(), hostnameOf(node)].join(' ');
+      [...partitionsOfNode(node).toReversed(), hostnameOf(node)].join(' ');
     return this.nodesIn(id)
       .toSorted((a, b) => (pathOf(a) < pathOf(b) ? -1 : 1))
       .map((node) => hostnameOf(node) ?? '');
