@@ -20,6 +20,8 @@ export interface ReflectorOptions<T> {
 
 const FIRST_BACKOFF_MS = 50;
 const LONGEST_BACKOFF_MS = 5000;
+/** Watches that deliver before they fail still carry news, which should not wait as long. */
+const LONGEST_BACKOFF_AFTER_EVENT_MS = 1000;
 /** A watch that ends sooner than this counts as a failure, or a broken server would be hammered. */
 const HEALTHY_WATCH_MS = 900;
 /** A server that keeps failing a watch that it accepted may accept only a fresh list's version. */
@@ -32,7 +34,9 @@ export class Reflector<T extends KubeObject> {
   private loop?: Promise<void>;
   private interrupt = new AbortController();
   private version?: string;
+  /** Both count from the last watch that lasted. */
   private failures = 0;
+  private failuresSinceEvent = 0;
   private awaitingList: (() => void)[] = [];
   /** Each is called whenever the watch moves on. */
   private readonly awaitingWatch = new Set<() => void>();
@@ -116,7 +120,9 @@ export class Reflector<T extends KubeObject> {
       }
       if (this.failures > 0) {
         const { clock } = this.options;
-        const waitMs = backoff(this.failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
+        const longestMs =
+          this.failuresSinceEvent > 1 ? LONGEST_BACKOFF_MS : LONGEST_BACKOFF_AFTER_EVENT_MS;
+        const waitMs = backoff(this.failures, FIRST_BACKOFF_MS, longestMs);
         await sleep(clock, jittered(clock, waitMs), signal);
       }
     }
@@ -154,7 +160,7 @@ export class Reflector<T extends KubeObject> {
         onEvent: (event) => {
           this.options.onEvent(event);
           this.version = event.object.metadata.resourceVersion;
-          this.failures = 0;
+          this.failuresSinceEvent = 0;
           this.outage = undefined;
           for (const check of this.awaitingWatch) check();
         },
@@ -163,7 +169,7 @@ export class Reflector<T extends KubeObject> {
       else if (!signal.aborted) throw new ConnectionError('the server ended the watch at once');
     } finally {
       if (this.hasWatchLasted) {
-        this.failures = 0;
+        this.failures = this.failuresSinceEvent = 0;
         if (!this.outage?.stalled) this.outage = undefined;
       }
       this.openedAt = Infinity;
@@ -175,8 +181,9 @@ export class Reflector<T extends KubeObject> {
     const stalled = error instanceof TimeoutError;
     this.outage = { firstAt: this.outage?.firstAt ?? now, lastAt: now, stalled };
     this.failures++;
+    this.failuresSinceEvent++;
     const keepsFailing =
-      this.state.status === 'synced' && this.failures >= FAILED_WATCHES_BEFORE_RELIST;
+      this.state.status === 'synced' && this.failuresSinceEvent >= FAILED_WATCHES_BEFORE_RELIST;
     if (hasCode(error, 404, 410) || isAheadOfServer(error) || keepsFailing)
       this.version = undefined;
     this.enter({ status: isNotServed(error) ? 'not-served' : 'failing', error });

@@ -122,7 +122,7 @@ function endEveryWatch(tap) {
   storm.stop = tap.interceptAnswers((request) => {
     if (request.method !== 'WATCH' || request.code !== 200) return undefined;
     const stream = new PassThrough();
-    // An event marks the watch as healthy, which keeps the backoff at its shortest.
+    // After an event, the backoff stays at a second or less.
     const [, resourceVersion] = /resourceVersion=(\d+)/.exec(request.path);
     stream.write(line('BOOKMARK', { metadata: { resourceVersion } }));
     setTimeout(endings[storm.reconnects++ % endings.length], 5, stream);
@@ -136,9 +136,9 @@ function endEveryWatch(tap) {
 test.concurrent(
   'over 1,000 reconnects, sockets and heap level off',
   trial(async (t) => {
-    const reporter = new URL('report-usage.js', import.meta.url).href;
+    const preload = (file) => `--import=${new URL(file, import.meta.url).href}`;
     const controller = await t.startController([], {
-      nodeArgs: ['--expose-gc', '--import', reporter],
+      nodeArgs: ['--expose-gc', preload('report-usage.js'), preload('short-waits.js')],
     });
     const usage = async () => {
       const since = controller.logs.length;

@@ -101,6 +101,20 @@ test('a server that ends every watch at once is not hammered, nor taken for heal
   expect([api.waiting, clock.waits]).toEqual([[], [5000]]);
 });
 
+test('watches that deliver an event and then fail back off up to a second, and need no list', async () => {
+  const { api, clock } = await syncedCache();
+  const waits = [];
+  for (let version = 11; version < 18; version++) {
+    api.watching.onOpen();
+    api.emit('ADDED', thing('a', version));
+    await api.fail('watch', DOWN);
+    waits.push(...clock.waits);
+    await nextTry(clock);
+  }
+  expect(waits).toEqual([50, 100, 200, 400, 800, 1000, 1000]);
+  expect(api.watching.resourceVersion).toBe('17');
+});
+
 test('a server that keeps failing the watches that it accepts is asked for a new list', async () => {
   const { api, clock } = await syncedCache();
   for (let failed = 0; failed < 3; failed++) {
