@@ -30,7 +30,7 @@ export class Cache<T extends KubeObject> extends Store<T> {
   private readonly trim: (object: T) => T;
   /** The watch has shown every change up to this version. */
   private watchedVersion = 0n;
-  /** The version of the last list or event. A bookmark changes nothing, and does not count. */
+  /** The highest version of a list, an event or an answer. A bookmark changes nothing, and does not count. */
   private changedVersion = 0n;
   /** A write since the last list may have been stored without our hearing of it. */
   private hasUnconfirmedWrite = false;
@@ -85,9 +85,7 @@ export class Cache<T extends KubeObject> extends Store<T> {
    */
   get latestVersion(): string | undefined {
     if (this.hasUnconfirmedWrite || this.gone.size > 0 || this.learnedDuringList) return undefined;
-    const later = (version: bigint, object: T): bigint =>
-      versionOf(object) > version ? versionOf(object) : version;
-    return String(this.list().reduce(later, this.changedVersion));
+    return String(this.changedVersion);
   }
 
   /**
@@ -104,6 +102,7 @@ export class Cache<T extends KubeObject> extends Store<T> {
     const kept = this.trim(object);
     if (versionOf(kept) > this.watchedVersion) {
       this.learnedDuringList?.add(keyOf(kept.metadata));
+      this.changedVersion = laterOf(this.changedVersion, kept);
       const earlier = this.get(keyOf(kept.metadata));
       this.setIfNewer(kept);
       // An older object of this name has been deleted. Its late events would otherwise put it back
@@ -189,7 +188,7 @@ export class Cache<T extends KubeObject> extends Store<T> {
   private follow({ type, object }: WatchEvent<T>): void {
     this.watchedVersion = versionOf(object);
     if (type === 'BOOKMARK') return;
-    this.changedVersion = this.watchedVersion;
+    this.changedVersion = laterOf(this.changedVersion, object);
     if (type !== 'DELETED') return this.setIfNewer(this.trim(object));
     this.gone.delete(object.metadata.uid);
     const key = keyOf(object.metadata);
@@ -209,7 +208,7 @@ export class Cache<T extends KubeObject> extends Store<T> {
         this.options.selection ?? {},
         (object) => this.unlessCached(object),
       );
-      this.changedVersion = this.watchedVersion = BigInt(list.resourceVersion);
+      this.watchedVersion = BigInt(list.resourceVersion);
       for (const uid of goneBefore) this.gone.delete(uid);
       // The list replaces even higher versions, which a restore of etcd leaves behind. Only what was
       // learned during the list can really be newer.
@@ -225,6 +224,7 @@ export class Cache<T extends KubeObject> extends Store<T> {
         if (!isAhead(key) && this.get(key) !== object) this.set(object);
       }
       for (const key of unlisted) if (!isAhead(key)) this.delete(key);
+      this.changedVersion = this.list().reduce(laterOf, this.watchedVersion);
       return list.resourceVersion;
     } catch (error) {
       this.hasUnconfirmedWrite ||= hadUnconfirmedWrite;
@@ -242,6 +242,10 @@ export class Cache<T extends KubeObject> extends Store<T> {
       ? cached
       : this.trim(object);
   }
+}
+
+function laterOf(version: bigint, object: KubeObject): bigint {
+  return versionOf(object) > version ? versionOf(object) : version;
 }
 
 function versionOf(object: KubeObject): bigint {

@@ -45,13 +45,13 @@ export class FleetMetrics {
   constructor(
     private readonly instruments: Instruments,
     private readonly caches: Caches,
-    view: ClusterView,
+    private readonly view: ClusterView,
     private readonly policy: Policy,
   ) {
     const chipsOf = (workload: Workload): number => this.chipsWaitingIn(workload);
     this.waitingChips = new WaitingChips(caches.workloads, chipsOf, systemClock);
     this.accounting = new ChipAccounting(instruments, view, systemClock);
-    caches.checks.onChange(() => this.waitingChips.recount());
+    caches.checks.onChange(() => this.waitingChips.recount(view.involvedWorkloads()));
     instruments.gauge('slicegate_leader', 'Whether this replica writes.', () => +this.leading);
     instruments.gauges(
       'slicegate_cache_synced',
@@ -67,7 +67,7 @@ export class FleetMetrics {
 
   setLeading(leading: boolean): void {
     this.leading = leading;
-    this.waitingChips.recount();
+    this.waitingChips.recount(this.view.involvedWorkloads());
     this.accounting.setLeading(leading);
   }
 

@@ -12,16 +12,16 @@ export class WaitingChips {
   private accruedAt = 0;
 
   constructor(
-    private readonly workloads: Store<Workload>,
+    workloads: Store<Workload>,
     private readonly chipsOf: (workload: Workload) => number,
     private readonly clock: Pick<Clock, 'now'>,
   ) {
     workloads.onChange((before, after) => this.count(keyOf((after ?? before)!.metadata), after));
   }
 
-  /** For when `chipsOf` may answer differently though no Workload has changed. */
-  recount(): void {
-    for (const workload of this.workloads.list()) this.count(keyOf(workload.metadata), workload);
+  /** For when `chipsOf` may answer differently for these Workloads, though none has changed. */
+  recount(workloads: Workload[]): void {
+    for (const workload of workloads) this.count(keyOf(workload.metadata), workload);
   }
 
   /** The chip-seconds since the last call. */

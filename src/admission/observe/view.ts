@@ -12,6 +12,7 @@ import { hasReservation, stageOf } from '../../workload/lifecycle.js';
 import { isBound, type Pod, workloadNameOf } from '../../workload/pod.js';
 import { type AdmissionCheck, CONTROLLER_NAME, type Workload } from '../../workload/workload.js';
 import type { QueueObjects } from '../../workload/queues.js';
+import { isBystander } from '../decide/bystander.js';
 import { partitionsTakenBy } from '../decide/repair/record.js';
 import type { ClusterIndex, Snapshot } from '../decide/snapshot.js';
 
@@ -48,6 +49,7 @@ export class ClusterView implements ClusterIndex {
   private readonly workloadsByHostname: Index<Workload>;
   private readonly workloadsByRepairedPartition: Index<Workload>;
   private readonly workloadsByQueue: Index<Workload>;
+  private readonly workloadsByInvolvement: Index<Workload>;
   /** Each Slice of a wide Workload asks the same, so the answer is kept until a pod or Node changes. */
   private readonly offPartitions = new Map<string, Pod[]>();
   private readonly nodesByBlock: Index<TrimmedNode>;
@@ -76,6 +78,9 @@ export class ClusterView implements ClusterIndex {
     this.workloadsByRepairedPartition = workloads.index(partitionsTakenBy);
     this.workloadsByQueue = workloads.index((workload) =>
       hasReservation(workload) ? present(workload.status?.admission?.clusterQueue) : [],
+    );
+    this.workloadsByInvolvement = workloads.index((workload) =>
+      isBystander(workload) ? [] : ['involved'],
     );
     this.nodesByBlock = nodes.index((node) => present(node.metadata.labels?.[BLOCK_LABEL]));
   }
@@ -107,6 +112,11 @@ export class ClusterView implements ClusterIndex {
 
   slicesOf(workloadKey: string): Slice[] {
     return this.slicesByOwner.get(workloadKey);
+  }
+
+  /** Every Workload that is not a bystander. */
+  involvedWorkloads(): Workload[] {
+    return this.workloadsByInvolvement.get('involved');
   }
 
   /** Workloads that hold a reservation on the host. */

@@ -49,7 +49,7 @@ export function watchWorkloads({ view }: Context, wake: Wake): void {
     const { name } = (after ?? before)!.metadata;
     const hasPolicy = [before, after].some((check) => check && namesSlicePolicy(check));
     if (isOurCheck(before) === isOurCheck(after) && !hasPolicy) return;
-    for (const { metadata, status } of workloads.list())
+    for (const { metadata, status } of view.involvedWorkloads())
       if (status?.admissionChecks?.some((entry) => entry.name === name)) wake(keyOf(metadata));
   });
 
@@ -98,7 +98,7 @@ function looksTheSame(a: Pod | undefined, b: Pod | undefined): boolean {
 
 /** A Slice can outlive its Workload, so its owner is woken whether or not that exists. */
 export function wakeAllWorkloads({ view }: Context, wake: Wake): void {
-  for (const { metadata } of view.stores.workloads.list()) wake(keyOf(metadata));
+  for (const { metadata } of view.involvedWorkloads()) wake(keyOf(metadata));
   for (const slice of view.stores.slices.list()) wakeOwner(slice, wake);
 }
 

@@ -34,7 +34,7 @@ test('a recount keeps what had accrued', () => {
   wait('a', 64);
   now += 1000;
   counting = false;
-  waiting.recount();
+  waiting.recount(store.list());
   now += 1000;
   expect(waiting.take()).toBe(64);
 });

@@ -154,6 +154,21 @@ describe('the latest version', () => {
     expect(cache.latestVersion).toBe('11');
     cache.learn(thing('b', 20));
     expect(cache.latestVersion).toBe('20');
+    api.emit('ADDED', thing('c', 16));
+    expect(cache.latestVersion).toBe('20');
+  });
+
+  test('follows a list back after a restore, but covers what we wrote during that list', async () => {
+    const { api, cache } = await syncedCache([thing('a', 9)]);
+    void cache.catchUp();
+    await settle();
+    await api.answerList(4, [thing('a', 3)]);
+    expect(cache.latestVersion).toBe('4');
+    void cache.catchUp();
+    await settle();
+    cache.learn(thing('a', 7));
+    await api.answerList(5, [thing('a', 3)]);
+    expect(cache.latestVersion).toBe('7');
   });
 
   test('is unknown until the watch shows our delete, and after a write that got no answer', async () => {
