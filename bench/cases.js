@@ -1,5 +1,5 @@
 // Cases whose cost could grow faster than their size. Each is run at a tenth of its size and at the
-// whole, on a controller of its own, and resolves to its figures by name.
+// whole, on a controller of its own, and resolves to its figures by name. `targets.js` judges them.
 import { randomBytes } from 'node:crypto';
 import https from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -8,8 +8,11 @@ import { SOURCES } from '../src/admission/observe/caches.js';
 import { ClusterView } from '../src/admission/observe/view.js';
 import { DEFAULT_POLICY } from '../src/config/policy.js';
 import { listTrimmed } from '../src/kube/api.js';
+import { systemClock } from '../src/kube/clock.js';
+import { Reflector } from '../src/kube/reflector.js';
 import { Store } from '../src/kube/store.js';
 import { CUSTOM } from '../src/sandbox/kinds.js';
+import { KUEUE_PODS, PODS } from '../src/workload/pod.js';
 import { podSet } from '../test/support/workloads.js';
 import { median } from './report.js';
 import { inParallel, NAMESPACE } from './world.js';
@@ -34,7 +37,7 @@ export const CASES = {
     size: ({ bystanders }) => bystanders,
     run: handover,
   },
-  heavy: { title: 'A start beside Workloads of 400 KB', size: ({ burst }) => burst, run: heavy },
+  heavy: { title: 'A start beside large Workloads', size: ({ burst }) => burst, run: heavy },
   stall: {
     title: 'Webhook senders stall on 3 MiB bodies',
     size: ({ senders }) => senders,
@@ -125,6 +128,7 @@ async function drain(bench, count) {
   const started = await driver.startPods(job);
   await driver.addCondition(job, 'Finished');
   await driver.settle();
+  const watchedBytes = await countWatchedBytes(driver);
   const readBefore = controller.readMiB();
   let decisionMs;
   for (const [step, pod] of started.entries()) {
@@ -133,12 +137,27 @@ async function drain(bench, count) {
     small.atStep(step, started.length);
   }
   await driver.when(() => driver.slicesOf(job).length === 0);
+  const read = (controller.readMiB() - readBefore) * 2 ** 20;
+  const podBytes = JSON.stringify(started).length;
   return {
-    "Bytes read, over the pods' bytes":
-      ((controller.readMiB() - readBefore) * 2 ** 20) / JSON.stringify(started).length,
+    "Read in all, over the pods' bytes": read / podBytes,
+    "Read beyond its watch of pods, over the pods' bytes": (read - watchedBytes()) / podBytes,
     'One decision, half drained (ms)': decisionMs,
     ...(await small.figures()),
   };
+}
+
+/** What any watch of Kueue's pods receives, from now until the returned function is called. */
+async function countWatchedBytes({ api }) {
+  let bytes = 0;
+  const watch = new Reflector(api, PODS, {
+    selection: KUEUE_PODS,
+    clock: systemClock,
+    list: () => api.currentVersion(PODS, KUEUE_PODS),
+    onEvent: (event) => (bytes += JSON.stringify(event).length),
+  });
+  await watch.start();
+  return () => (void watch.stop(), bytes);
 }
 
 /** It decides in this process, from the objects as they are now. */
@@ -177,32 +196,41 @@ async function withOthers({ driver: { api } }, count, bytes, measure) {
 
 function handover(bench, count) {
   return withOthers(bench, count, 10_000, async () => {
-    const flags = ['--leader-elect', `--leader-election-namespace=${NAMESPACE}`];
-    const leader = await bench.start(flags);
+    let leader = await bench.start();
     const coldMiB = leader.readMiB();
-    const standby = await bench.start(flags);
-    const [running] = await smallJobs(bench);
-    await bench.driver.settle();
-    const [readBefore, stoppedAt] = [standby.readMiB(), performance.now()];
+    const [times, readMiB] = [[], []];
+    for (const running of (await smallJobs(bench)).slice(0, bench.size.handovers)) {
+      const standby = await bench.start();
+      await bench.driver.settle();
+      const [readBefore, stoppedAt] = [standby.readMiB(), performance.now()];
+      await leader.stop();
+      await timeRetry(bench.driver, running);
+      times.push(performance.now() - stoppedAt);
+      readMiB.push(standby.readMiB() - readBefore);
+      leader = standby;
+    }
     await leader.stop();
-    await timeRetry(bench.driver, running);
-    const figures = {
-      'From the stop to a verdict (ms)': performance.now() - stoppedAt,
-      'Read again (MiB)': standby.readMiB() - readBefore,
+    return {
+      'From the stop to a verdict, median (ms)': median(times),
+      'From the stop to a verdict, slowest (ms)': Math.max(...times),
+      'Read again, at most (MiB)': Math.max(...readMiB),
       'Read by a cold start (MiB)': coldMiB,
     };
-    await standby.stop();
-    return figures;
   });
 }
 
-function heavy(bench, count) {
-  return withOthers(bench, count, 400_000, async () => {
-    const controller = await bench.start();
-    const figures = { 'Peak memory (MiB)': controller.peakMiB() };
-    await controller.stop();
-    return figures;
-  });
+async function heavy(bench, count) {
+  const peakAt = (bytes) =>
+    withOthers(bench, count, bytes, async () => {
+      const controller = await bench.start();
+      const peakMiB = controller.peakMiB();
+      await controller.stop();
+      return peakMiB;
+    });
+  return {
+    'Peak memory, at 200 KB each (MiB)': await peakAt(200_000),
+    'Peak memory, at 400 KB each (MiB)': await peakAt(400_000),
+  };
 }
 
 async function stall(bench, count) {
@@ -226,7 +254,7 @@ async function stall(bench, count) {
   );
   await Promise.all(answers);
   return {
-    'Peak memory (MiB)': controller.peakMiB(),
+    'Peak memory, with the senders (MiB)': controller.peakMiB(),
     "An ordinary job's review, median (ms)": median(await stopProbe()),
   };
 }
@@ -237,7 +265,7 @@ async function pods(bench, count) {
   const hosts = world.nodeNames.slice(0, count);
   const started = await driver.startPods({ name: 'running', hosts, template });
   const controller = await bench.start();
-  const figures = { 'Peak memory (MiB)': controller.peakMiB() };
+  const figures = { 'Peak memory, with the pods (MiB)': controller.peakMiB() };
   await controller.stop();
   // One request to delete them all would outlast the client's timeout.
   await inParallel(started, (pod) => deletePod(driver, pod));

@@ -21,4 +21,8 @@ await build({
 });
 process.noDeprecation = true;
 const { main } = await import(pathToFileURL(join(outdir, 'main.mjs')));
-await main({ program: here('../dist/slicegate.js'), bundles: outdir });
+await main({
+  program: here('../dist/slicegate.js'),
+  deployment: here('../deploy/deployment.yaml'),
+  bundles: outdir,
+});

@@ -1,5 +1,7 @@
+import { readFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { Command, InvalidArgumentError } from 'commander';
+import { parseAllDocuments } from 'yaml';
 import { startControlPlane } from '../src/sandbox/control-plane.js';
 import { CASES } from './cases.js';
 import { startContender } from './contender.js';
@@ -13,7 +15,8 @@ const FULL = {
   burst: 500,
   samples: 15,
   rounds: 3,
-  wideSamples: 3,
+  wideSamples: 10,
+  handovers: 9,
   otherPods: 20_000,
   bystanders: 20_000,
   senders: 400,
@@ -24,6 +27,7 @@ const TINY = {
   samples: 2,
   rounds: 1,
   wideSamples: 1,
+  handovers: 1,
   otherPods: 40,
   bystanders: 20,
   senders: 10,
@@ -44,13 +48,21 @@ function measureNames(text) {
   return names;
 }
 
+/** The cases run as `deploy/` does, but on loopback, where each replica needs ports of its own. */
+function argumentsIn(deployment) {
+  const { spec } = parseAllDocuments(readFileSync(deployment, 'utf8'))[0].toJS();
+  return spec.template.spec.containers[0].args
+    .filter((flag) => !flag.startsWith('--health-probe-bind-address'))
+    .map((flag) => flag.replace(/=:\d+$/, '=127.0.0.1:0'));
+}
+
 /** Runs a case at a tenth of its size and at the whole, and leaves the cluster clean after each. */
 async function measureCase({ size, run }, bench, startController) {
   const results = [];
   for (const count of [Math.ceil(size(bench.size) / 10), size(bench.size)]) {
     const controllers = [];
-    const start = async (flags) => {
-      const controller = await startController(flags);
+    const start = async () => {
+      const controller = await startController();
       controller.crashed.catch(() => {});
       controllers.push(controller);
       return controller.ready().then(() => controller);
@@ -65,7 +77,8 @@ async function measureCase({ size, run }, bench, startController) {
   return results;
 }
 
-export async function main(paths) {
+export async function main({ deployment, ...paths }) {
+  const deployedFlags = argumentsIn(deployment);
   const options = new Command('npm run bench --')
     .description('Measures a controller against a bare client that makes only the needed writes.')
     .option('--scale <blocks>', 'blocks of 2,304 Nodes; 10 adds 20,000 bound Pods', count, 1)
@@ -113,7 +126,7 @@ export async function main(paths) {
     if (measures.length > 0) printReport(results, size);
     for (const name of options.command ? [] : only.filter((one) => one in CASES)) {
       progress(`Case: ${name}`);
-      const start = (flags) => startContender('controller', plane, { ...paths, flags });
+      const start = () => startContender('controller', plane, { ...paths, flags: deployedFlags });
       printCase(CASES[name].title, await measureCase(CASES[name], { driver, world, size }, start));
     }
     await driver.stop();

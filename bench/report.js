@@ -1,5 +1,4 @@
-const REPAIR_TIMES_THE_FLOOR = 1.5;
-const REACTION_TIMES_THE_FLOOR = 1.2;
+import { CASE_TARGETS, REACTION_TIMES_THE_FLOOR, REPAIR_TIMES_THE_FLOOR } from './targets.js';
 
 function percentile(samples, share) {
   return samples.toSorted((a, b) => a - b)[Math.ceil(samples.length * share) - 1] ?? NaN;
@@ -83,13 +82,17 @@ export function printCase(title, [small, large]) {
   const shown = (value) => value.toFixed(value < 100 ? 1 : 0);
   console.log();
   printTable([
-    [title, String(small.count), String(large.count), 'Growth'],
-    ...Object.entries(small.figures).map(([name, value]) => [
-      name,
-      shown(value),
-      shown(large.figures[name]),
-      shown(large.figures[name] / value),
-    ]),
+    [title, String(small.count), String(large.count), 'Growth', 'Target', 'Met'],
+    ...Object.entries(large.figures).map(([name, value]) => {
+      const limit = CASE_TARGETS[name]?.(small.figures, large.figures);
+      return [
+        name,
+        shown(small.figures[name]),
+        shown(value),
+        shown(value / small.figures[name]),
+        ...(limit === undefined ? ['', ''] : [shown(limit), value <= limit ? 'yes' : 'NO']),
+      ];
+    }),
   ]);
 }
 

@@ -39,7 +39,8 @@ test('the benchmark takes every measure, of the floor and of the controller', as
 
 test('it runs each case at two sizes', async () => {
   const output = await outputOf('--only=activation,drain,handover,heavy,stall,pods');
-  expect(output.match(/\| Growth +\|$/gm)).toHaveLength(6);
+  expect(output.match(/\| Growth +\| Target +\| Met +\|$/gm)).toHaveLength(6);
+  expect(output.match(/\| (yes|NO) +\|$/gm)).toHaveLength(11);
   expect(output).toMatch(/^\| One decision, half drained \(ms\) +\| [\d.]+ +\| [\d.]+ /m);
 }, 400_000);
 
