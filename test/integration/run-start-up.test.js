@@ -328,3 +328,15 @@ test('without --leader-elect, it does not start beside a leader', async () => {
   const alone = await startController(cluster);
   expect(await alone.stop()).toMatchObject({ code: 0 });
 });
+
+test('the young generation does not grow to its default size, though a thread has started', async () => {
+  const controller = await startController(cluster, ['--webhook-bind-address=127.0.0.1:0'], {
+    nodeArgs: [`--import=${new URL('young-generation.js', import.meta.url).href}`],
+  });
+  controller.signal('SIGUSR2');
+  const { mib } = await until('it reports the size', () =>
+    controller.logs.find(({ message }) => message === 'young generation'),
+  );
+  await controller.stop();
+  expect(mib).toBeLessThan(32);
+});
