@@ -8,6 +8,8 @@ import type { KubeObject, Manifest, ObjectId, Resource } from './types.js';
 
 export interface ClientOptions extends TransportOptions {
   fieldManager?: string;
+  /** About how long a page of a list should be. Smaller pages need less memory and more round trips. */
+  pageBytes?: number;
   /** A watch that is silent for this long has stalled. The server is asked to end it sooner. */
   watchSilenceMs?: number;
 }
@@ -69,7 +71,7 @@ export class KubeClient implements Api {
     selection: Selection,
     continueToken?: string,
   ): Promise<Page<T>> {
-    const size = this.pageSizes.get(resource.plural) ?? new PageSize();
+    const size = this.pageSizes.get(resource.plural) ?? new PageSize(this.options.pageBytes);
     this.pageSizes.set(resource.plural, size);
     return size.read(async (limit, longestAnswer) => {
       const call = listCall(resource, selection, limit, continueToken);

@@ -2,8 +2,8 @@ import { TimeoutError } from './errors.js';
 import { AnswerTooLargeError } from './exchange.js';
 
 const MOST_OBJECTS = 500;
-const WANTED_BYTES = 4 * 2 ** 20;
-const MOST_BYTES = 2 * WANTED_BYTES;
+const DEFAULT_WANTED_BYTES = 4 * 2 ** 20;
+const MOST_BYTES = 8 * 2 ** 20;
 const SHRINK_FACTOR = 8;
 
 /**
@@ -13,6 +13,8 @@ const SHRINK_FACTOR = 8;
 export class PageSize {
   private limit = MOST_OBJECTS;
 
+  constructor(private readonly wantedBytes = DEFAULT_WANTED_BYTES) {}
+
   /** `request` resolves to a page and the length of its text, and gives up past `mostBytes`. */
   async read<Page extends { items: unknown[] }>(
     request: (limit: number, mostBytes: number) => Promise<{ page: Page; bytes: number }>,
@@ -20,7 +22,7 @@ export class PageSize {
     for (let { limit } = this; ;) {
       try {
         const { page, bytes } = await request(limit, limit > 1 ? MOST_BYTES : Infinity);
-        const fitting = Math.ceil((WANTED_BYTES * Math.max(page.items.length, 1)) / bytes);
+        const fitting = Math.ceil((this.wantedBytes * Math.max(page.items.length, 1)) / bytes);
         this.limit = Math.min(fitting, limit * 2, MOST_OBJECTS);
         return page;
       } catch (error) {

@@ -18,6 +18,8 @@ import { serveMetrics, serveProbes, serveWebhooks } from './servers.js';
 
 /** Short, so that a renewal of the Lease that hangs leaves time for another. */
 const UPKEEP_TIMEOUT_MS = 4000;
+/** A page this small is dropped before V8 moves it to the old generation, where it would linger. */
+const PAGE_BYTES = 2 ** 20;
 const FILL_CHECK_MS = 20;
 /** Longer than a restart of the API server takes, which a restart of this pod would not help. */
 const UNHEALTHY_AFTER_MS = 60_000;
@@ -49,7 +51,11 @@ async function connectParts(base: Pick<Parts, 'options' | 'log' | 'lifetime'>): 
   const metrics =
     options.metricsServer && new (await import('./metrics.js')).Metrics(options.policy);
   const shared = { fieldManager: CONTROLLER_NAME, onRequest: metrics?.onRequest };
-  const client = connect(options.cluster, { ...shared, ...options.rateLimit });
+  const client = connect(options.cluster, {
+    ...shared,
+    ...options.rateLimit,
+    pageBytes: PAGE_BYTES,
+  });
   lifetime.onStop(() => client.close());
   const upkeepClient = connect(options.cluster, { ...shared, timeoutMs: UPKEEP_TIMEOUT_MS });
   lifetime.onStop(() => upkeepClient.close());

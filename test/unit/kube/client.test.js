@@ -47,6 +47,19 @@ describe('reads', () => {
     expect(isNotServed(await failureOf(client().get(THINGS, THING)))).toBe(true);
   });
 
+  test('after the first page, a list asks for as many objects as fit in `pageBytes`', async () => {
+    const items = Array.from({ length: 10 }, () => ({ padding: 'x'.repeat(1000) }));
+    server()
+      .get(LIST)
+      .query({ limit: 500 })
+      .reply(200, { items, metadata: { continue: 'next' } })
+      .get(LIST)
+      .query({ limit: 3, continue: 'next' })
+      .reply(200, { items: [], metadata: {} });
+    const api = client({ pageBytes: 3000 });
+    expect(await listAll(api, THINGS, { namespace: 'team' })).toHaveLength(10);
+  });
+
   test('a list follows its pages to the end', async () => {
     server()
       .get(LIST)
