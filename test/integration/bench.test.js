@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { CASE_TARGETS } from '../../bench/targets.js';
 import { run } from '../../src/sandbox/process.js';
 import { BUNDLE, ROOT } from '../support/paths.js';
 
@@ -15,10 +16,8 @@ async function outputOf(...args) {
   return stdout;
 }
 
-async function rowsOf(...args) {
-  const rows = (await outputOf(...args))
-    .split('\n')
-    .filter((line) => /^\|.* (yes|NO) +\|$/.test(line));
+function judgedRowsIn(output) {
+  const rows = output.split('\n').filter((line) => /^\|.* (yes|NO) +\|$/.test(line));
   return rows.map((line) =>
     line
       .split('|')
@@ -28,7 +27,7 @@ async function rowsOf(...args) {
 }
 
 test('the benchmark takes every measure, of the floor and of the controller', async () => {
-  const rows = await rowsOf('--scale=2', '--only=latency,wide,repair,burst');
+  const rows = judgedRowsIn(await outputOf('--scale=2', '--only=latency,wide,repair,burst'));
   expect(rows).toHaveLength(process.platform === 'linux' ? 12 : 10);
   expect(rows[0]).toEqual([
     'Reservation to Slice created',
@@ -37,15 +36,17 @@ test('the benchmark takes every measure, of the floor and of the controller', as
   ]);
 });
 
-test('it runs each case at two sizes', async () => {
+test('it runs each case at two sizes, and judges it by every target', async () => {
   const output = await outputOf('--only=activation,drain,handover,heavy,stall,pods');
   expect(output.match(/\| Growth +\| Target +\| Met +\|$/gm)).toHaveLength(6);
-  expect(output.match(/\| (yes|NO) +\|$/gm)).toHaveLength(11);
+  const judged = judgedRowsIn(output).map(([figure]) => figure);
+  expect(new Set(judged)).toEqual(new Set(Object.keys(CASE_TARGETS)));
+  expect(judged).toHaveLength(12);
   expect(output).toMatch(/^\| One decision, half drained \(ms\) +\| [\d.]+ +\| [\d.]+ /m);
 }, 400_000);
 
 test('it measures any other controller that --command starts', async () => {
   const command = `'${process.execPath}' '${BUNDLE}' run --health-probe-bind-address=0 --kubeconfig "$KUBECONFIG"`;
-  const [[measure]] = await rowsOf('--only=wide', `--command=${command}`);
+  const [[measure]] = judgedRowsIn(await outputOf('--only=wide', `--command=${command}`));
   expect(measure).toBe('One Workload of 3 Slices, until all are created');
 });
