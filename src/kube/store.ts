@@ -10,6 +10,10 @@ export class Index<T extends KubeObject> {
 
   constructor(private readonly valuesOf: (object: T) => Iterable<string>) {}
 
+  get isEmpty(): boolean {
+    return this.buckets.size === 0;
+  }
+
   get(value: string): T[] {
     const bucket = this.buckets.get(value);
     if (bucket instanceof Set) return [...bucket];

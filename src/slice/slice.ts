@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import type { Condition } from '../conditions/conditions.js';
 import type { KubeObject, Resource } from '../kube/types.js';
-import { parseShape, PARTITION_SHAPES, partitionKey } from './shape.js';
+import { parseShape, PARTITION_SHAPES, partitionKey, type PartitionShape } from './shape.js';
 
 export interface SliceSpec {
   type: string;
@@ -24,8 +24,8 @@ export const SLICES: Resource<Slice> = {
 export const RETRY_ANNOTATION = 'slice.gke.io/retry-on-failure';
 
 /** A digest of a set of names, whatever their order. It is stored, so it may never change. */
-export function hashOfSet(items: Iterable<string>): string {
-  return hash('sha256', [...items].sort().join('\n')).slice(0, 16);
+export function hashOfSet(items: readonly string[]): string {
+  return hash('sha256', items.toSorted().join('\n')).slice(0, 16);
 }
 
 /**
@@ -47,8 +47,7 @@ export function sameSpec(a: SliceSpec, b: SliceSpec): boolean {
 /** The partition keys that a Slice takes. With an unreadable shape, its ids may be of any. */
 export function partitionsOfSlice({ topology, partitionIds }: SliceSpec): string[] {
   const { shape } = parseShape(topology);
-  const shapes = shape ? [shape.partitionShape] : PARTITION_SHAPES;
-  return shapes.flatMap((partitionShape) =>
-    partitionIds.map((id) => partitionKey(partitionShape, id)),
-  );
+  const keysIn = (partitionShape: PartitionShape): string[] =>
+    partitionIds.map((id) => partitionKey(partitionShape, id));
+  return shape ? keysIn(shape.partitionShape) : PARTITION_SHAPES.flatMap(keysIn);
 }

@@ -22,16 +22,19 @@ export function sameReport(a: Report, b: Report): boolean {
   return FIELDS.every((field) => a[field] === b[field]);
 }
 
-/** The annotations that describe this assignment. The last one that ran stays on record. */
+/**
+ * The annotations that describe this assignment. The last one that ran stays on record. A caller
+ * that has a Slice's `sliceName` at hand passes it as `specName`, which saves hashing it again.
+ */
 export function reportAssignment(
   workload: Workload,
-  slices: { name: string; spec: SliceSpec }[],
+  slices: { name: string; spec: SliceSpec; specName?: string }[],
 ): Report {
   const { currentRevision } = storedReport(workload);
   if (slices.length === 0) return { currentRevision };
   return {
     slices: joinNames(slices.map(({ name }) => name).sort()),
-    updateRevision: hashOfSet(slices.map(({ spec }) => sliceName(spec))),
+    updateRevision: hashOfSet(slices.map(({ spec, specName }) => specName ?? sliceName(spec))),
     currentRevision,
   };
 }

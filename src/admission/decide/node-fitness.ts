@@ -79,12 +79,15 @@ export function unfitNodes(snapshot: WorkloadSnapshot, replicas: Replica[]): Unf
   const constraints = new Map(
     [...demands].map((demand) => [demand, constraintsOf(snapshot, workersOf(demand))]),
   );
-  return replicas.flatMap(({ demand, run }) =>
-    hostnamesOf(run).flatMap((hostname) => {
+  const unfit: UnfitNode[] = [];
+  for (const { demand, run } of replicas) {
+    for (const hostname of hostnamesOf(run)) {
       const node = snapshot.cluster.nodeByHostname(hostname);
-      return (node && findingOn(hostname, node, constraints.get(demand)!)) ?? [];
-    }),
-  );
+      const finding = node && findingOn(hostname, node, constraints.get(demand)!);
+      if (finding) unfit.push(finding);
+    }
+  }
+  return unfit;
 }
 
 /** One real finding is enough for a Retry. Reading more at once only saves rounds when the cache lags. */

@@ -25,6 +25,8 @@ export interface ClusterIndex {
   workloadsOn(hostname: string): Workload[];
   /** Running Workloads that have taken the partition for a repair, which Kueue may not know of. */
   workloadsRepairingOn(partition: string): Workload[];
+  /** False when no partition is taken in that way, which saves a wide job from asking about each. */
+  hasRepairedPartitions(): boolean;
   /** Workloads that hold quota in the ClusterQueue. */
   workloadsIn(clusterQueue: string): Workload[];
   /** These are not watched, since few plans need them. Undefined until a plan has had it read. */

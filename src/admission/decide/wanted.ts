@@ -39,15 +39,20 @@ export function wantedSlices(
   demands: Demand[],
   cluster: ClusterIndex,
 ): WantedSlices {
-  const cut = demands.map((demand) => replicasOf(workload, demand));
-  const each = cut.flatMap(({ replicas = [] }) => replicas.map((one) => wantedBy(one, cluster)));
-  const wanted = each.flatMap((one) => one.wanted ?? []);
-  return {
-    wanted,
-    broken: each.flatMap(({ broken }) => broken),
-    miscut: [...each.flatMap(({ miscut }) => miscut), sharedHardware(wanted, cluster) ?? []].flat(),
-    unplaced: cut.flatMap(({ problem }) => problem ?? []),
-  };
+  const all: WantedSlices = { wanted: [], broken: [], miscut: [], unplaced: [] };
+  for (const demand of demands) {
+    const { replicas = [], problem } = replicasOf(workload, demand);
+    if (problem) all.unplaced.push(problem);
+    for (const replica of replicas) {
+      const { wanted, broken, miscut } = wantedBy(replica, cluster);
+      if (wanted) all.wanted.push(wanted);
+      all.broken.push(...broken);
+      all.miscut.push(...miscut);
+    }
+  }
+  const shared = sharedHardware(all.wanted, cluster);
+  if (shared) all.miscut.push(shared);
+  return all;
 }
 
 /** The Slice under one replica's hosts. There is none unless they make up whole partitions. */
@@ -104,11 +109,9 @@ export function wantedBy(
 /** Two wanted Slices that would cover one node. */
 function sharedHardware(wanted: WantedSlice[], cluster: ClusterIndex): NodeFinding | undefined {
   if (wanted.length < 2) return undefined;
-  const takers = new Map(
-    wanted.flatMap((slice) =>
-      partitionsOfSlice(slice.spec).map((partition) => [partition, slice] as const),
-    ),
-  );
+  const takers = new Map<string, WantedSlice>();
+  for (const slice of wanted)
+    for (const partition of partitionsOfSlice(slice.spec)) takers.set(partition, slice);
   for (const slice of wanted) {
     for (const { hostname } of slice.run) {
       const rival = partitionsOfNode(cluster.nodeByHostname(hostname)!)

@@ -128,6 +128,10 @@ export class ClusterView implements ClusterIndex {
     return this.workloadsByRepairedPartition.get(partition);
   }
 
+  hasRepairedPartitions(): boolean {
+    return !this.workloadsByRepairedPartition.isEmpty;
+  }
+
   workloadsIn(clusterQueue: string): Workload[] {
     return this.workloadsByQueue.get(clusterQueue);
   }

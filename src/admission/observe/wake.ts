@@ -54,7 +54,9 @@ export function wakeNeighbours(view: ClusterView, spec: SliceSpec, wake: Wake): 
 }
 
 export function wakeWorkloadsOn(view: ClusterView, nodes: KubeObject[], wake: Wake): void {
-  const placed = new Set(nodes.flatMap((node) => view.workloadsOn(hostnameOf(node) ?? '')));
+  const placed = new Set<KubeObject>();
+  for (const node of nodes)
+    for (const workload of view.workloadsOn(hostnameOf(node) ?? '')) placed.add(workload);
   for (const { metadata } of placed) wake(keyOf(metadata));
 }
 

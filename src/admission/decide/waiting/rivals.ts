@@ -1,5 +1,6 @@
 import { isOwnedBy } from '../../../slice/ownership.js';
 import { isTerminating } from '../../../slice/phase.js';
+import type { SliceSpec } from '../../../slice/slice.js';
 import { isAdmitted } from '../../../workload/lifecycle.js';
 import { workloadNameOf } from '../../../workload/pod.js';
 import type { Workload } from '../../../workload/workload.js';
@@ -17,10 +18,12 @@ export function findRival(
   progress: Progress[],
 ): { message: string; evidence: Read[] } | undefined {
   const isOther = ({ metadata }: Workload): boolean => metadata.uid !== workload.metadata.uid;
-  for (const { wanted, holders } of progress) {
-    const mover = [...partitionsTouching(cluster, wanted.spec)]
+  const moverOn = (spec: SliceSpec): Workload | undefined =>
+    [...partitionsTouching(cluster, spec)]
       .flatMap((partition) => cluster.workloadsRepairingOn(partition))
       .find(isOther);
+  for (const { wanted, holders } of progress) {
+    const mover = cluster.hasRepairedPartitions() && moverOn(wanted.spec);
     if (mover) return rivalry(mover, 'took some of the assigned nodes to repair a Slice', []);
     if (holders.length === 0) continue;
 

@@ -214,6 +214,7 @@ function follow({ progress, snapshot }: Input): Pick<Decision, 'report' | 'relea
       (slice ?? (changes[0]?.kind === 'claim' ? holders[0] : undefined))?.metadata.name ??
       wanted.name,
     spec: wanted.spec,
+    specName: wanted.name,
   }));
   return {
     report: reportAssignment(snapshot.workload, slices),
