@@ -14,7 +14,7 @@ const FULL = {
   cubes: 144,
   burst: 500,
   samples: 15,
-  rounds: 3,
+  rounds: 4,
   wideSamples: 10,
   handovers: 9,
   otherPods: 20_000,
