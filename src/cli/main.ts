@@ -2,7 +2,6 @@
 import { Command, CommanderError } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { adviceFor } from '../kube/errors.js';
-import { keepHeapSmall } from '../runtime/heap.js';
 import { printable } from '../text/terminal.js';
 import { UsageError } from '../config/usage-error.js';
 
@@ -13,14 +12,7 @@ interface CommandModule {
 
 /** Only the command that runs is loaded, which keeps the controller's memory small. */
 const COMMANDS: Record<string, { summary: string; load: () => Promise<CommandModule> }> = {
-  run: {
-    summary: 'run the controller against a cluster',
-    load: () => {
-      // Loading the code is enough to grow the heap.
-      keepHeapSmall();
-      return import('./run/command.js');
-    },
-  },
+  run: { summary: 'run the controller against a cluster', load: () => import('./run/command.js') },
   status: { summary: 'show what the fleet is doing', load: () => import('./status/command.js') },
   explain: {
     summary: 'say why a job is not running, and what happens next',

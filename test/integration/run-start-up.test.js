@@ -329,7 +329,7 @@ test('without --leader-elect, it does not start beside a leader', async () => {
   expect(await alone.stop()).toMatchObject({ code: 0 });
 });
 
-test('the young generation grows neither while the code loads nor after a thread has started', async () => {
+test('the young generation does not grow to its default size, though a thread has started', async () => {
   const controller = await startController(cluster, ['--webhook-bind-address=127.0.0.1:0'], {
     nodeArgs: [`--import=${new URL('young-generation.js', import.meta.url).href}`],
   });
@@ -338,5 +338,5 @@ test('the young generation grows neither while the code loads nor after a thread
     controller.logs.find(({ message }) => message === 'young generation'),
   );
   await controller.stop();
-  expect(mib).toBeLessThan(8);
+  expect(mib).toBeLessThan(32);
 });

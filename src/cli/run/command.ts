@@ -3,6 +3,7 @@ import { runsInCluster } from '../../kube/kubeconfig.js';
 import { defineFlags } from '../../config/flags.js';
 import { optionsOf } from '../../config/options.js';
 import { runReplica } from '../../manager/replica.js';
+import { keepHeapSmall } from '../../runtime/heap.js';
 import { flushLog } from '../../runtime/log.js';
 import { printable } from '../../text/terminal.js';
 
@@ -20,6 +21,7 @@ Exits with 0 after SIGTERM or SIGINT, 1 if it cannot start, 2 for a bad flag.`,
     )
     .configureOutput({ outputError: (text, write) => write(`${printable(text).trim()}\n`) })
     .action(async () => {
+      keepHeapSmall();
       await runReplica(optionsOf(command, runsInCluster()));
       await flushLog();
       // A signal may have come during start-up, whose remaining steps must not run.
