@@ -12,3 +12,13 @@ export function readRecovery(template: PodTemplate | undefined): Recovery | unde
   const value = String(written).trim().toLowerCase();
   return value === 'evict' || value === 'repair' ? value : undefined;
 }
+
+/** Beside `recovery: repair`: the job is not evicted while this many of the pod set's replicas run. */
+export const MIN_REPLICAS_ANNOTATION = 'slicegate.dev/min-replicas';
+
+/** Undefined unless the template asks for repair, and names a whole number of 1 or more. */
+export function readMinReplicas(template: PodTemplate | undefined): number | undefined {
+  const written = String(annotationOrToleration(template, MIN_REPLICAS_ANNOTATION)).trim();
+  const least = /^\d{1,9}$/.test(written) ? Number(written) : 0;
+  return least > 0 && readRecovery(template) === 'repair' ? least : undefined;
+}

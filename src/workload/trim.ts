@@ -2,7 +2,7 @@ import * as z from 'zod/mini';
 import { objectsIn } from '../conditions/conditions.js';
 import { jobOf } from './lifecycle.js';
 import { TPU_RESOURCE } from './pod-template.js';
-import { RECOVERY_ANNOTATION } from './recovery.js';
+import { MIN_REPLICAS_ANNOTATION, RECOVERY_ANNOTATION } from './recovery.js';
 import { SHAPE_ANNOTATION } from './request.js';
 import type { AdmissionCheck, Workload } from './workload.js';
 
@@ -33,7 +33,11 @@ const podSet = z.object({
   }),
   template: some({
     metadata: some({
-      annotations: some({ [SHAPE_ANNOTATION]: text, [RECOVERY_ANNOTATION]: text }),
+      annotations: some({
+        [SHAPE_ANNOTATION]: text,
+        [RECOVERY_ANNOTATION]: text,
+        [MIN_REPLICAS_ANNOTATION]: text,
+      }),
     }),
     spec: some({
       containers,
