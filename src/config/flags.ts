@@ -52,6 +52,8 @@ export interface Flags {
   failureWindow: number;
   maxProbes: number;
   probeTimeout: number;
+  drainOnMaintenance: boolean;
+  avoidHandMadeSlices: boolean;
   webhooksOnly: boolean;
   webhookBindAddress?: Address | 'off';
   defaultSliceHealthNodeAffinity: (typeof HEALTH_AFFINITIES)[number];
@@ -221,6 +223,16 @@ function fleetFlags(): Option[] {
       "how long a probe's Slice may take to form, if the activation timeout is not shorter",
       DEFAULT_POLICY.probeTimeoutMs,
       positiveDurationValue,
+    ),
+    toggle(
+      '--drain-on-maintenance',
+      'empty a partition when GKE starts maintenance on one of its nodes',
+      false,
+    ),
+    toggle(
+      '--avoid-hand-made-slices',
+      'keep queued jobs off the nodes of Slices that were made by hand',
+      false,
     ),
     toggle('--record-failures', "keep each partition's failures, even with quarantine off", false),
     duration(

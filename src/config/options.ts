@@ -124,6 +124,8 @@ function policyOf(flags: Flags): Policy {
     failureWindowMs: flags.failureWindow,
     maxProbes: flags.maxProbes,
     probeTimeoutMs: flags.probeTimeout,
+    drainOnMaintenance: flags.drainOnMaintenance,
+    avoidHandMadeSlices: flags.avoidHandMadeSlices,
     gkeSideRetry: flags.featureGates.UseRetryMechanismForSliceCreation,
     failOnUntoleratedDegraded: flags.featureGates.FailOnUntoleratedDegradedSlice,
     shapeFromSelector: flags.featureGates.TopologyFromNodeSelectorOrAffinity,

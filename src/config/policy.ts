@@ -28,6 +28,8 @@ export interface Policy {
   /** 0 turns probes off, so that every suspect is quarantined. */
   maxProbes: number;
   probeTimeoutMs: number;
+  drainOnMaintenance: boolean;
+  avoidHandMadeSlices: boolean;
   /** The gate `UseRetryMechanismForSliceCreation`. */
   gkeSideRetry: boolean;
   /** The gate `FailOnUntoleratedDegradedSlice`. */
@@ -59,6 +61,8 @@ export const DEFAULT_POLICY: Policy = {
   failureWindowMs: 24 * HOUR_MS,
   maxProbes: 0,
   probeTimeoutMs: 5 * MINUTE_MS,
+  drainOnMaintenance: false,
+  avoidHandMadeSlices: false,
   gkeSideRetry: false,
   failOnUntoleratedDegraded: false,
   shapeFromSelector: true,

@@ -10,11 +10,26 @@ export const QUARANTINED_UNTIL = 'slicegate.dev/quarantined-until';
  */
 export const HOLD_KEY = 'slicegate.dev/held';
 
-export function hasQuarantineMarks({ metadata }: KubeObject): boolean {
-  return (
-    metadata.labels?.[QUARANTINE_KEY] !== undefined ||
-    metadata.annotations?.[QUARANTINED_UNTIL] !== undefined
-  );
+/** The value of a hold's taint that also asks the controller to empty the cube. */
+const DRAIN = 'drain';
+
+/**
+ * What the controller says of a Node with its label. Its roles allow it this one label and taint,
+ * so it also uses them to hold a re-created Node, and to mark one under a hand-made Slice.
+ */
+export type Mark = 'quarantined' | 'suspect' | 'held' | 'hand-made-slice';
+
+export function markOf({ metadata }: KubeObject): Mark | undefined {
+  const label = metadata.labels?.[QUARANTINE_KEY];
+  if (label === 'suspect' || label === 'held' || label === 'hand-made-slice') return label;
+  const isMarked = label !== undefined || metadata.annotations?.[QUARANTINED_UNTIL] !== undefined;
+  return isMarked ? 'quarantined' : undefined;
+}
+
+/** It is in quarantine, or held for a probe. */
+export function hasQuarantineMarks(node: KubeObject): boolean {
+  const mark = markOf(node);
+  return mark === 'quarantined' || mark === 'suspect';
 }
 
 export function hasQuarantineTaint(node: Node): boolean {
@@ -22,29 +37,44 @@ export function hasQuarantineTaint(node: Node): boolean {
 }
 
 /** It has the quarantine's marks only until a probe has tested its cube. */
-export function isSuspect({ metadata }: KubeObject): boolean {
-  return metadata.labels?.[QUARANTINE_KEY] === 'suspect';
+export function isSuspect(node: KubeObject): boolean {
+  return markOf(node) === 'suspect';
 }
 
-/** An operator has taken it out of service. */
+/** An operator has taken it out of service, or the Node that it replaces. */
 export function isHeld(node: Node): boolean {
+  return hasHoldTaint(node) || (markOf(node) === 'held' && hasQuarantineTaint(node));
+}
+
+export function hasHoldTaint(node: Node): boolean {
   return hasTaint(node, HOLD_KEY);
+}
+
+export function isDrained({ spec }: Node): boolean {
+  return spec?.taints?.some(({ key, value }) => key === HOLD_KEY && value === DRAIN) ?? false;
+}
+
+export function holdReasonOf({ metadata }: KubeObject): string | undefined {
+  return metadata.annotations?.[HOLD_KEY];
 }
 
 export function quarantinedUntil(node: KubeObject): number | undefined {
   return timeOf(node.metadata.annotations?.[QUARANTINED_UNTIL]);
 }
 
-export function withQuarantine(
-  node: Node,
-  until: number,
-  as: 'quarantined' | 'suspect' = 'quarantined',
-): Node {
-  const copy = withTaint(withoutQuarantine(node), QUARANTINE_KEY, {
-    [QUARANTINED_UNTIL]: timestamp(Math.ceil(until / 1000) * 1000),
-  });
-  const labels = { ...copy.metadata.labels, [QUARANTINE_KEY]: as === 'suspect' ? as : 'true' };
+/** A hand-made Slice's own pods must still be scheduled, so that mark has no taint. */
+export function withMark(node: Node, mark: Mark, until?: number): Node {
+  const bare = withoutQuarantine(node);
+  const annotations: Record<string, string> =
+    until === undefined ? {} : { [QUARANTINED_UNTIL]: timestamp(Math.ceil(until / 1000) * 1000) };
+  const copy = mark === 'hand-made-slice' ? bare : withTaint(bare, QUARANTINE_KEY, annotations);
+  const value = mark === 'quarantined' ? 'true' : mark;
+  const labels = { ...copy.metadata.labels, [QUARANTINE_KEY]: value };
   return { ...copy, metadata: { ...copy.metadata, labels } };
+}
+
+export function withQuarantine(node: Node, until: number, as: Mark = 'quarantined'): Node {
+  return withMark(node, as, until);
 }
 
 /** A copy with our taint, label and annotation off, and all else as it was. */
@@ -54,9 +84,10 @@ export function withoutQuarantine(node: Node): Node {
   return copy;
 }
 
-export function withHold(node: Node, reason: string): Node {
-  if (isHeld(node) && node.metadata.annotations?.[HOLD_KEY] === reason) return node;
-  return withTaint(withoutHold(node), HOLD_KEY, { [HOLD_KEY]: reason });
+export function withHold(node: Node, reason: string, drains = false): Node {
+  if (hasHoldTaint(node) && holdReasonOf(node) === reason && isDrained(node) === drains)
+    return node;
+  return withTaint(withoutHold(node), HOLD_KEY, { [HOLD_KEY]: reason }, drains ? DRAIN : undefined);
 }
 
 export function withoutHold(node: Node): Node {
@@ -67,12 +98,17 @@ function hasTaint({ spec }: Node, key: string): boolean {
   return spec?.taints?.some((taint) => taint.key === key) ?? false;
 }
 
-function withTaint(node: Node, key: string, annotations: Record<string, string>): Node {
+function withTaint(
+  node: Node,
+  key: string,
+  annotations: Record<string, string>,
+  value?: string,
+): Node {
   const { metadata, spec } = node;
   return {
     ...node,
     metadata: { ...metadata, annotations: { ...metadata.annotations, ...annotations } },
-    spec: { ...spec, taints: [...(spec?.taints ?? []), { key, effect: 'NoSchedule' }] },
+    spec: { ...spec, taints: [...(spec?.taints ?? []), { key, value, effect: 'NoSchedule' }] },
   };
 }
 

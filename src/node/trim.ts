@@ -1,7 +1,7 @@
 import { type Condition, findCondition, objectsIn, timeOf } from '../conditions/conditions.js';
 import type { Node } from '../kube/types.js';
 import { partitionsOfNode } from './labels.js';
-import { QUARANTINED_UNTIL } from './quarantine-marks.js';
+import { HOLD_KEY, QUARANTINED_UNTIL } from './quarantine-marks.js';
 
 /** A Node as the caches hold it. Nothing in it changes with a heartbeat but the version. */
 export interface TrimmedNode extends Node {
@@ -36,7 +36,10 @@ export function trimNode({ metadata, spec, status }: WholeNode): TrimmedNode {
     taints: spec?.taints?.map(({ key, value, effect }) => ({ key, value, effect })),
     unschedulable: spec?.unschedulable,
   };
-  const until = metadata.annotations?.[QUARANTINED_UNTIL];
+  const annotations = [QUARANTINED_UNTIL, HOLD_KEY].flatMap((key) => {
+    const value = metadata.annotations?.[key];
+    return value === undefined ? [] : [[key, value] as const];
+  });
   const ready = findCondition(objectsIn(status?.conditions), 'Ready');
   return {
     metadata: {
@@ -44,7 +47,7 @@ export function trimNode({ metadata, spec, status }: WholeNode): TrimmedNode {
       uid,
       resourceVersion,
       labels,
-      annotations: until === undefined ? undefined : { [QUARANTINED_UNTIL]: until },
+      annotations: annotations.length > 0 ? Object.fromEntries(annotations) : undefined,
     },
     // No label value begins with a brace, so this key cannot be one.
     spec: shared(JSON.stringify(scheduling), scheduling),

@@ -35,6 +35,7 @@ export function phaseOf(slice: Slice): Phase {
     case 'SliceNotCreated':
       return 'forming';
     case 'SliceHealthProbeFailed':
+    case 'MMIGHealthProbeFailed':
       return 'unknown';
   }
   if (ready.status === 'True' && ready.reason === 'ACTIVE') return 'active';

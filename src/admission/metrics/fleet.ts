@@ -25,6 +25,7 @@ const KNOWN_STATES = new Set([
   'SliceNotCreated',
   'SliceCreationFailed',
   'SliceHealthProbeFailed',
+  'MMIGHealthProbeFailed',
   'ACTIVATING',
   'ACTIVE',
   'ACTIVE_DEGRADED',
