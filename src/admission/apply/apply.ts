@@ -3,7 +3,7 @@ import { isConflict, isNotFound, isRefusal, messageOf } from '../../kube/errors.
 import { withHostsReplaced } from '../../workload/assignment.js';
 import { type Pod, PODS } from '../../workload/pod.js';
 import { withPriority } from '../decide/running/queue-position.js';
-import { withRecord } from '../decide/repair/record.js';
+import { withRecord } from '../decide/replicas/record.js';
 import { FreshSlices } from './fresh-slices.js';
 import { reportRepairs } from './repair-reports.js';
 import { counted, listSome } from '../../text/wording.js';

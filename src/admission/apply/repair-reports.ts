@@ -6,7 +6,7 @@ import {
   recordOf,
   type Repair,
   REPAIR_STEPS,
-} from '../decide/repair/record.js';
+} from '../decide/replicas/record.js';
 import type { EventRecorder } from './event-recorder.js';
 
 /** Tells the log, Events and metrics what a write of the record has changed. */

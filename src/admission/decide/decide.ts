@@ -13,7 +13,7 @@ import {
   type Stage,
   stageOf,
 } from '../../workload/lifecycle.js';
-import { matchSlices } from './running/slice-matches.js';
+import { matchSlices } from './replicas/slice-matches.js';
 import { planFor } from './write-order.js';
 import { type Action, firstMatch, type Plan, type Report, type Rules } from './plan.js';
 import type { Policy } from '../../config/policy.js';

@@ -4,7 +4,7 @@ import { assignmentOf } from '../../workload/assignment.js';
 import type { Demand } from '../../workload/demands.js';
 import type { PodSet, Workload } from '../../workload/workload.js';
 import { deadlineAfter, type Read } from './plan.js';
-import { hostnamesOf, type Replica } from './replicas.js';
+import { hostnamesOf, type Replica } from './replicas/replica.js';
 import type { WorkloadSnapshot } from './snapshot.js';
 import type { NodeFinding } from './wanted.js';
 

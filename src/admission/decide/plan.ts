@@ -4,7 +4,7 @@ import type { Slice, SliceSpec } from '../../slice/slice.js';
 import type { Pod } from '../../workload/pod.js';
 import type { QueueObjects } from '../../workload/queues.js';
 import type { PodSet, PodSetUpdate } from '../../workload/workload.js';
-import type { ReplicaRecord } from './repair/record.js';
+import type { ReplicaRecord } from './replicas/record.js';
 import type { CreateFailure } from './snapshot.js';
 
 export type FailureReason =

@@ -8,7 +8,7 @@ import { ACCELERATOR } from '../../slice/shape.js';
 import { partitionsOfSlice, sliceName, type SliceSpec } from '../../slice/slice.js';
 import { type Demand, describeDemand } from '../../workload/demands.js';
 import type { Workload } from '../../workload/workload.js';
-import { hostnamesOf, type Replica, replicasOf } from './replicas.js';
+import { hostnamesOf, type Replica, replicasOf } from './replicas/replica.js';
 import type { ClusterIndex } from './snapshot.js';
 
 export interface WantedSlice extends Replica {

@@ -5,7 +5,7 @@ import type { Workload } from '../../workload/workload.js';
 import { podsOnRead, releaseRead } from './occupancy.js';
 import { isPriorityRaised } from './running/queue-position.js';
 import { repairConditionFor } from './repair/condition.js';
-import { EMPTY_RECORD, storesRecord } from './repair/record.js';
+import { EMPTY_RECORD, storesRecord } from './replicas/record.js';
 import {
   type Action,
   type Decision,

@@ -10,8 +10,8 @@ import { readDemands } from '../../workload/demands.js';
 import { isAdmitted } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
 import { unusableLabelOf } from '../decide/hardware/blame.js';
-import { isOpen, repairsOf } from '../decide/repair/record.js';
-import { hostnamesOf, replicasOf } from '../decide/replicas.js';
+import { isOpen, repairsOf } from '../decide/replicas/record.js';
+import { hostnamesOf, replicasOf } from '../decide/replicas/replica.js';
 import { type ClusterView, ownerKeyOf } from '../observe/view.js';
 import { slicesOver } from '../observe/wake.js';
 

@@ -4,7 +4,7 @@ import type { Slice } from '../../slice/slice.js';
 import { isAdmitted, reservedAt } from '../../workload/lifecycle.js';
 import type { CheckState } from '../../workload/workload.js';
 import type { FailureReason, NewSlice, SliceChange } from '../decide/plan.js';
-import { REPAIR_STEPS } from '../decide/repair/record.js';
+import { REPAIR_STEPS } from '../decide/replicas/record.js';
 import type { ControllerObserver, Problem } from './observer.js';
 
 // Names that begin `tpu_ac_` are those of Google's controller, and so have no unit or `_total`.

@@ -13,7 +13,7 @@ import { isBound, type Pod, workloadNameOf } from '../../workload/pod.js';
 import { type AdmissionCheck, CONTROLLER_NAME, type Workload } from '../../workload/workload.js';
 import type { QueueObjects } from '../../workload/queues.js';
 import { isBystander } from '../decide/bystander.js';
-import { partitionsTakenBy } from '../decide/repair/record.js';
+import { partitionsTakenBy } from '../decide/replicas/record.js';
 import type { ClusterIndex, Snapshot } from '../decide/snapshot.js';
 
 /** Trimmed objects: the controller's caches, or lists that a command has loaded. */

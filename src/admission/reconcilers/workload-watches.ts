@@ -5,7 +5,7 @@ import type { Slice } from '../../slice/slice.js';
 import { isTerminating } from '../../slice/phase.js';
 import type { Pod } from '../../workload/pod.js';
 import { cannotPullImage } from '../../workload/pod-state.js';
-import { isOpen, partitionsTakenBy, repairsOf } from '../decide/repair/record.js';
+import { isOpen, partitionsTakenBy, repairsOf } from '../decide/replicas/record.js';
 import { namesSlicePolicy } from '../check-policy.js';
 import type { Context } from '../context.js';
 import { PRIORITY, type Wake } from '../observe/keys.js';

@@ -4,7 +4,7 @@ import {
   REPAIR_STEPS,
   repairsOf,
   type RepairStep,
-} from '../../admission/decide/repair/record.js';
+} from '../../admission/decide/replicas/record.js';
 import { repairDeadline } from '../../admission/decide/repair/repairs.js';
 import { findCondition } from '../../conditions/conditions.js';
 import type { Workload } from '../../workload/workload.js';

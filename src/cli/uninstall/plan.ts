@@ -4,7 +4,7 @@ import { SOURCES } from '../../admission/observe/caches.js';
 import { podsUsing } from '../../admission/decide/occupancy.js';
 import { sameReport, storedReport, withMetadata } from '../../admission/decide/annotations.js';
 import { isPriorityRaised, withPriority } from '../../admission/decide/running/queue-position.js';
-import { EMPTY_RECORD, storesRecord, withRecord } from '../../admission/decide/repair/record.js';
+import { EMPTY_RECORD, storesRecord, withRecord } from '../../admission/decide/replicas/record.js';
 import { ClusterView, isOurCheck, ownerKeyOf } from '../../admission/observe/view.js';
 import { withoutPolicy } from '../../admission/published-policy.js';
 import { CONFIG_MAPS } from '../../admission/stored-history.js';

@@ -1,6 +1,6 @@
 // A cluster in memory, from which a test takes a Snapshot and gets the Plan.
 import { decide } from '../../../src/admission/decide/decide.js';
-import { withRecord } from '../../../src/admission/decide/repair/record.js';
+import { withRecord } from '../../../src/admission/decide/replicas/record.js';
 import { SOURCES } from '../../../src/admission/observe/caches.js';
 import { ClusterView } from '../../../src/admission/observe/view.js';
 import { DEFAULT_POLICY } from '../../../src/config/policy.js';

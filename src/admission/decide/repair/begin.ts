@@ -4,11 +4,11 @@ import { cutToBytes } from '../../../text/wording.js';
 import { isAdmitted } from '../../../workload/lifecycle.js';
 import { readRecovery } from '../../../workload/recovery.js';
 import { workersOf } from '../node-fitness.js';
-import type { MatchedReplica } from '../running/slice-matches.js';
-import type { Replica } from '../replicas.js';
+import type { MatchedReplica } from '../replicas/slice-matches.js';
+import type { Replica } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { hasStopped, isTooDegraded } from '../verdicts.js';
-import type { Repair } from './record.js';
+import type { Repair } from '../replicas/record.js';
 import { withFailure } from './step.js';
 
 const LONGEST_CAUSE_BYTES = 200;

@@ -6,7 +6,7 @@ import {
 import { listSome } from '../../../text/wording.js';
 import type { Workload } from '../../../workload/workload.js';
 import { hasRoomFor } from '../status.js';
-import { describeRepair, hasMoved, isOpen, repairsOf } from './record.js';
+import { describeRepair, hasMoved, isOpen, repairsOf } from '../replicas/record.js';
 
 /** It is True during a repair, with the step as its reason. Afterwards its reason is the outcome. */
 export const REPAIR_CONDITION = 'TPUSliceRepair';

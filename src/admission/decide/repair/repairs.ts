@@ -2,9 +2,9 @@ import type { Policy } from '../../../config/policy.js';
 import { isReady } from '../../../slice/phase.js';
 import { formatDuration, listSome } from '../../../text/wording.js';
 import { type Decision, earliest, type Read } from '../plan.js';
-import { isLive, type ReplicaPods } from '../running/replica-pods.js';
-import type { Replica } from '../replicas.js';
-import { type MatchedReplica } from '../running/slice-matches.js';
+import { isLive, type ReplicaPods } from '../replicas/replica-pods.js';
+import type { Replica } from '../replicas/replica.js';
+import { type MatchedReplica } from '../replicas/slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { hasStopped } from '../verdicts.js';
 import {
@@ -14,7 +14,7 @@ import {
   type Repair,
   REPAIR_STEPS,
   type ReplicaRecord,
-} from './record.js';
+} from '../replicas/record.js';
 import { nextRepairStep, type RepairStepPlan } from './step.js';
 import { beginRepair, optsIntoRepair } from './begin.js';
 import { writesFor } from './writes.js';

@@ -11,10 +11,10 @@ import { describeFindings, evidenceFor, flavorRead, unfitNodes } from '../node-f
 import { slicesOverlapping } from '../occupancy.js';
 import type { Read } from '../plan.js';
 import { describeHolder } from '../progress.js';
-import { hostnamesOf, type Replica, replicaOn } from '../replicas.js';
+import { hostnamesOf, type Replica, replicaOn } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { type NodeFinding, wantedBy, type WantedSlice } from '../wanted.js';
-import type { Repair } from './record.js';
+import type { Repair } from '../replicas/record.js';
 import { positionsOf, Spares } from './spares.js';
 
 /** Where a replica's new Slice goes. */

@@ -15,7 +15,7 @@ import type { Slice } from '../../../slice/slice.js';
 import { assignmentOf, domainsOf } from '../../../workload/assignment.js';
 import type { Run } from '../../../workload/demands.js';
 import { constraintsOf, workersOf } from '../node-fitness.js';
-import { hostnamesOf, type Replica } from '../replicas.js';
+import { hostnamesOf, type Replica } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 
 /** The replica's hosts, cut into its partitions. It needs no Node, since some may be gone. */

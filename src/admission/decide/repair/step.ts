@@ -4,12 +4,12 @@ import { isBound, type Pod } from '../../../workload/pod.js';
 import type { Action, Read, SliceChange } from '../plan.js';
 import { type Progress, progressOf } from '../progress.js';
 import { formationDeadline } from '../release.js';
-import { isLive, type ReplicaPods, sizeOf } from '../running/replica-pods.js';
-import type { Replica } from '../replicas.js';
-import type { MatchedReplica } from '../running/slice-matches.js';
+import { isLive, type ReplicaPods, sizeOf } from '../replicas/replica-pods.js';
+import type { Replica } from '../replicas/replica.js';
+import type { MatchedReplica } from '../replicas/slice-matches.js';
 import { isTooDegraded } from '../verdicts.js';
 import type { WantedSlice } from '../wanted.js';
-import { hasMoved, type Repair } from './record.js';
+import { hasMoved, type Repair } from '../replicas/record.js';
 import { chooseSite, flavorReadsFor, partitionsOf, type Site, type SiteInput } from './site.js';
 
 /** A replica that fails more often in a row than this is evicted. */

@@ -2,10 +2,16 @@ import { isTerminating } from '../../../slice/phase.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
 import type { Action, Decision, NewSlice, Read, SliceChange } from '../plan.js';
 import { stepsOf } from '../progress.js';
-import { isLive, type ReplicaPods } from '../running/replica-pods.js';
-import { type MatchedReplica, recordedHostsOf } from '../running/slice-matches.js';
+import { isLive, type ReplicaPods } from '../replicas/replica-pods.js';
+import { type MatchedReplica, recordedHostsOf } from '../replicas/slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
-import { hasMoved, isOpen, recordOf, type ReplicaRecord, storesRecord } from './record.js';
+import {
+  hasMoved,
+  isOpen,
+  recordOf,
+  type ReplicaRecord,
+  storesRecord,
+} from '../replicas/record.js';
 import type { RepairStepPlan } from './step.js';
 
 /** The record goes first, so that a crash at any later write finds the repair and takes it up again. */

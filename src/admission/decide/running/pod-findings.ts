@@ -8,9 +8,9 @@ import type { Pod } from '../../../workload/pod.js';
 import type { PodSet } from '../../../workload/workload.js';
 import { constraintsOf, findingOn } from '../node-fitness.js';
 import { deadlineAfter } from '../plan.js';
-import type { ReplicaPods } from './replica-pods.js';
-import type { Replica } from '../replicas.js';
-import type { MatchedReplica } from './slice-matches.js';
+import type { ReplicaPods } from '../replicas/replica-pods.js';
+import type { Replica } from '../replicas/replica.js';
+import type { MatchedReplica } from '../replicas/slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import type { NodeFinding } from '../wanted.js';
 

@@ -27,10 +27,10 @@ import {
   type StuckPod,
 } from './pod-findings.js';
 import { keepQueuePosition } from './queue-position.js';
-import { recordOf } from '../repair/record.js';
+import { recordOf } from '../replicas/record.js';
 import { planRepairs, type Repairs } from '../repair/repairs.js';
-import { ReplicaPods } from './replica-pods.js';
-import { type MatchedReplica, matchSlices, type SliceMatches } from './slice-matches.js';
+import { ReplicaPods } from '../replicas/replica-pods.js';
+import { type MatchedReplica, matchSlices, type SliceMatches } from '../replicas/slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { isProbeGlitch, unknownHealthDeadlines } from './unknown-health.js';
 import { lastFailureOf } from '../status.js';

@@ -3,8 +3,8 @@ import { readyCondition } from '../../../slice/phase.js';
 import type { Slice } from '../../../slice/slice.js';
 import { graceDeadline } from '../idle-pool.js';
 import { deadlineAfter, earliest } from '../plan.js';
-import { isLive, type ReplicaPods } from './replica-pods.js';
-import type { MatchedReplica } from './slice-matches.js';
+import { isLive, type ReplicaPods } from '../replicas/replica-pods.js';
+import type { MatchedReplica } from '../replicas/slice-matches.js';
 
 /** The cloud's probe now and then reports this of a Slice that works. */
 export function isProbeGlitch(slice: Slice): boolean {

@@ -1,6 +1,6 @@
 // What `explain` and `status` say about one Workload, from objects as the caches hold them.
 import { describe, expect, test } from '@jest/globals';
-import { withRecord } from '../../../../src/admission/decide/repair/record.js';
+import { withRecord } from '../../../../src/admission/decide/replicas/record.js';
 import { ClusterView } from '../../../../src/admission/observe/view.js';
 import { explain } from '../../../../src/cli/explain/explain.js';
 import { renderExplanation } from '../../../../src/cli/explain/render.js';

@@ -1,6 +1,6 @@
-import { hashOfSet } from '../../slice/slice.js';
-import { type Demand, type Run, runsOf } from '../../workload/demands.js';
-import type { Workload } from '../../workload/workload.js';
+import { hashOfSet } from '../../../slice/slice.js';
+import { type Demand, type Run, runsOf } from '../../../workload/demands.js';
+import type { Workload } from '../../../workload/workload.js';
 
 /**
  * The part of an assignment that needs one Slice. Waiting and running Workloads are both judged

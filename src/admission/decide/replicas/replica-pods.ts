@@ -4,7 +4,7 @@ import { assignedPods } from '../../../workload/assignment.js';
 import type { Workload } from '../../../workload/workload.js';
 import { reservedAt } from '../../../workload/lifecycle.js';
 import type { Pod } from '../../../workload/pod.js';
-import type { Replica } from '../replicas.js';
+import type { Replica } from './replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 
 /** A running Workload's TPU pods, sorted by the replica whose hosts they are on or assigned to. */

@@ -6,8 +6,8 @@ import { partitionsOfSlice, type Slice } from '../../../slice/slice.js';
 import { assignedChips, type Demand, readDemands } from '../../../workload/demands.js';
 import { hasFinalizer } from '../../../workload/lifecycle.js';
 import { claimedDemandsOf } from '../borrowed.js';
-import { knownHosts, recordOf } from '../repair/record.js';
-import { type Replica, replicaOn, replicasOf } from '../replicas.js';
+import { knownHosts, recordOf } from './record.js';
+import { type Replica, replicaOn, replicasOf } from './replica.js';
 import type { ClusterIndex, WorkloadSnapshot } from '../snapshot.js';
 
 /** What one replica of a running Workload stands on. */
