@@ -49,6 +49,8 @@ spec:
             - --default-slice-health-node-affinity=HEALTHY_AND_DEGRADED
             - --reuse-slices=true
             - --add-preferred-node-affinity=true
+            # It frees a job from the pods of a dead host: see docs/dead-hosts.md.
+            - --dead-host-grace=30s
             # For `slicegate cubes`. It changes no decision.
             - --record-failures
             # These two take effect once you turn quarantine on: see docs/reuse-and-quarantine.md.

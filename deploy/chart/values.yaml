@@ -16,6 +16,7 @@ flags:
   default-slice-health-node-affinity: HEALTHY_AND_DEGRADED
   reuse-slices: true
   add-preferred-node-affinity: true
+  dead-host-grace: 30s
   record-failures: true
   quarantine-after: 2
   quarantine-after-run-failures: 3

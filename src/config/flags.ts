@@ -37,6 +37,7 @@ export interface Flags {
   maxRetries: number;
   unknownHealthGrace: number;
   podStartGrace: number;
+  deadHostGrace: number;
   drainTimeout: number;
   repairTimeout: number;
   keepQueuePosition: boolean;
@@ -154,6 +155,11 @@ function verdictFlags(): Option[] {
       '--pod-start-grace',
       'how long a pod may wait for an assigned node that cannot take it',
       DEFAULT_POLICY.podStartGraceMs,
+    ),
+    duration(
+      '--dead-host-grace',
+      'how long a Node is silent before its terminating TPU pods are forced out; 0 is off',
+      DEFAULT_POLICY.deadHostGraceMs,
     ),
     duration(
       '--repair-timeout',

@@ -110,6 +110,7 @@ function policyOf(flags: Flags): Policy {
     maxRetries: flags.maxRetries,
     unknownHealthGraceMs: flags.unknownHealthGrace,
     podStartGraceMs: flags.podStartGrace,
+    deadHostGraceMs: flags.deadHostGrace,
     drainTimeoutMs: flags.drainTimeout,
     repairTimeoutMs: flags.repairTimeout,
     moveFailedSlices: flags.featureGates.MoveFailedSlices,

@@ -8,6 +8,8 @@ export interface Policy {
   maxRetries: number;
   unknownHealthGraceMs: number;
   podStartGraceMs: number;
+  /** 0 is off. */
+  deadHostGraceMs: number;
   drainTimeoutMs: number;
   /** 0 turns repair off. */
   repairTimeoutMs: number;
@@ -47,6 +49,7 @@ export const DEFAULT_POLICY: Policy = {
   maxRetries: 0,
   unknownHealthGraceMs: 5 * MINUTE_MS,
   podStartGraceMs: 2 * MINUTE_MS,
+  deadHostGraceMs: 0,
   drainTimeoutMs: 10 * MINUTE_MS,
   repairTimeoutMs: 10 * MINUTE_MS,
   moveFailedSlices: false,

@@ -25,6 +25,7 @@ export const POLICY_FIELDS: Record<
   maxRetries: { option: 'maxRetries', read: countValue },
   unknownHealthGrace: { option: 'unknownHealthGraceMs', read: durationValue },
   podStartGrace: { option: 'podStartGraceMs', read: durationValue },
+  deadHostGrace: { option: 'deadHostGraceMs', read: durationValue },
   drainTimeout: { option: 'drainTimeoutMs', read: durationValue },
   reportWorkloadAnnotations: { option: 'reportAnnotations', read: booleanValue },
   repairTimeout: { option: 'repairTimeoutMs', read: durationValue },

@@ -62,6 +62,7 @@ export interface Api {
     resource: Resource<T>,
     id: ObjectId,
     preconditions?: Preconditions,
+    gracePeriodSeconds?: number,
   ): Promise<T | undefined>;
 }
 

@@ -147,6 +147,7 @@ export class KubeClient implements Api {
     resource: Resource<T>,
     id: ObjectId,
     preconditions?: Preconditions,
+    gracePeriodSeconds?: number,
   ): Promise<T | undefined> {
     const answer = await this.request<Manifest>({
       method: 'DELETE',
@@ -157,6 +158,7 @@ export class KubeClient implements Api {
         kind: 'DeleteOptions',
         propagationPolicy: 'Background',
         preconditions,
+        gracePeriodSeconds,
       },
     }).catch(undefinedIfNotFound);
     return answer?.metadata?.deletionTimestamp ? (answer as T) : undefined;

@@ -86,6 +86,15 @@ spec:
                   x-kubernetes-validations:
                     - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
                       message: must be 0 or a duration with a unit, such as 90s or 10m
+                deadHostGrace:
+                  description: >-
+                    How long a Node is silent before its terminating TPU pods are forced out. 0 is off.
+                  x-kubernetes-int-or-string: true
+                  maxLength: 32
+                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  x-kubernetes-validations:
+                    - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
+                      message: must be 0 or a duration with a unit, such as 90s or 10m
                 drainTimeout:
                   description: >-
                     How long a released Slice waits for its pods to end.
