@@ -6,6 +6,8 @@ import { KubeConfig } from '@kubernetes/client-node';
 import type { Clock } from './clock.js';
 import { CredentialPlugin, type PluginConfig } from './credential-plugin.js';
 import { messageOf, SetupError } from './errors.js';
+import { impersonationHeaders } from './impersonation.js';
+import { currentUserEntry } from './kubeconfig.js';
 
 export interface Identity {
   agent: Agent;
@@ -90,7 +92,10 @@ export class Credentials {
         .finally(() => clearTimeout(deadline))
         .then(resolve, reject);
     });
-    const headers = { ...(options.headers as OutgoingHttpHeaders) };
+    const headers: OutgoingHttpHeaders = {
+      ...(options.headers as OutgoingHttpHeaders),
+      ...impersonationHeaders(currentUserEntry(this.source)),
+    };
     const issued = await this.plugin?.get();
     if (issued?.clientCertificateData)
       Object.assign(options, { cert: issued.clientCertificateData, key: issued.clientKeyData });

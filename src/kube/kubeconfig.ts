@@ -15,6 +15,11 @@ interface UserEntries {
   users?: { name: string; user?: { tokenFile?: string; 'token-file'?: string } }[];
 }
 
+/** The current user as its file has it, with the fields that the library drops. */
+export function currentUserEntry(config: KubeConfig): unknown {
+  return (config.getCurrentUser() as { entry?: unknown } | null)?.entry;
+}
+
 export function runsInCluster(env: NodeJS.ProcessEnv = process.env): boolean {
   return Boolean(env.KUBERNETES_SERVICE_HOST);
 }
@@ -128,9 +133,10 @@ function readKubeConfig(path: string): KubeConfig {
       const exec = user.exec as PluginConfig | undefined;
       // As in kubectl, a plugin's relative path starts from the kubeconfig's folder.
       if (exec?.command?.includes('/')) exec.command = resolve(dirname(path), exec.command);
-      if (!tokenFile) return user;
+      const whole = { ...user, entry };
+      if (!tokenFile) return whole;
       const config = { tokenFile: resolve(dirname(path), tokenFile) };
-      return { ...user, token: undefined, authProvider: { name: 'tokenFile', config } };
+      return { ...whole, token: undefined, authProvider: { name: 'tokenFile', config } };
     });
     return file;
   } catch (error) {

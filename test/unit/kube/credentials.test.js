@@ -214,3 +214,34 @@ describe('a client certificate', () => {
     expect(await api.get(THINGS, THING)).toEqual({});
   });
 });
+
+describe('a user who acts as another', () => {
+  test('sends the name, the UID, each group and each extra, as kubectl does', async () => {
+    const server = await serveTokens();
+    const user = {
+      tokenFile: write('token', 'mine'),
+      as: 'łucja',
+      'as-uid': '7',
+      'as-groups': ['research', 'a,b'],
+      'as-user-extra': { 'example.com/team': ['x', 'y'] },
+    };
+    await clientOf(server.cluster, { user }).get(THINGS, THING);
+    expect(server.requests[0].headersDistinct).toMatchObject({
+      authorization: ['Bearer mine'],
+      'impersonate-user': [Buffer.from('łucja').toString('latin1')],
+      'impersonate-uid': ['7'],
+      'impersonate-group': ['research', 'a,b'],
+      'impersonate-extra-example.com%2fteam': ['x', 'y'],
+    });
+  });
+
+  test.each([
+    [{ 'as-groups': ['research'] }, /need a name in as/],
+    [{ as: 'ada', 'as-groups': 'research' }, /as-groups has the wrong type/],
+    [{ as: 'ada', 'as-groups': ['two\nlines'] }, /Invalid character/],
+  ])('with %j sends nothing under its own rights', async (user, cause) => {
+    const server = await serveTokens();
+    await expect(clientOf(server.cluster, { user }).get(THINGS, THING)).rejects.toThrow(cause);
+    expect(server.requests).toEqual([]);
+  });
+});
