@@ -24,8 +24,13 @@ const LONGEST_BACKOFF_MS = 5000;
 const LONGEST_BACKOFF_AFTER_EVENT_MS = 1000;
 /** A watch that ends sooner than this counts as a failure, or a broken server would be hammered. */
 const HEALTHY_WATCH_MS = 900;
-/** A server that keeps failing a watch that it accepted may accept only a fresh list's version. */
+/**
+ * A server that keeps failing a watch that it accepted may accept only a fresh list's version. And
+ * watches that each deliver a little before they fail can fall behind for ever.
+ */
 const FAILED_WATCHES_BEFORE_RELIST = 3;
+/** A watch that lasts this long has had the time to deliver what it was behind by. */
+const CAUGHT_UP_WATCH_MS = 2500;
 
 /** The list-and-watch loop: resumes from the last version, relists when that is lost, backs off. */
 export class Reflector<T extends KubeObject> {
@@ -37,6 +42,8 @@ export class Reflector<T extends KubeObject> {
   /** Both count from the last watch that lasted. */
   private failures = 0;
   private failuresSinceEvent = 0;
+  /** The watches that were accepted and then failed, since the last list or long watch. */
+  private failedWatches = 0;
   private awaitingList: (() => void)[] = [];
   /** Each is called whenever the watch moves on. */
   private readonly awaitingWatch = new Set<() => void>();
@@ -143,6 +150,7 @@ export class Reflector<T extends KubeObject> {
     const answered = this.awaitingList.length;
     this.version = undefined;
     this.version = await this.options.list();
+    this.failedWatches = 0;
     for (const resolve of this.awaitingList.splice(0, answered)) resolve();
   }
 
@@ -172,6 +180,7 @@ export class Reflector<T extends KubeObject> {
         this.failures = this.failuresSinceEvent = 0;
         if (!this.outage?.stalled) this.outage = undefined;
       }
+      if (clock.now() - this.openedAt >= CAUGHT_UP_WATCH_MS) this.failedWatches = 0;
       this.openedAt = Infinity;
     }
   }
@@ -183,7 +192,8 @@ export class Reflector<T extends KubeObject> {
     this.failures++;
     this.failuresSinceEvent++;
     const keepsFailing =
-      this.state.status === 'synced' && this.failuresSinceEvent >= FAILED_WATCHES_BEFORE_RELIST;
+      this.state.status === 'synced' &&
+      Math.max(++this.failedWatches, this.failuresSinceEvent) >= FAILED_WATCHES_BEFORE_RELIST;
     if (hasCode(error, 404, 410) || isAheadOfServer(error) || keepsFailing)
       this.version = undefined;
     this.enter({ status: isNotServed(error) ? 'not-served' : 'failing', error });

@@ -1,11 +1,14 @@
+import { createInterface } from 'node:readline';
 import { PassThrough } from 'node:stream';
 import { expect, jest, test } from '@jest/globals';
 import { CUSTOM } from '../../src/sandbox/kinds.js';
+import { mergePatch } from '../../src/sandbox/writes.js';
 import { until } from '../support/until.js';
 import { isActive } from './history.js';
 import { CEILING_MS, FAILED, isCreate, isList, RAN, untilLogged, useTrials } from './trial.js';
 
 const LAG_MS = 3000;
+const BACKLOG = 60;
 const LONG_WAIT = { timeoutMs: 150_000 };
 
 jest.setTimeout(CEILING_MS);
@@ -107,6 +110,35 @@ test.concurrent(
     const expired = t.tap.requests.filter(({ gone }) => gone).map(({ kind }) => kind);
     expect(expired.sort()).toEqual(kinds.sort());
     expect(controller.running).toBe(true);
+  }),
+);
+
+test.concurrent(
+  'under watches that deliver one event and then fail, a backlog holds up no verdict',
+  trial(async (t) => {
+    await t.startController();
+    const [busy, failing] = await Promise.all([t.running(), t.running(FAILED)]);
+    let cuts = 0;
+    const catchUp = t.tap.lag('slices');
+    for (let beat = 0; beat < BACKLOG; beat++) {
+      const metadata = { annotations: { 'example.com/beat': `${beat}` } };
+      await mergePatch(t.api, CUSTOM.Slice, { name: busy.slice }, { metadata });
+    }
+    await t.gke.failSlice(failing.slice);
+    t.tap.interceptAnswers((request, answer) => {
+      if (!isWatchOf(request, 'slices')) return undefined;
+      const first = new PassThrough();
+      createInterface(answer)
+        .on('error', () => {})
+        .once('line', (line) => first.end(`${line}\n`, () => cuts++));
+      return first;
+    });
+    t.tap.cutWatches('slices');
+    catchUp();
+    await failing.until('Retry', /a host was lost/);
+    // Each costs a backoff of a second at most.
+    expect(cuts).toBeGreaterThan(0);
+    expect(cuts).toBeLessThan(8);
   }),
 );
 

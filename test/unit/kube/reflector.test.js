@@ -101,18 +101,36 @@ test('a server that ends every watch at once is not hammered, nor taken for heal
   expect([api.waiting, clock.waits]).toEqual([[], [5000]]);
 });
 
-test('watches that deliver an event and then fail back off up to a second, and need no list', async () => {
+test.each([0, 1000])(
+  'watches that deliver an event and fail after %i ms are caught up by a list, every third time',
+  async (lastsMs) => {
+    const { api, cache, clock } = await syncedCache();
+    const listedAfter = [];
+    for (let watches = 1; watches <= 9; watches++) {
+      api.watching.onOpen();
+      api.emit('ADDED', thing('a', watches * 100));
+      await clock.advance(lastsMs);
+      await api.fail('watch', DOWN);
+      expect(clock.waits[0]).toBeLessThanOrEqual(1000);
+      await nextTry(clock);
+      if (!api.waiting.includes('listPage')) continue;
+      listedAfter.push(watches);
+      await api.answerList(watches * 100 + 50, [thing('far-ahead', watches * 100 + 50)]);
+    }
+    expect(listedAfter).toEqual([3, 6, 9]);
+    expect(cache.list()).toEqual([thing('far-ahead', 950)]);
+  },
+);
+
+test('long watches that are cut, however many, need no list', async () => {
   const { api, clock } = await syncedCache();
-  const waits = [];
-  for (let version = 11; version < 18; version++) {
+  for (let watches = 0; watches < 5; watches++) {
     api.watching.onOpen();
-    api.emit('ADDED', thing('a', version));
+    await clock.advance(30_000);
     await api.fail('watch', DOWN);
-    waits.push(...clock.waits);
     await nextTry(clock);
+    expect(api.waiting).toEqual(['watch']);
   }
-  expect(waits).toEqual([50, 100, 200, 400, 800, 1000, 1000]);
-  expect(api.watching.resourceVersion).toBe('17');
 });
 
 test('a server that keeps failing the watches that it accepts is asked for a new list', async () => {
