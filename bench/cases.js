@@ -199,7 +199,8 @@ function handover(bench, count) {
     let leader = await bench.start();
     const coldMiB = leader.readMiB();
     const [times, readMiB] = [[], []];
-    for (const running of (await smallJobs(bench)).slice(0, bench.size.handovers)) {
+    const [last, ...jobs] = await smallJobs(bench);
+    for (const running of jobs.slice(0, bench.size.handovers)) {
       const standby = await bench.start();
       await bench.driver.settle();
       const [readBefore, stoppedAt] = [standby.readMiB(), performance.now()];
@@ -209,11 +210,18 @@ function handover(bench, count) {
       readMiB.push(standby.readMiB() - readBefore);
       leader = standby;
     }
-    await leader.stop();
+    const heir = await bench.start();
+    await bench.driver.settle();
+    const readBefore = heir.readMiB();
+    await leader.kill();
+    await timeRetry(bench.driver, last);
+    const afterCrashMiB = heir.readMiB() - readBefore;
+    await heir.stop();
     return {
       'From the stop to a verdict, median (ms)': median(times),
       'From the stop to a verdict, slowest (ms)': Math.max(...times),
       'Read again, at most (MiB)': Math.max(...readMiB),
+      'Read again after a crash (MiB)': afterCrashMiB,
       'Read by a cold start (MiB)': coldMiB,
     };
   });

@@ -53,6 +53,7 @@ export async function startContender(role, plane, { program, bundles, command, f
       Promise.reject(new Error(`the ${role} ended:\n${daemon.lastLines()}`)),
     ),
     stop: () => daemon.end('SIGTERM'),
+    kill: () => daemon.end('SIGKILL'),
 
     /** NaN where there is no /proc, here and for memory. */
     cpuMs() {

@@ -12,6 +12,7 @@ export const CASE_TARGETS = {
   'From the stop to a verdict, median (ms)': (tenth) =>
     tenth['From the stop to a verdict, slowest (ms)'],
   'Read again, at most (MiB)': () => 10,
+  'Read again after a crash (MiB)': () => 10,
   'Peak memory, at 200 KB each (MiB)': () => 256,
   'Peak memory, at 400 KB each (MiB)': () => 256,
   'Peak memory, with the senders (MiB)': () => 384,

@@ -66,13 +66,18 @@ export interface Api {
   ): Promise<T | undefined>;
 }
 
+export interface Listed<T> {
+  items: T[];
+  resourceVersion: string;
+}
+
 /** Lists page by page, keeping only what `trim` returns, so that whole objects never pile up. */
 export async function listTrimmed<T, Kept>(
   api: Api,
   resource: Resource<T>,
   selection: Selection,
   trim: (object: T) => Kept,
-): Promise<{ items: Kept[]; resourceVersion: string }> {
+): Promise<Listed<Kept>> {
   const items: Kept[] = [];
   let token: string | undefined;
   for (;;) {

@@ -1,21 +1,25 @@
-import { type Api, listTrimmed, type Selection, type WatchEvent } from './api.js';
+import { type Api, type Listed, listTrimmed, type Selection, type WatchEvent } from './api.js';
 import { type Clock, systemClock } from './clock.js';
 import { FencedError, isConflict, isNotFound, isRefusal } from './errors.js';
 import { patchIfChanged } from './patch.js';
 import { Reflector, type SyncState } from './reflector.js';
 import { Store } from './store.js';
-import { keyOf, type KubeObject, type ObjectId, type Resource } from './types.js';
+import { idOf, keyOf, type KubeObject, type ObjectId, type Resource } from './types.js';
 
 export interface CacheOptions<T> {
   selection?: Selection;
   /** Keeps the fields in use. It must not throw, whatever the object holds. */
   trim?: (object: T) => T;
+  /** For a kind of many large objects: a new list reads their metadata, and then those that changed. */
+  relistsMetadata?: boolean;
   clock?: Clock;
   onState?: (state: SyncState) => void;
 }
 
 /** A healthy watch is only milliseconds behind another replica's. */
 const LONGEST_WAIT_FOR_EVENTS_MS = 500;
+/** With more changed objects than this, a whole list is quicker than reading each. */
+const MOST_CHANGES_READ_SINGLY = 500;
 
 /**
  * A store that follows the server by list and watch, and also takes in the results of our own writes
@@ -202,12 +206,7 @@ export class Cache<T extends KubeObject> extends Store<T> {
     const hadUnconfirmedWrite = this.hasUnconfirmedWrite;
     this.hasUnconfirmedWrite = false;
     try {
-      const list = await listTrimmed(
-        this.api,
-        this.resource,
-        this.options.selection ?? {},
-        (object) => this.unlessCached(object),
-      );
+      const list = (await this.listByMetadata()) ?? (await this.listWhole());
       this.watchedVersion = BigInt(list.resourceVersion);
       for (const uid of goneBefore) this.gone.delete(uid);
       // The list replaces even higher versions, which a restore of etcd leaves behind. Only what was
@@ -235,12 +234,41 @@ export class Cache<T extends KubeObject> extends Store<T> {
   }
 
   /** Sharing unchanged objects keeps a relist from doubling the memory or waking anyone. */
-  private unlessCached(object: T): T {
-    const cached = this.get(keyOf(object.metadata));
-    const { uid, resourceVersion } = object.metadata;
-    return cached?.metadata.resourceVersion === resourceVersion && cached.metadata.uid === uid
+  private listWhole(): Promise<Listed<T>> {
+    const keep = (object: T): T => this.cachedAs(object) ?? this.trim(object);
+    return listTrimmed(this.api, this.resource, this.options.selection ?? {}, keep);
+  }
+
+  /**
+   * Undefined if a whole list is the better way. An object that is read singly may be newer than
+   * the list, or gone by then, and the watch from the list's version then shows the same change.
+   */
+  private async listByMetadata(): Promise<Listed<T> | undefined> {
+    if (!this.options.relistsMetadata || this.size === 0) return undefined;
+    const changed: ObjectId[] = [];
+    const selection = { ...this.options.selection, metadataOnly: true };
+    const list = await listTrimmed(this.api, this.resource, selection, (object) => {
+      const cached = this.cachedAs(object);
+      if (!cached) changed.push(idOf(keyOf(object.metadata)));
+      return cached;
+    });
+    if (changed.length > MOST_CHANGES_READ_SINGLY) return undefined;
+    const read = await Promise.all(
+      changed.map(async (id) => {
+        const live = await this.api.get(this.resource, id);
+        return live && this.trim(live);
+      }),
+    );
+    return { ...list, items: [...list.items, ...read].filter((object) => object !== undefined) };
+  }
+
+  /** The store's object, if it is of this very version. */
+  private cachedAs({ metadata }: KubeObject): T | undefined {
+    const cached = this.get(keyOf(metadata));
+    const { uid, resourceVersion } = cached?.metadata ?? {};
+    return uid === metadata.uid && resourceVersion === metadata.resourceVersion
       ? cached
-      : this.trim(object);
+      : undefined;
   }
 }
 

@@ -71,8 +71,9 @@ export class KubeClient implements Api {
     selection: Selection,
     continueToken?: string,
   ): Promise<Page<T>> {
-    const size = this.pageSizes.get(resource.plural) ?? new PageSize(this.options.pageBytes);
-    this.pageSizes.set(resource.plural, size);
+    const listed = selection.metadataOnly ? `${resource.plural}/metadata` : resource.plural;
+    const size = this.pageSizes.get(listed) ?? new PageSize(this.options.pageBytes);
+    this.pageSizes.set(listed, size);
     return size.read(async (limit, longestAnswer) => {
       const call = listCall(resource, selection, limit, continueToken);
       const text = await this.transport.send({ ...call, gzip: true, longestAnswer });

@@ -41,7 +41,7 @@ test('it runs each case at two sizes, and judges it by every target', async () =
   expect(output.match(/\| Growth +\| Target +\| Met +\|$/gm)).toHaveLength(6);
   const judged = judgedRowsIn(output).map(([figure]) => figure);
   expect(new Set(judged)).toEqual(new Set(Object.keys(CASE_TARGETS)));
-  expect(judged).toHaveLength(12);
+  expect(judged).toHaveLength(13);
   expect(output).toMatch(/^\| One decision, half drained \(ms\) +\| [\d.]+ +\| [\d.]+ /m);
 }, 400_000);
 

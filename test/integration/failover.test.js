@@ -1,8 +1,11 @@
+import { randomBytes } from 'node:crypto';
+import { PassThrough } from 'node:stream';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { LEASE_NAME } from '../../src/config/installation.js';
 import { listAll } from '../../src/kube/api.js';
 import { LEASES } from '../../src/runtime/lease.js';
 import { SLICES } from '../../src/slice/slice.js';
+import { WORKLOADS } from '../../src/workload/workload.js';
 import { startCluster } from '../support/cluster.js';
 import { freePort, startController } from '../support/controller.js';
 import { deferred } from '../support/paused-clock.js';
@@ -12,6 +15,7 @@ import { until } from '../support/until.js';
 import { createCheck, podSet, submit } from '../support/workloads.js';
 
 const LEASE = { namespace: 'default', name: LEASE_NAME };
+const BYSTANDER_BYTES = 500_000;
 
 let cluster;
 let gke;
@@ -25,10 +29,10 @@ beforeAll(async () => {
 });
 afterAll(() => cluster?.stop());
 
-async function startReplica() {
+async function startReplica(options) {
   const address = `127.0.0.1:${await freePort()}`;
   const flags = ['--leader-elect', `--webhook-bind-address=${address}`];
-  const replica = await startController(cluster, flags);
+  const replica = await startController(cluster, flags, options);
   return Object.assign(replica, { hook: `https://${address}/mutate-batch-v1-job` });
 }
 
@@ -38,7 +42,7 @@ const said = (replica, message) => replica.logs.some((record) => record.message 
  * Ends the leader with a Workload in each stage of life, and changes each of them before a standby
  * can have taken over. Resolves to the leader that was ended.
  */
-async function failOver(prefix, end) {
+async function failOver(prefix, end, standbyOptions) {
   const { cubes } = await cluster.addFleet({ prefix, cubes: 5, wholeCubeNodes: true });
   const podSets = [podSet({ shape: '4x4x4', tpus: 64 })];
   const [steady, failing, finishing, forming, arriving] = await Promise.all(
@@ -51,7 +55,7 @@ async function failOver(prefix, end) {
   const [steadySlice] = await steady.slices();
   const steadyCheck = await steady.check();
 
-  const standby = await startReplica();
+  const standby = await startReplica(standbyOptions);
   expect((await requestTls(standby.hook)).code).toBe(405);
   expect(said(standby, 'leading')).toBe(false);
 
@@ -91,8 +95,27 @@ test('a clean stop releases the Lease, and the standby loses nothing', async () 
   expect(said(old, 'released the Lease')).toBe(true);
 });
 
-test('after a crash the standby takes the Lease, and loses nothing', async () => {
-  await failOver('killed', (replica) => replica.kill());
+test('after a crash the standby loses nothing, and reads no unchanged Workload again', async () => {
+  const tap = await startTap(cluster);
+  const pods = podSet({ tpus: 0 });
+  pods.template.spec.containers[0].args = [randomBytes(BYSTANDER_BYTES / 2).toString('hex')];
+  for (const name of ['bystander-1', 'bystander-2']) {
+    const metadata = { name, namespace: 'default' };
+    await cluster.api.create(WORKLOADS, { metadata, spec: { podSets: [pods] } });
+  }
+  let bytes = 0;
+  const count = (request, answer) => {
+    if (request.kind !== 'workloads' || request.method !== 'GET') return undefined;
+    answer.on('data', (piece) => (bytes += piece.length));
+    return answer.pipe(new PassThrough());
+  };
+  const crash = (replica) => {
+    tap.interceptAnswers(count);
+    return replica.kill();
+  };
+  await failOver('killed', crash, { kubeconfig: tap.kubeconfig });
+  expect(bytes).toBeGreaterThan(0);
+  expect(bytes).toBeLessThan(BYSTANDER_BYTES / 2);
 });
 
 test('a leader that wakes from a freeze is a standby again, and can lead later', async () => {

@@ -20,6 +20,7 @@ export interface Source<T> {
   resource: Resource<T>;
   selection?: Selection;
   trim: (object: T) => T;
+  relistsMetadata?: boolean;
 }
 
 interface Kinds {
@@ -32,7 +33,7 @@ interface Kinds {
 
 /** What the controller follows, and how much of it is kept. */
 export const SOURCES: { [Kind in keyof Kinds]: Source<Kinds[Kind]> } = {
-  workloads: { resource: WORKLOADS, trim: trimWorkload },
+  workloads: { resource: WORKLOADS, trim: trimWorkload, relistsMetadata: true },
   checks: { resource: ADMISSION_CHECKS, trim: trimAdmissionCheck },
   slices: { resource: SLICES, trim: trimSlice },
   nodes: { resource: NODES, trim: trimNode },

@@ -139,6 +139,38 @@ describe('a new list', () => {
   });
 });
 
+describe('a new list of metadata', () => {
+  const whole = (...id) => ({ ...thing(...id), spec: {} });
+  async function catchingUp(items) {
+    const context = await syncedCache(items, { relistsMetadata: true });
+    void context.cache.catchUp();
+    await settle();
+    expect(context.api.call('listPage').args[0]).toEqual({ metadataOnly: true });
+    return context;
+  }
+
+  test('reads only the objects that changed, and drops those that are gone', async () => {
+    const { api, cache } = await catchingUp([whole('same', 1), whole('a', 2), whole('gone', 3)]);
+    await api.answerList(20, [thing('same', 1), thing('a', 11), thing('b', 12), thing('c', 13)]);
+    expect(api.waiting).toEqual(['get', 'get', 'get']);
+    await api.answer('get', whole('a', 22));
+    await api.answer('get', whole('b', 12));
+    await api.answer('get', undefined);
+    expect(api.watching.resourceVersion).toBe('20');
+    api.emit('MODIFIED', whole('a', 21));
+    expect(cache.list()).toEqual([whole('same', 1), whole('a', 22), whole('b', 12)]);
+  });
+
+  test('gives way to a whole list when hundreds have changed', async () => {
+    const { api } = await catchingUp([whole('a', 1)]);
+    await api.answerList(
+      20,
+      Array.from({ length: 501 }, (_, at) => thing(`new-${at}`, 11)),
+    );
+    expect([api.waiting, api.call('listPage').args[0]]).toEqual([['listPage'], {}]);
+  });
+});
+
 test('a live read of an older version than the cached one is believed, and leads to a list', async () => {
   const { api, cache } = await syncedCache([thing('a', 8)]);
   void cache.refresh({ name: 'a' });
