@@ -29,13 +29,6 @@ export function* examineChecks(setup: Setup): Iterable<Finding> {
     };
     return;
   }
-  if (checks.length > 1) {
-    yield {
-      id: 'check-duplicate',
-      message: `The AdmissionChecks ${listSome(ours, 8)} are all slicegate's. A Workload that carries two gets a Warning, and no more Slices`,
-      fix: 'List the same one in every ClusterQueue, then delete the others',
-    };
-  }
   for (const { metadata, status } of checks) {
     const active = findCondition(status?.conditions, ACTIVE_CONDITION);
     if (active?.status === 'True') continue;
@@ -85,10 +78,21 @@ function* examineQueue(queue: ClusterQueue, ours: string[], setup: Setup): Itera
   if (!hasOurs()) return;
 
   const flavors = quotasOf(queue).map((quota) => quota.name);
-  const beside = (flavors.length > 0 ? flavors : [undefined])
+  const byFlavor = (flavors.length > 0 ? flavors : [undefined])
     .filter(hasOurs)
-    .flatMap((flavor) => checksOf(queue, flavor));
-  for (const check of new Set(beside.filter(delayerOf))) {
+    .map((flavor) => checksOf(queue, flavor));
+  const doubled = byFlavor
+    .map((checks) => ours.filter((check) => checks.includes(check)))
+    .find((checks) => checks.length > 1);
+  if (doubled) {
+    yield {
+      id: 'check-duplicate',
+      message: `ClusterQueue ${name} lists the AdmissionChecks ${listSome(doubled, 8)} for one flavor, and they are all slicegate's. A Workload that carries two gets a Warning, and no more Slices`,
+      fix: 'Keep one of them in this queue',
+      ...about,
+    };
+  }
+  for (const check of new Set(byFlavor.flat().filter(delayerOf))) {
     yield {
       id: 'check-deadlock',
       message: `ClusterQueue ${name} has the ${delayerOf(check)} check ${check} beside slicegate's. Kueue then names no nodes until every check is Ready, and slicegate cannot be Ready without nodes`,

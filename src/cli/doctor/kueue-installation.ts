@@ -1,5 +1,6 @@
 import { parseDocument } from 'yaml';
 import { CONFIG_MAPS } from '../../admission/stored-history.js';
+import { durationValue } from '../../config/values.js';
 import { keyOf, qualifiedName } from '../../kube/types.js';
 import { type Container, type Deployment, DEPLOYMENTS } from '../inspect/controller.js';
 import { byName, type Reader } from '../inspect/reader.js';
@@ -22,9 +23,13 @@ export interface KueueInstallation {
   gates: Record<string, boolean> | null;
   /** Null if the configuration was not read. */
   integrations: string[] | null;
+  /** How long Kueue lets a job that has run lack a pod. 0 is for ever, and null is unknown. */
+  recoveryTimeoutSeconds: number | null;
 }
 
 interface Configuration {
+  apiVersion?: string;
+  waitForPodsReady?: { enable?: boolean; timeout?: string; recoveryTimeout?: string };
   featureGates?: Record<string, boolean>;
   integrations?: { frameworks?: string[] };
 }
@@ -39,14 +44,40 @@ export async function readKueue(reader: Reader): Promise<KueueInstallation | nul
   const gateFlag = flagValue(container, 'feature-gates');
   const frameworks = configuration?.integrations?.frameworks;
   const hasFrameworks = Array.isArray(frameworks) && frameworks.length > 0;
+  const version = versionOf(deployment, container);
+  const gates = gateFlag
+    ? parseGates(gateFlag)
+    : configuration && { ...configuration.featureGates };
   return {
     deployment: keyOf(deployment.metadata),
     configMap: configMap ?? null,
-    version: versionOf(deployment, container),
+    version,
     gatesIn: gateFlag ? 'arguments' : 'configuration',
-    gates: gateFlag ? parseGates(gateFlag) : configuration && { ...configuration.featureGates },
+    gates,
     integrations: configuration && (hasFrameworks ? frameworks : DEFAULT_INTEGRATIONS),
+    recoveryTimeoutSeconds: gates?.DisableWaitForPodsReady
+      ? 0
+      : configuration && recoveryTimeoutOf(configuration, version),
   };
+}
+
+/** An unknown version is taken for a new one. */
+export function isOlderThan({ version }: { version: string | null }, other: string): boolean {
+  return version !== null && version.localeCompare(other, 'en', { numeric: true }) < 0;
+}
+
+/** From v0.16 it defaults to `timeout`, and from v0.19 Kueue waits for pods without being asked. */
+function recoveryTimeoutOf(configuration: Configuration, version: string | null): number | null {
+  const { apiVersion, waitForPodsReady } = configuration;
+  const needsEnabling = String(apiVersion).endsWith('/v1beta1');
+  const written = needsEnabling && !waitForPodsReady?.enable ? undefined : waitForPodsReady;
+  if (!written && isOlderThan({ version }, 'v0.19.0')) return 0;
+  const inherited = isOlderThan({ version }, 'v0.16.0') ? '0s' : (written?.timeout ?? '30m');
+  try {
+    return durationValue(String(written?.recoveryTimeout ?? inherited)) / 1000;
+  } catch {
+    return null;
+  }
 }
 
 async function findDeployment(reader: Reader): Promise<Deployment | null | undefined> {

@@ -1,20 +1,21 @@
-import { idOf } from '../../kube/types.js';
-import { listSome } from '../../text/wording.js';
+import { idOf, keyOf } from '../../kube/types.js';
+import { formatDuration, listSome } from '../../text/wording.js';
 import type { JobKind } from '../../webhook/kinds.js';
+import { hasEnded } from '../../workload/lifecycle.js';
+import { MIN_REPLICAS_ANNOTATION, readMinReplicas } from '../../workload/recovery.js';
 import { QUEUED_KINDS } from '../inspect/job-kinds.js';
 import { isServed } from './apis.js';
 import type { Finding } from './finding.js';
-import type { KueueInstallation } from './kueue-installation.js';
+import { isOlderThan, type KueueInstallation } from './kueue-installation.js';
 import { namesOf, type Setup } from './setup.js';
 
 /** The release that the whole-stack suite runs. */
 const RECOMMENDED_VERSION = 'v0.19.2';
 const PREFERRED_AFFINITY_GATE = 'TASRespectNodeAffinityPreferred';
 const PREFERRED_AFFINITY_SINCE = 'v0.18.0';
-
-function isOlderThan({ version }: KueueInstallation, other: string): boolean {
-  return version !== null && version.localeCompare(other, 'en', { numeric: true }) < 0;
-}
+const TAINTS_GATE = 'TASReplaceNodeOnNodeTaints';
+const TAINTS_ON_SINCE = 'v0.17.0';
+const FAIL_FAST_GATE = 'TASFailedNodeReplacementFailFast';
 
 /** Says what Kueue's settings cost. docs/kueue-settings.md gives the reasons at length. */
 export function* examineKueue(setup: Setup): Iterable<Finding> {
@@ -29,6 +30,7 @@ export function* examineKueue(setup: Setup): Iterable<Finding> {
     };
   }
   if (kueue.gates) yield* examineGates(kueue, kueue.gates, setup);
+  yield* examineRecoveryTimeout(kueue, setup);
   if (kueue.integrations) yield* examineIntegrations(kueue, kueue.integrations, setup);
 }
 
@@ -58,6 +60,20 @@ function* examineGates(
       ...set('ReclaimablePods', false),
     };
   }
+  if (gates[TAINTS_GATE] ?? !isOlderThan(kueue, TAINTS_ON_SINCE)) {
+    yield {
+      id: 'kueue-node-taints',
+      message: `Kueue's gate ${TAINTS_GATE} is on. Kueue then evicts a whole job when nodes of it are tainted and hold none of its live pods, as a quarantine, a hold or GKE's maintenance can bring about during a repair. With the gate off, Kueue moves no job of any kind off a tainted node`,
+      ...set(TAINTS_GATE, false),
+    };
+  }
+  if (gates[FAIL_FAST_GATE] !== false) {
+    yield {
+      id: 'kueue-node-fail-fast',
+      message: `Kueue's gate ${FAIL_FAST_GATE} is on. When a host dies, Kueue finds no other in its partition and evicts the whole job before slicegate can repair it. With the gate off, a job without Slices whose node cannot be replaced waits for one, and keeps its quota`,
+      ...set(FAIL_FAST_GATE, false),
+    };
+  }
   if (setup.policy.reuseSlices && gates[PREFERRED_AFFINITY_GATE] !== true) {
     const change = set(PREFERRED_AFFINITY_GATE, true);
     const upgrade = isOlderThan(kueue, PREFERRED_AFFINITY_SINCE)
@@ -83,6 +99,22 @@ function* examineGates(
   }
 }
 
+/** The timeout is a safeguard for other jobs, so it is named only while there is one that it would end. */
+function* examineRecoveryTimeout(kueue: KueueInstallation, setup: Setup): Iterable<Finding> {
+  const elastic = setup.view.stores.workloads
+    .list()
+    .filter(
+      (one) => !hasEnded(one) && one.spec.podSets.some((set) => readMinReplicas(set.template)),
+    )
+    .map(({ metadata }) => keyOf(metadata));
+  if (!kueue.recoveryTimeoutSeconds || elastic.length === 0) return;
+  yield {
+    id: 'kueue-recovery-timeout',
+    message: `Kueue's waitForPodsReady.recoveryTimeout is ${formatDuration(kueue.recoveryTimeoutSeconds * 1000)}. Kueue evicts a job that has lacked a replica for so long, whatever its ${MIN_REPLICAS_ANNOTATION} says. That would end Workload ${listSome(elastic.sort())}. Without the timeout, Kueue evicts no job of any kind for a pod that does not come back`,
+    ...inConfigurationFile(kueue, 'Set recoveryTimeout: 0s under waitForPodsReady', setup),
+  };
+}
+
 /** Kueue names an integration by its group and kind, except for the kinds of `apps` and `v1`. */
 function integrationOf({ apiVersion, kind }: JobKind): string {
   const group = idOf(apiVersion).namespace;
@@ -105,10 +137,19 @@ function* examineIntegrations(
   yield {
     id: 'kueue-integration',
     message: `Kueue does not manage ${missing.map(({ kind }) => kind).join(', ')}, so such a job gets no Workload, no quota and no Slice`,
-    ...(kueue.configMap
-      ? inConfiguration(kueue, change, setup)
-      : inDeployment(kueue, `${change} in a file that Kueue's --config names`, setup)),
+    ...inConfigurationFile(kueue, change, setup),
   };
+}
+
+/** For a setting that has no flag. */
+function inConfigurationFile(
+  kueue: KueueInstallation,
+  change: string,
+  setup: Setup,
+): Omit<Finding, 'id' | 'message'> {
+  return kueue.configMap
+    ? inConfiguration(kueue, change, setup)
+    : inDeployment(kueue, `${change} in a file that Kueue's --config names`, setup);
 }
 
 function inDeployment(

@@ -3,12 +3,14 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
+import { parseAllDocuments } from 'yaml';
 import { SEVERITIES } from '../../../src/cli/doctor/finding.js';
 import { CONFIG_MAPS } from '../../../src/admission/stored-history.js';
 import { SERVICES } from '../../../src/cli/doctor/webhooks.js';
 import { DEPLOYMENTS } from '../../../src/cli/inspect/controller.js';
 import * as installed from '../../../src/config/installation.js';
 import { parseRunArguments } from '../../../src/config/options.js';
+import { SLICE_POLICIES } from '../../../src/config/slice-policy.js';
 import { NODES, resource } from '../../../src/kube/resources.js';
 import { issue } from '../../../src/runtime/certificates/issue.js';
 import { SECRETS } from '../../../src/runtime/certificates/resources.js';
@@ -33,6 +35,7 @@ import {
   userWho,
   widestLine,
 } from '../../support/operator.js';
+import { yamlBlocksOf } from '../../support/docs.js';
 import { ROOT } from '../../support/paths.js';
 import { secretData } from '../../support/tls.js';
 import { eventually, until } from '../../support/until.js';
@@ -53,9 +56,7 @@ const KUEUE = { namespace: 'kueue-system', name: 'kueue-controller-manager' };
 const KUEUE_CONFIG = { namespace: 'kueue-system', name: 'kueue-manager-config' };
 const CONFIG_FILE = 'controller_manager_config.yaml';
 /** The recommended settings, as the docs give them. */
-const [, RECOMMENDED] = /```yaml\n([^`]*)/.exec(
-  readFileSync(join(ROOT, 'docs/kueue-settings.md'), 'utf8'),
-);
+const [RECOMMENDED, FOR_ELASTIC_JOBS] = yamlBlocksOf('kueue-settings');
 
 let cluster, api, cubes, webhookServer, servedPair;
 /** Each test breaks the healthy set-up in its own way, and these mend it. */
@@ -116,6 +117,16 @@ const listChecks = (...admissionChecks) =>
     QUEUE,
     ({ spec }) => (spec.admissionChecksStrategy = { admissionChecks }),
   );
+
+async function addQueueWithPolicy(fields = {}) {
+  const [policy, check] = parseAllDocuments(yamlBlocksOf('policies')[0]).map((one) => one.toJS());
+  await add(SLICE_POLICIES, { ...policy, spec: { ...policy.spec, ...fields } });
+  await add(CUSTOM.AdmissionCheck, check);
+  await setActive(CUSTOM.AdmissionCheck, check.metadata, 'True');
+  const { spec } = await api.get(CUSTOM.ClusterQueue, QUEUE);
+  spec.admissionChecksStrategy = { admissionChecks: [check.metadata] };
+  await add(CUSTOM.ClusterQueue, { metadata: { name: 'experiments' }, spec });
+}
 
 const setArguments = (...args) =>
   edit(DEPLOYMENTS, DEPLOYMENT, ({ spec }) => (spec.template.spec.containers[0].args = args));
@@ -259,6 +270,7 @@ const CASES = [
     {
       'kueue-version': /Kueue is v0.9.5/,
       'kueue-reclaimable-pods': /stays queued for ever/,
+      'kueue-node-fail-fast': /evicts the whole job before slicegate can repair it/,
       'kueue-warm-reuse': /TASRespectNodeAffinityPreferred is off/,
       'kueue-integration': /does not manage .*StatefulSet/,
     },
@@ -269,14 +281,42 @@ const CASES = [
       await takeAway(DEPLOYMENTS, KUEUE);
       await configureKueue(RECOMMENDED.replace(/^featureGates:\n( .*\n)*/m, ''));
       const gates =
-        'ReclaimablePods=False, TASRespectNodeAffinityPreferred=1,ConcurrentAdmission=true,TopologyAwareScheduling=false';
+        'ReclaimablePods=False, TASRespectNodeAffinityPreferred=1,ConcurrentAdmission=true,TopologyAwareScheduling=false,TASFailedNodeReplacementFailFast=0';
       await add(
         DEPLOYMENTS,
         kueueDeployment({ ...KUEUE, name: 'helm' }, ['-feature-gates', gates]),
       );
     },
-    { 'kueue-topology-off': /assigns no nodes/, 'kueue-concurrent-admission': /node selector/ },
+    {
+      'kueue-topology-off': /assigns no nodes/,
+      'kueue-node-taints': /a quarantine, a hold/,
+      'kueue-concurrent-admission': /node selector/,
+    },
   ],
+  ...[
+    ['v0.19.2', '', '30m'],
+    ['v0.18.6', 'waitForPodsReady: { timeout: 5m }', '5m'],
+    ['v0.18.6', ''],
+    ['v0.19.2', FOR_ELASTIC_JOBS],
+  ].map(([version, settings, timeout]) => [
+    `a job has min-replicas, and Kueue ${version} has ${JSON.stringify(settings)}`,
+    async () => {
+      await editKueue((manager) => (manager.image = `kueue:${version}`));
+      await configureKueue(RECOMMENDED + settings);
+      const elastic = podSet({ shape: '4x4x4', count: 32 });
+      Object.assign(elastic.template.metadata.annotations, {
+        'slicegate.dev/recovery': 'repair',
+        'slicegate.dev/min-replicas': '1',
+      });
+      discard(CUSTOM.Workload, await submit(api, { name: 'elastic', podSets: [elastic] }));
+    },
+    {
+      ...(version !== 'v0.19.2' && { 'kueue-version': /v0.18.6/ }),
+      ...(timeout && {
+        'kueue-recovery-timeout': new RegExp(`recoveryTimeout is ${timeout}.* default/elastic`),
+      }),
+    },
+  ]),
   [
     'the Deployment is gone',
     async () => {
@@ -341,8 +381,16 @@ const CASES = [
     },
   ],
   [
-    'there are two',
-    () => addCheck('second', CONTROLLER),
+    'a second queue has a check and a policy of its own, as docs/policies.md shows',
+    addQueueWithPolicy,
+    {},
+  ],
+  [
+    'one queue lists two',
+    async () => {
+      await addCheck('second', CONTROLLER);
+      await listChecks(CHECK, { name: 'second' });
+    },
     { 'check-duplicate': /second, tpu-slices/ },
   ],
   [
