@@ -38,7 +38,7 @@ export interface PodsReport {
 }
 
 export function surveyPods(workload: Workload, view: ClusterView): PodsReport {
-  const all = view.allPodsOf(keyOf(workload.metadata)).toSorted(byName);
+  const all = view.allPodsOf(keyOf(workload.metadata));
   const report: PodsReport = { wanted: 0, ready: 0, succeeded: 0, unready: [] };
   const add = (one: UnreadyPods): void => {
     const alike = report.unready.find(({ cause }) => cause === one.cause);
@@ -54,10 +54,10 @@ export function surveyPods(workload: Workload, view: ClusterView): PodsReport {
     const succeeded = Math.max(finished, own.filter(({ state }) => state === 'succeeded').length);
     report.wanted += wanted;
     report.succeeded += Math.min(succeeded, wanted);
-    for (const pod of live) {
-      if (pod.state === 'ready') report.ready++;
-      else add({ count: 1, example: pod.metadata.name, ...causeOf(pod, podSet, workload, view) });
-    }
+    const unready = live.filter(({ state }) => state !== 'ready').sort(byName);
+    report.ready += live.length - unready.length;
+    for (const pod of unready)
+      add({ count: 1, example: pod.metadata.name, ...causeOf(pod, podSet, workload, view) });
     const old = own.filter(isTerminating).length;
     add({
       cause: 'not-created',

@@ -102,6 +102,9 @@ export function storeOf<T extends KubeObject>(objects: T[]): Store<T> {
   return store;
 }
 
+/** `localeCompare` with options builds a collator for each comparison. */
+const NATURAL_ORDER = new Intl.Collator('en', { numeric: true });
+
 export function byName(a: KubeObject, b: KubeObject): number {
-  return a.metadata.name.localeCompare(b.metadata.name, 'en', { numeric: true });
+  return NATURAL_ORDER.compare(a.metadata.name, b.metadata.name);
 }

@@ -1,11 +1,11 @@
 import type { KubeClient } from '../../kube/client.js';
+import { systemClock } from '../../kube/clock.js';
 import { Page, print } from '../inspect/page.js';
 import { Follower } from './follow.js';
+import { paced } from './pace.js';
 import { renderStatus } from './render.js';
 import type { StatusReport } from './report.js';
 
-/** Changes come in bursts, and one report covers a burst. */
-const SETTLE_MS = 200;
 const TICK_MS = 1000;
 
 const ENTER_SCREEN = '\x1b[?1049h\x1b[?25l\x1b[?7l';
@@ -24,12 +24,8 @@ export async function watchStatus(
   output: 'text' | 'json',
 ): Promise<void> {
   let display: Display | undefined;
-  let timer: NodeJS.Timeout | undefined;
-  const show = (): void => {
-    timer = undefined;
-    display?.show(follower.report(Date.now()));
-  };
-  const showSoon = (): void => void (timer ??= setTimeout(show, SETTLE_MS));
+  const reports = paced(() => display?.show(follower.report(Date.now())), systemClock);
+  const showSoon = (): void => reports.request();
   const follower = new Follower(api, scope, showSoon);
   try {
     await follower.start();
@@ -44,7 +40,7 @@ export async function watchStatus(
     display?.close();
     display = undefined;
     await follower.stop();
-    clearTimeout(timer);
+    reports.stop();
   }
 }
 
