@@ -9,6 +9,7 @@ resources:
   - node-policy.yaml
   - repair.yaml
   - slicepolicy.yaml
+  - reader.yaml
   - deployment.yaml
   - services.yaml
   - webhooks.yaml

@@ -13,6 +13,7 @@ const SHARED = [
   'node-policy.yaml',
   'priority-class/priority-class.yaml',
   'rbac.yaml',
+  'reader.yaml',
   'repair.yaml',
   'services.yaml',
   'slicepolicy.yaml',

@@ -1,5 +1,10 @@
 import { expect } from '@jest/globals';
 import { conditionOf } from '../../src/sandbox/conditions.js';
+import { NODES } from '../../src/kube/resources.js';
+import { CUSTOM } from '../../src/sandbox/kinds.js';
+import { example } from '../e2e/site.js';
+import { yamlBlocksOf } from '../support/docs.js';
+import { follow, readerOf, slicegate as runAs } from '../support/operator.js';
 import { job, jobSet } from './harness/jobs.js';
 import { BAD_IMAGE } from './harness/kubelet.js';
 import { useStack } from './harness/stack.js';
@@ -51,6 +56,14 @@ test("a bad image is reported with the kubelet's reason", async (stack) => {
   const { explained, row } = await reportsOn(stack, broken, allAre('failing'));
   expect(explained.pods.unready[0].detail).toContain('ImagePullBackOff');
   expect(row.pods).toMatchObject({ ready: 0, wanted: 2 });
+
+  const { cluster, site } = stack;
+  const kubeconfig = await readerOf(cluster, site.name);
+  const { flat } = await runAs(cluster, ['explain', 'job/finetune', '-n', site.name], {
+    kubeconfig,
+  });
+  expect(flat).toContain('Admitted, with 0 of 2 pods ready (2 failing to start)');
+  expect(flat).not.toContain('Not read');
 });
 
 test("unschedulable pods have the scheduler's reason, or the label that they wait for", async (stack) => {
@@ -143,6 +156,131 @@ test(
   },
   { cubes: 3 },
 );
+
+test(
+  'a preempted job is told by whom, also when it runs again',
+  async (stack) => {
+    const { site } = stack;
+    const modest = await site.submit(job());
+    await site.runs(modest);
+    const hot = await site.submit(job(), { name: 'hot', urgent: true });
+    await site.runs(hot);
+    const { explained, row } = await reportsOn(stack, modest, ({ state }) => state === 'queued');
+    expect(explained.summary).toContain('It was preempted by job/hot');
+    expect(explained.lastEviction.preemptor.clusterQueue).toBe(site.name);
+    expect(row.message).toContain('It was preempted by job/hot');
+
+    await stack.kubelet.finish(site.pods(hot));
+    const after = await reportsOn(stack, modest, ({ state }) => state === 'running');
+    expect(after.row.message).toContain('Earlier it was preempted by job/hot');
+  },
+  { chips: 8 },
+);
+
+test('a job that Kueue evicted for a tainted node is told so', async (stack) => {
+  const { site, nodes, kubelet } = stack;
+  const running = await site.submit(job());
+  const [pod] = await site.runs(running);
+  await nodes.taint([pod.spec.nodeName], { key: 'example.com/service', effect: 'NoSchedule' });
+  await kubelet.crash([pod]);
+  await site.runs(running, { evictions: ['NodeFailures'] });
+  const { explained, row } = await reportsOn(stack, running, ({ state }) => state === 'running');
+  expect(explained.lastEviction).toMatchObject({ reason: 'NodeFailures', recovered: true });
+  expect(row.message).toMatch(new RegExp(`for a failed or tainted node: .*${pod.spec.nodeName}`));
+});
+
+test('a StatefulSet that was scaled to a wrong size runs again by the commands given', async (stack) => {
+  const { site, cluster } = stack;
+  const [manifest] = example('statefulset');
+  manifest.spec.replicas = 2;
+  manifest.spec.template.metadata.annotations['cloud.google.com/gke-tpu-slice-topology'] = '2x2x2';
+  const pair = await site.submit(manifest, { name: 'pair' });
+  const scale = (size) =>
+    cluster.kubectl(['scale', 'statefulset/pair', `--replicas=${size}`, '-n', site.name]);
+  const stop = async () => {
+    await site.runs(pair);
+    await scale(0);
+    await site.until('its pods are gone', () => site.pods(pair).length === 0);
+    return reportsOn(stack, pair, ({ state }) => state === 'queued');
+  };
+  await follow(cluster, (await stop()).explained.next.commands);
+  await stop();
+
+  await scale(3);
+  const { explained, row } = await reportsOn(stack, pair, ({ state }) => state === 'finished');
+  expect(explained.summary).toContain('2x2x2 needs 2 replicas');
+  expect(row.message).toContain('Stuck');
+  await follow(cluster, explained.next.commands);
+  await site.runs(pair);
+});
+
+async function editQueue({ cluster, site }, change) {
+  const { spec } = await cluster.api.get(CUSTOM.ClusterQueue, { name: site.name });
+  change(spec);
+  await cluster.mergePatch(CUSTOM.ClusterQueue, { name: site.name }, { spec });
+}
+
+test('a job whose queue covers no ephemeral-storage runs after the patch given', async (stack) => {
+  const { site, cluster } = stack;
+  const DISK = 'ephemeral-storage';
+  const status = { capacity: { [DISK]: '100Gi' }, allocatable: { [DISK]: '100Gi' } };
+  for (const name of site.cubes[0].nodes)
+    await cluster.mergePatch(NODES, { name }, { status }, 'status');
+  await editQueue(stack, ({ resourceGroups: [group] }) => {
+    group.coveredResources = group.coveredResources.filter((name) => name !== DISK);
+    for (const flavor of group.flavors)
+      flavor.resources = flavor.resources.filter(({ name }) => name !== DISK);
+  });
+  const manifest = job();
+  manifest.spec.template.spec.containers[0].resources.limits[DISK] = '20Gi';
+  const scratch = await site.submit(manifest);
+  const { explained, row } = await reportsOn(stack, scratch, ({ quota }) => quota.message);
+  expect(explained.summary).toContain(
+    `asks for ${DISK}, which ClusterQueue ${site.name} does not cover`,
+  );
+  expect(row.message).toContain('Queued for ever');
+  await follow(cluster, explained.next.commands);
+  await site.runs(scratch);
+});
+
+test(
+  'a job that its queue shuts out, or is too small for, runs once the queue is changed as told',
+  async (stack) => {
+    const isTold = (words) => (one) => one.summary.includes(words);
+    await editQueue(stack, (spec) => (spec.namespaceSelector = { matchLabels: { team: 'other' } }));
+    const large = await stack.site.submit(job());
+    await reportsOn(stack, large, isTold(`leaves out ${stack.site.name}`));
+    await editQueue(stack, (spec) => (spec.namespaceSelector.matchLabels = null));
+    await reportsOn(stack, large, isTold('more than the whole quota'));
+    await editQueue(
+      stack,
+      (spec) => (spec.resourceGroups[0].flavors[1].resources[0].nominalQuota = 8),
+    );
+    await stack.site.runs(large);
+  },
+  { chips: 4 },
+);
+
+async function findingsOn({ slicegate, site }) {
+  const { findings } = JSON.parse((await slicegate.command('doctor', '-o', 'json')).stdout);
+  return findings.filter(
+    ({ area, object }) => area === 'Queues' && (!object || object === `clusterqueue/${site.name}`),
+  );
+}
+
+test('doctor accepts a queue with a check and a policy of its own, but not one with two checks', async (stack) => {
+  const { site, cluster } = stack;
+  await cluster.kubectl(['apply', '-f', '-'], { input: yamlBlocksOf('policies')[0] });
+  await editQueue(stack, (spec) =>
+    spec.admissionChecksStrategy.admissionChecks.push({ name: 'tpu-experiments' }),
+  );
+  expect(await findingsOn(stack)).toContainEqual(
+    expect.objectContaining({ id: 'check-duplicate' }),
+  );
+  await editQueue(stack, (spec) => spec.admissionChecksStrategy.admissionChecks.shift());
+  await site.runs(await site.submit(job()));
+  expect(await findingsOn(stack)).toEqual([]);
+});
 
 test.alone('doctor calls every webhook, and sees when nothing answers', async ({ slicegate }) => {
   const webhooksArea = async () => {

@@ -1,4 +1,5 @@
 // For tests of the operator's commands: users with few rights, a terminal, a clock, and Slices.
+import { join } from 'node:path';
 import { DEPLOYMENTS } from '../../src/cli/inspect/controller.js';
 import { DEPLOYMENT_NAME, LEASE_NAME, NAMESPACE } from '../../src/config/installation.js';
 import { resource } from '../../src/kube/resources.js';
@@ -6,6 +7,7 @@ import { LEASES, microTime } from '../../src/runtime/lease.js';
 import { CUSTOM } from '../../src/sandbox/kinds.js';
 import { apply } from '../../src/sandbox/writes.js';
 import { runCli } from './cli.js';
+import { ROOT } from './paths.js';
 import { until } from './until.js';
 import { stamp } from './workloads.js';
 
@@ -68,6 +70,36 @@ export async function userWho(cluster, verbs, resources) {
     cluster.kubectl(['auth', 'can-i', verbs[0], resources[0]], { kubeconfig }),
   );
   return kubeconfig;
+}
+
+/** Resolves to the kubeconfig of a user who has the roles of deploy/reader.yaml, for one namespace. */
+export async function readerOf(cluster, namespace) {
+  const account = `--serviceaccount=${namespace}:reader`;
+  const kubectl = (line, options) => cluster.kubectl(line.split(' '), options);
+  await cluster.kubectl(['apply', '-f', join(ROOT, 'deploy/reader.yaml')]);
+  await kubectl(`create serviceaccount reader -n ${namespace}`);
+  await kubectl(
+    `create rolebinding reader -n ${namespace} --clusterrole=slicegate-job-reader ${account}`,
+  );
+  await kubectl(
+    `create clusterrolebinding reader-${namespace} --clusterrole=slicegate-fleet-reader ${account}`,
+  );
+  const token = await cluster.serviceAccountToken(namespace, 'reader');
+  const kubeconfig = cluster.writeKubeconfig({ token });
+  for (const right of [`list pods -n ${namespace}`, 'list nodes'])
+    await until('the role is in force', () => kubectl(`auth can-i ${right}`, { kubeconfig }));
+  return kubeconfig;
+}
+
+/** Runs the kubectl command lines that a command suggested, one after another. */
+export async function follow(cluster, commands) {
+  if (commands.length === 0) throw new Error('No command was suggested.');
+  for (const line of commands) {
+    const [, ...words] = [...line.matchAll(/'([^']*)'|\S+/g)].map(
+      ([word, quoted]) => quoted ?? word,
+    );
+    await cluster.kubectl(words);
+  }
 }
 
 export const ownedBy = ({ namespace, name, uid }) => ({

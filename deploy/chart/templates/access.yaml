@@ -1,6 +1,6 @@
 {{- /* With cert-manager, the controller gets no right to the Secret or the webhook configuration. */}}
 {{- $certManager := .Values.certManager.enabled }}
-{{- range $file := list "rbac.yaml" "node-policy.yaml" "repair.yaml" "flow-schema.yaml" }}
+{{- range $file := list "rbac.yaml" "node-policy.yaml" "repair.yaml" "reader.yaml" "flow-schema.yaml" }}
 {{- range $object := include "slicegate.read" (list $ $file) | fromJsonArray }}
   {{- if and $certManager (eq .kind "ClusterRole") }}
     {{- $rules := list }}

@@ -1,16 +1,19 @@
 import type { Command } from 'commander';
 import { SOURCES } from '../../admission/observe/caches.js';
-import { ClusterView } from '../../admission/observe/view.js';
 import { timestamp } from '../../conditions/conditions.js';
 import type { KubeClient } from '../../kube/client.js';
+import { Store } from '../../kube/store.js';
 import { explain } from './explain.js';
-import type { ExplainReport } from './explanation.js';
+import type { ExplainReport, Explanation } from './explanation.js';
 import { explainJob } from './job.js';
+import { PartialView } from './partial-view.js';
+import { selectorOfJob } from './pod-workloads.js';
 import { readQueues } from './quota.js';
 import { readRelatedObjects } from './related-objects.js';
 import { renderExplanation } from './render.js';
 import { find, parseTarget, type Target } from './target.js';
 import { noteFlagError, readController } from '../inspect/controller.js';
+import { workloadNames } from '../inspect/evictions.js';
 import {
   addClusterFlags,
   addScopeFlags,
@@ -40,38 +43,53 @@ export function define(command: Command): void {
 
 async function reportOn(target: Target, api: KubeClient, flags: Flags): Promise<ExplainReport> {
   const found = await find(new Reader(api), target, namespaceOf(flags, api));
-  const workloads = 'workloads' in found ? found.workloads : [];
+  const { workloads } = found;
   const reader = new Reader(api);
-  const [checks, slices, nodes, pods, controller, queues, related] = await Promise.all([
+  const [checks, slices, nodes, controller, queues, related] = await Promise.all([
     reader.load(SOURCES.checks),
     reader.load(SOURCES.slices),
     reader.load(SOURCES.nodes),
-    reader.load(SOURCES.pods),
     readController(reader, flags.controllerNamespace),
     Promise.all(workloads.map((workload) => readQueues(reader, workload))),
     readRelatedObjects(api, workloads),
   ]);
   noteFlagError(reader, controller);
-  const view = new ClusterView(
-    { workloads: related.workloads, checks, slices, nodes, pods },
+  const view = new PartialView(
+    { workloads: related.workloads, checks, slices, nodes, pods: new Store() },
     related.queueObjects,
   );
+  await view.readPodsOf(reader, workloads, selectorOfJob(found.job ?? related.statefulSet));
   const snapshot = {
     view,
     controller,
     ...findPolicy(controller.options, checks),
     gaps: reader.gaps,
     lacksRelatedObjects: !related.isComplete,
+    statefulSet: related.statefulSet,
+    nameOf: workloadNames(view),
     now: Date.now(),
     kubectl: kubectlFor(flags),
   };
+  // A user may read her own pods and no others, so the two kinds of refusal are kept apart.
+  const othersReader = new Reader(api);
+  let explained: Explanation[];
+  do {
+    const read = { ...snapshot, lacksOtherPods: othersReader.gaps.length > 0 };
+    explained = workloads.map((workload, at) => explain(workload, queues[at]!, read));
+  } while (await view.readAskedPods(othersReader));
+  const othersGaps = othersReader.gaps
+    .slice(0, 1)
+    .map((gap) =>
+      gap.cause === 'forbidden' ? { ...gap, message: 'You may not list pods of other jobs' } : gap,
+    );
+  const bareJob = workloads.length === 0 ? found.job : undefined;
   return {
     time: timestamp(snapshot.now),
     flags: controller.options ? 'deployment' : 'defaults',
     policySource: snapshot.policySource,
     leader: controller.leader,
-    workloads: workloads.map((workload, at) => explain(workload, queues[at]!, snapshot)),
-    jobWithoutWorkload: 'job' in found ? explainJob(found.job, snapshot.kubectl) : null,
-    unreadable: 'job' in found ? [] : snapshot.gaps,
+    workloads: explained,
+    jobWithoutWorkload: bareJob ? explainJob(bareJob, snapshot.kubectl) : null,
+    unreadable: bareJob ? [] : [...snapshot.gaps, ...othersGaps],
   };
 }

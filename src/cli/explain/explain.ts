@@ -8,6 +8,7 @@ import { readDemands } from '../../workload/demands.js';
 import { hasReservation } from '../../workload/lifecycle.js';
 import { PODS } from '../../workload/pod.js';
 import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
+import { lastEvictionOf } from '../inspect/evictions.js';
 import { surveyPods } from '../inspect/pods.js';
 import { hides } from '../inspect/reader.js';
 import { surveyRepairs } from '../inspect/repairs.js';
@@ -45,6 +46,7 @@ export function explain(workload: Workload, queues: Queues, read: CommandSnapsho
         actions: plan.actions.flatMap((action) => describeAction(action, workload)),
       }
     : null;
+  const lastEviction = lastEvictionOf(workload, snapshot.nameOf);
   const { summary, next } = nextStepOf(state, {
     ...planned,
     workload,
@@ -52,6 +54,7 @@ export function explain(workload: Workload, queues: Queues, read: CommandSnapsho
     queues,
     pods,
     shortages,
+    lastEviction,
     snapshot,
   });
   return {
@@ -75,6 +78,7 @@ export function explain(workload: Workload, queues: Queues, read: CommandSnapsho
     shortages,
     repairs: surveyRepairs(workload, snapshot),
     lastFailure: failureOf(workload),
+    lastEviction,
     revisions: revisionsOf(state, planned),
     deadline: stampOf(deadline),
     decision,

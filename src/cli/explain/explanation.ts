@@ -2,6 +2,7 @@ import type { Unfitness } from '../../node/fitness.js';
 import type { Phase } from '../../slice/phase.js';
 import type { CheckState } from '../../workload/workload.js';
 import type { Leader } from '../inspect/controller.js';
+import type { EvictionReport } from '../inspect/evictions.js';
 import type { PodsReport } from '../inspect/pods.js';
 import type { PolicySource } from '../inspect/policy.js';
 import type { Gap } from '../inspect/reader.js';
@@ -41,6 +42,7 @@ export interface Explanation {
   shortages: Shortage[] | null;
   repairs: RepairReport[];
   lastFailure: { reason: string; message: string; time: string | null; recovered: boolean } | null;
+  lastEviction: EvictionReport | null;
   revisions: { current: string | null; target: string | null };
   deadline: string | null;
   /** Null when it would rest on something that could not be read. */

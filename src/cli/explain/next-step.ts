@@ -10,12 +10,19 @@ import { TPU_RESOURCE } from '../../workload/pod-template.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
 import type { Workload } from '../../workload/workload.js';
 import { isLeaderless } from '../inspect/controller.js';
-import { failureBeforeEnd, isEvictionStuck, whyStranded } from '../inspect/dead-ends.js';
+import {
+  failureBeforeEnd,
+  isEvictionStuck,
+  isOutOfSync,
+  whyStranded,
+} from '../inspect/dead-ends.js';
+import { describeEviction, type EvictionReport } from '../inspect/evictions.js';
 import {
   describeReadyPods,
   describeUnreadyPods,
   type PodCause,
   type PodsReport,
+  type UnreadyPods,
 } from '../inspect/pods.js';
 import { sentence } from '../inspect/page.js';
 import {
@@ -29,6 +36,7 @@ import { ago } from '../inspect/time.js';
 import type { Decision, Next, Shortage } from './explanation.js';
 import type { PlannedWorkload, CommandSnapshot } from './plan.js';
 import { obstacleOf, type Queues } from './quota.js';
+import { rescaled } from './stateful-set.js';
 
 export type NextStepInput = PlannedWorkload & {
   workload: Workload;
@@ -36,11 +44,12 @@ export type NextStepInput = PlannedWorkload & {
   queues: Queues;
   pods: PodsReport | null;
   shortages: Shortage[] | null;
+  lastEviction: EvictionReport | null;
   snapshot: CommandSnapshot;
 };
 
 /** Why the job is in its state, what happens next, and who does it. */
-interface NextStep {
+export interface NextStep {
   summary: string;
   next: string;
   commands?: string[];
@@ -50,11 +59,22 @@ export function nextStepOf(
   state: WorkloadState,
   input: NextStepInput,
 ): { summary: string; next: Next } {
-  const { summary, next, commands = [] } = NEXT_STEPS[state](input);
-  const message = [controllerStep(state, input), next, adviceOnKind(state, input)]
+  const { summary, next, commands = [] } = rescaled(input) ?? NEXT_STEPS[state](input);
+  const message = [
+    controllerStep(state, input),
+    next,
+    adviceOnEviction(input),
+    adviceOnKind(state, input),
+  ]
     .filter(Boolean)
     .join(' ');
   return { summary: sentence(summary), next: { message: message || 'Nothing.', commands } };
+}
+
+function adviceOnEviction({ lastEviction }: NextStepInput): string {
+  return lastEviction?.reason === 'NodeFailures' && !lastEviction.recovered
+    ? "slicegate doctor names Kueue's gates that prevent most evictions for a node."
+    : '';
 }
 
 /** The advice that `check` gives for a kind of job that has no webhook. */
@@ -80,8 +100,7 @@ function controllerStep(state: WorkloadState, { decision, snapshot }: NextStepIn
 const NEXT_STEPS: Record<WorkloadState, (input: NextStepInput) => NextStep> = {
   queued,
   pending: (input) => (input.plan ? pending(input, input.plan) : unjudged('Not running', input)),
-  running: (input) =>
-    input.plan ? running(input, input.plan) : unjudged(runningLead(input), input),
+  running: (input) => (input.plan ? running(input, input.plan) : unjudgedRunning(input)),
 
   retrying: ({ workload, snapshot }) => {
     const entry = workload.status!.admissionChecks!.find(({ state }) => state === 'Retry')!;
@@ -93,7 +112,7 @@ const NEXT_STEPS: Record<WorkloadState, (input: NextStepInput) => NextStep> = {
     };
   },
 
-  evicted: ({ workload, snapshot }) => {
+  evicted: ({ workload, lastEviction, snapshot }) => {
     const { reason, message } = trueCondition(workload, 'Evicted')!;
     if (isEvictionStuck(workload, snapshot.view, snapshot.now)) {
       const { name, namespace = '' } = workload.metadata;
@@ -104,7 +123,9 @@ const NEXT_STEPS: Record<WorkloadState, (input: NextStepInput) => NextStep> = {
       };
     }
     return {
-      summary: `Not running: Kueue is evicting it (${reason})${message && `: ${message}`}`,
+      summary: lastEviction
+        ? `Not running: it is being ${describeEviction(lastEviction)}`
+        : `Not running: Kueue is evicting it (${reason})${message && `: ${message}`}`,
       next: 'Once its pods have stopped, Kueue puts it back in the queue.',
     };
   },
@@ -130,6 +151,11 @@ const NEXT_STEPS: Record<WorkloadState, (input: NextStepInput) => NextStep> = {
   finished: (input) => {
     const { reason, message } = trueCondition(input.workload, 'Finished')!;
     const summary = `Finished (${reason})${message && `: ${message}`}`;
+    if (isOutOfSync(input.workload))
+      return {
+        summary,
+        ...newJob(input, 'Its job was changed, and Kueue makes no new Workload for it.'),
+      };
     const failure = failureBeforeEnd(input.workload, input.observed.own);
     if (!failure) return { summary, next: draining(input) };
     return {
@@ -165,7 +191,7 @@ function findingsOf({ workload, policy }: NextStepInput): string[] {
 }
 
 function queued(input: NextStepInput): NextStep {
-  const { workload, queues, snapshot } = input;
+  const { workload, queues, lastEviction, snapshot } = input;
   const findings = findingsOf(input);
   if (findings.length > 0) {
     return {
@@ -184,15 +210,22 @@ function queued(input: NextStepInput): NextStep {
     };
   }
   const obstacle = obstacleOf(workload, queues, snapshot);
-  if (obstacle) return { summary: `Not running: ${obstacle.cause}`, next: obstacle.fix };
+  if (obstacle)
+    return {
+      summary: `Not running: ${obstacle.cause}`,
+      next: obstacle.fix,
+      commands: obstacle.commands,
+    };
   const at = workload.status?.requeueState?.requeueAt;
   const backoff =
     at && (timeOf(at) ?? 0) > snapshot.now ? `Kueue requeues it ${ago(at, snapshot.now)}. ` : '';
   const tooLarge = input.shortages?.some(({ needed, total }) => total > 0 && needed > total)
     ? 'It would not fit even if every node were free, so it needs a smaller shape or more nodes. '
     : '';
+  const evicted =
+    lastEviction?.recovered === false ? `. It was ${describeEviction(lastEviction)}` : '';
   return {
-    summary: 'Not running: waiting for Kueue to reserve quota',
+    summary: `Not running: waiting for Kueue to reserve quota${evicted}`,
     next: `${backoff}${tooLarge}${onceReserved(input)}`,
   };
 }
@@ -217,18 +250,20 @@ function resubmission(input: NextStepInput, lead: string): Omit<NextStep, 'summa
     trueCondition(workload, FAILURE_CONDITION)?.reason === 'ConfigurationFailure' ||
     (plan?.verdict?.state === 'Rejected' && plan.verdict.failure === 'ConfigurationFailure');
   const needsNewJob = isMisconfigured || findingsOf(input).length > 0;
-  const deleteWorkload = snapshot.kubectl('delete', 'workload', name, '-n', namespace);
-  if (owner && !needsNewJob) {
-    return {
-      next: `${lead} To resubmit it, fix the cause and delete the Workload; Kueue makes a new one.`,
-      commands: [deleteWorkload],
-    };
-  }
+  if (!owner || needsNewJob) return newJob(input, lead);
+  return {
+    next: `${lead} To resubmit it, fix the cause and delete the Workload; Kueue makes a new one.`,
+    commands: [snapshot.kubectl('delete', 'workload', name, '-n', namespace)],
+  };
+}
+
+function newJob({ workload, snapshot }: NextStepInput, lead: string): Omit<NextStep, 'summary'> {
+  const { name, namespace = '' } = workload.metadata;
+  const owner = ownerOfWorkload(workload);
+  const target = owner ? [jobName(owner)] : ['workload', name];
   return {
     next: `${lead} To resubmit it, fix the cause (slicegate check FILE tests a manifest), delete the ${owner?.kind ?? 'Workload'}, and apply the manifest again.`,
-    commands: [
-      owner ? snapshot.kubectl('delete', jobName(owner), '-n', namespace) : deleteWorkload,
-    ],
+    commands: [snapshot.kubectl('delete', ...target, '-n', namespace)],
   };
 }
 
@@ -276,7 +311,8 @@ const POD_ADVICE: Record<PodCause, string> = {
 };
 
 function runningLead({ pods }: NextStepInput): string {
-  if (!pods?.unready.length) return 'Running';
+  if (!pods) return 'Admitted, with pods that could not be read';
+  if (pods.unready.length === 0) return 'Running';
   return `Admitted, with ${describeReadyPods(pods)} (${pods.unready.map(describeUnreadyPods).join(', ')})`;
 }
 
@@ -291,7 +327,6 @@ function running(input: NextStepInput, { rule, reason, verdict, deadline }: Plan
   // During a repair, pods that are not ready are expected and need nothing from the user.
   const isRepairing = rule === 'repairing';
   const [worst] = isRepairing ? [] : (input.pods?.unready ?? []);
-  const { namespace = '' } = input.workload.metadata;
   const next = [
     isRepairing
       ? 'The job stays admitted while slicegate repairs it.'
@@ -302,9 +337,23 @@ function running(input: NextStepInput, { rule, reason, verdict, deadline }: Plan
   return {
     summary: `${runningLead(input)}: ${reason}`,
     next: next.join(' ') || 'It runs until it ends, or until Kueue or a failed Slice evicts it.',
-    commands: worst?.example
-      ? [input.snapshot.kubectl('describe', 'pod', worst.example, '-n', namespace)]
-      : [],
+    commands: lookAt(worst, input),
+  };
+}
+
+function lookAt(pods: UnreadyPods | undefined, { workload, snapshot }: NextStepInput): string[] {
+  const { namespace = '' } = workload.metadata;
+  return pods?.example ? [snapshot.kubectl('describe', 'pod', pods.example, '-n', namespace)] : [];
+}
+
+/** A user who may read little more than her own pods still gets the advice on those. */
+function unjudgedRunning(input: NextStepInput): NextStep {
+  const { summary, next } = unjudged(runningLead(input), input);
+  const [worst] = input.pods?.unready ?? [];
+  return {
+    summary,
+    next: worst ? `${POD_ADVICE[worst.cause]} ${next}` : next,
+    commands: lookAt(worst, input),
   };
 }
 

@@ -11,10 +11,12 @@ import { stageOf } from '../../workload/lifecycle.js';
 import { PODS } from '../../workload/pod.js';
 import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
 import { type Controller, isLeaderless } from '../inspect/controller.js';
+import type { NameByUid } from '../inspect/evictions.js';
 import type { Kubectl } from '../inspect/options.js';
 import type { FoundPolicy } from '../inspect/policy.js';
 import { type Gap, lacks } from '../inspect/reader.js';
 import { workloadStateOf } from '../inspect/workload-state.js';
+import type { StatefulSet } from './stateful-set.js';
 
 /** All that was read for the Workloads of one command. */
 export interface CommandSnapshot extends FoundPolicy {
@@ -23,6 +25,10 @@ export interface CommandSnapshot extends FoundPolicy {
   gaps: Gap[];
   /** The user may not read other namespaces' Workloads, or a flavor or ClusterQueue. */
   lacksRelatedObjects?: boolean;
+  /** The user may not read pods of other jobs that were asked for. `gaps` is about the job's own. */
+  lacksOtherPods?: boolean;
+  statefulSet?: StatefulSet;
+  nameOf?: NameByUid;
   now: number;
   kubectl: Kubectl;
 }
@@ -53,6 +59,8 @@ export function planWorkload(workload: Workload, snapshot: CommandSnapshot): Pla
     for (const kind of [NODES, PODS]) consulted.delete(kind);
   // With no Slice API the controller decides nothing, so here a kind that is not served counts too.
   const unread = [...consulted].filter((kind) => lacks(gaps, kind)).map(({ kind }) => `${kind}s`);
+  if (consulted.has(PODS) && !lacks(gaps, PODS) && snapshot.lacksOtherPods)
+    unread.push("other jobs' Pods");
   // A repair looks at these to choose spare partitions.
   const repairs = plan.rule === 'repairing' || plan.rule === 'repair-failed';
   if (repairs && policy.moveFailedSlices && snapshot.lacksRelatedObjects)

@@ -12,17 +12,19 @@ interface Selector {
   matchExpressions?: { key: string; operator: string; values?: string[] }[];
 }
 
+type SelectingJob = KubeObject & { spec?: { selector?: Selector } };
+
 /**
  * The Workloads of a pod, or of the pods that a job selects. Kueue queues a Deployment, a pod group
  * and, in older releases, a StatefulSet through their pods, so their Workloads name no job as owner.
  */
 export async function workloadsOfPods(
   reader: Reader,
-  job: KubeObject & { kind: string; spec?: { selector?: Selector } },
+  job: SelectingJob & { kind: string },
   workloads: Workload[],
 ): Promise<Workload[]> {
   const { namespace } = job.metadata;
-  const labelSelector = selectorText(job.spec?.selector ?? {});
+  const labelSelector = selectorOfJob(job);
   const selection = { namespace, labelSelector, metadataOnly: true };
   const pods = job.kind === 'Pod' ? [job] : labelSelector && (await reader.list(PODS, selection));
   const [uids, keys] = [new Set<string | undefined>(), new Set<string>()];
@@ -35,7 +37,9 @@ export async function workloadsOfPods(
   return workloads.filter((one) => keys.has(keyOf(one.metadata)) || uids.has(jobOf(one)?.uid));
 }
 
-function selectorText({ matchLabels = {}, matchExpressions = [] }: Selector): string {
+/** Empty for a job that selects no pods by their labels. */
+export function selectorOfJob(job: SelectingJob | undefined): string {
+  const { matchLabels = {}, matchExpressions = [] } = job?.spec?.selector ?? {};
   return [
     ...Object.entries(matchLabels).map(([key, value]) => `${key}=${value}`),
     ...matchExpressions.map(({ key, operator, values }) => {

@@ -5,11 +5,15 @@ import type { KubeObject } from '../../kube/types.js';
 import { stageOf } from '../../workload/lifecycle.js';
 import { QUEUE_RESOURCES } from '../../workload/queues.js';
 import type { Workload } from '../../workload/workload.js';
+import { lastEvictionOf } from '../inspect/evictions.js';
 import { Reader, storeOf } from '../inspect/reader.js';
+import { readStatefulSet, type StatefulSet } from './stateful-set.js';
 
 export interface RelatedObjects {
   workloads: Stores['workloads'];
   queueObjects: Map<string, KubeObject | 'unreadable'>;
+  /** The job, if it is a StatefulSet, which has one Workload. */
+  statefulSet?: StatefulSet;
   /** False if the user may not read them all. */
   isComplete: boolean;
 }
@@ -17,6 +21,7 @@ export interface RelatedObjects {
 /**
  * The other Workloads, the flavors and the ClusterQueues that a Plan for these Workloads may look
  * at, as when a repair seeks spare partitions. Few Plans do, so a refusal is not reported as a gap.
+ * The other Workloads also give a preemptor its name.
  */
 export async function readRelatedObjects(
   api: KubeClient,
@@ -32,8 +37,10 @@ export async function readRelatedObjects(
       .flatMap(({ flavors }) => Object.values(flavors ?? {})),
   };
   const queueObjects = new Map<string, KubeObject | 'unreadable'>();
-  const [others] = await Promise.all([
-    reserved.length > 0 ? reader.load(SOURCES.workloads) : undefined,
+  const preempted = targets.find((workload) => lastEvictionOf(workload)?.preemptor);
+  const [others, statefulSet] = await Promise.all([
+    reserved.length > 0 || preempted ? reader.load(SOURCES.workloads) : undefined,
+    targets.length === 1 ? readStatefulSet(new Reader(api), targets[0]!) : undefined,
     ...(['queue', 'flavor'] as const).flatMap((kind) =>
       [...new Set(names[kind])].map(async (name) => {
         const object = await reader.get<KubeObject>(QUEUE_RESOURCES[kind], { name });
@@ -41,6 +48,10 @@ export async function readRelatedObjects(
       }),
     ),
   ]);
-  const workloads = storeOf([...(others?.list() ?? []), ...targets]);
-  return { workloads, queueObjects, isComplete: reader.gaps.length === 0 };
+  const visible =
+    preempted && others?.size === 0
+      ? await reader.load(SOURCES.workloads, preempted.metadata.namespace)
+      : others;
+  const workloads = storeOf([...(visible?.list() ?? []), ...targets]);
+  return { workloads, queueObjects, statefulSet, isComplete: reader.gaps.length === 0 };
 }

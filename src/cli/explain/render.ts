@@ -1,5 +1,6 @@
 import { CUBE } from '../../slice/shape.js';
 import { counted, listSome } from '../../text/wording.js';
+import { describeEviction } from '../inspect/evictions.js';
 import { type Page, sentence, type Span, type Tone } from '../inspect/page.js';
 import { describeReadyPods, describeUnreadyPods, type PodsReport } from '../inspect/pods.js';
 import { describeRepairReport, type RepairReport } from '../inspect/repairs.js';
@@ -72,6 +73,7 @@ function renderWorkload(page: Page, workload: Explanation, now: number): void {
   page.field('Pods', pods ? describePods(pods) : state === 'running' ? ['unknown'] : []);
   page.field('Repair', describeRepairs(workload.repairs));
   page.field('Failure', describeFailure(workload, now, isNew));
+  page.field('Eviction', describeLastEviction(workload, now, isNew));
   page.field('Revision', describeRevisions(workload.revisions));
   if (deadline) page.field('Deadline', [`${deadline} (${ago(deadline, now)})`]);
   renderNext(page, workload.next);
@@ -217,6 +219,18 @@ function describeFailure({ lastFailure }: Explanation, now: number, isNew: TextF
   const { reason, message, time, recovered } = lastFailure;
   const when = time ? `, ${recovered ? 'recovered' : 'began'} ${ago(time, now)}` : '';
   return [`${reason}${when}`, ...detail(isNew(message) && sentence(message))];
+}
+
+function describeLastEviction(
+  { lastEviction }: Explanation,
+  now: number,
+  isNew: TextFilter,
+): Span[] {
+  if (!lastEviction) return [];
+  const { reason, time, recovered } = lastEviction;
+  const when = time ? `, ${recovered ? 'placed again ' : ''}${ago(time, now)}` : '';
+  const words = describeEviction(lastEviction);
+  return [`${reason}${when}`, ...detail(isNew(words) && sentence(`It was ${words}`))];
 }
 
 function describeRevisions({ current, target }: Explanation['revisions']): Span[] {

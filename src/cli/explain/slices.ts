@@ -55,11 +55,14 @@ function stateOf(slice: Slice): SliceState {
   };
 }
 
-function holderOf(slice: Slice, { view, gaps }: CommandSnapshot): Holder {
+function holderOf(slice: Slice, { view, gaps, lacksOtherPods }: CommandSnapshot): Holder {
   return {
     slice: slice.metadata.name,
     workload: ownerKeyOf(slice) ?? null,
     use: useOf(slice),
-    pods: hides(gaps, PODS) || hides(gaps, NODES) ? null : podsUsing(view, slice).length,
+    pods:
+      lacksOtherPods || hides(gaps, PODS) || hides(gaps, NODES)
+        ? null
+        : podsUsing(view, slice).length,
   };
 }

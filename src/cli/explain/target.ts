@@ -16,8 +16,11 @@ export interface Target {
   name: string;
 }
 
-/** Workloads, or else a job that Kueue has made none for. */
-export type Found = { workloads: Workload[] } | { job: KubeObject & { kind: string } };
+/** `job` is read only if no Workload names it as owner. With no Workloads, Kueue has made none for it. */
+export interface Found {
+  workloads: Workload[];
+  job?: KubeObject & { kind: string };
+}
 
 const SHORT_NAMES = new Map([
   ['wl', 'workload'],
@@ -75,8 +78,7 @@ export async function find(
 
   const job = await findJob(reader, target, namespace);
   if (!job) throw new SetupError(notFound(target, namespace, all, reader));
-  const ofPods = current(await workloadsOfPods(reader, job, all));
-  return ofPods.length > 0 ? { workloads: ofPods } : { job };
+  return { workloads: current(await workloadsOfPods(reader, job, all)), job };
 }
 
 /** A job that was submitted again leaves the Workloads of its earlier runs behind for a while. */

@@ -9,7 +9,7 @@ import type { Slice } from '../../slice/slice.js';
 import { counted } from '../../text/wording.js';
 import { type Demand, describeDemand } from '../../workload/demands.js';
 import type { Workload } from '../../workload/workload.js';
-import { finishedPods, trueCondition } from './workload-state.js';
+import { finishedPods, kueueMessageOf, trueCondition } from './workload-state.js';
 
 /**
  * Why a queued Workload can never run again, if some of its pods have succeeded. Kueue places only
@@ -29,6 +29,16 @@ export function whyStranded(workload: Workload, demands: Demand[]): string | und
       return `${describeDemand(demand)}: ${counted(finished, 'pod')} succeeded before the job was evicted. Kueue asks for nodes only for the other ${left}, which cannot fill a ${demand.shape.name} Slice`;
   }
   return undefined;
+}
+
+/** Kueue has ended the Workload because its job no longer matches it. It makes no other. */
+export function isOutOfSync(workload: Workload): boolean {
+  return trueCondition(workload, 'Finished')?.reason === 'OutOfSync';
+}
+
+/** A resource that the job asks for and its ClusterQueue has no quota for. Only Kueue's message tells. */
+export function uncoveredResourceOf(workload: Workload): string | undefined {
+  return /resource (\S+) unavailable in ClusterQueue/.exec(kueueMessageOf(workload) ?? '')?.[1];
 }
 
 /** Kueue tells a job's pods to stop within seconds of an eviction. */
@@ -58,7 +68,7 @@ const SHORTEST_RECOVERY_MS = 60_000;
 /** The failure of a Slice that came just before a job ended without success. */
 export function failureBeforeEnd(workload: Workload, own: Slice[]): string | undefined {
   const finished = trueCondition(workload, 'Finished');
-  if (!finished || finished.reason === 'Succeeded') return undefined;
+  if (!finished || finished.reason === 'Succeeded' || isOutOfSync(workload)) return undefined;
   const broken = own.filter(isBroken);
   if (broken.length > 0) return describeSlices(broken);
   const failure = lastFailureOf(workload);

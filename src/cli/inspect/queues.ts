@@ -12,7 +12,7 @@ export interface FlavorQuota {
 export interface ClusterQueue extends KubeObject {
   spec?: {
     concurrentAdmissionPolicy?: object;
-    resourceGroups?: { flavors?: FlavorQuota[] }[];
+    resourceGroups?: { coveredResources?: string[]; flavors?: FlavorQuota[] }[];
     admissionChecksStrategy?: { admissionChecks?: { name: string; onFlavors?: string[] }[] };
   };
   status?: { conditions?: Condition[] };

@@ -14,7 +14,19 @@ import {
   type CheckState,
   type Workload,
 } from '../../workload/workload.js';
-import { failureBeforeEnd, whyStranded } from '../inspect/dead-ends.js';
+import {
+  failureBeforeEnd,
+  isOutOfSync,
+  uncoveredResourceOf,
+  whyStranded,
+} from '../inspect/dead-ends.js';
+import {
+  describeEviction,
+  type EvictionReport,
+  lastEvictionOf,
+  type NameByUid,
+  workloadNames,
+} from '../inspect/evictions.js';
 import { describeUnreadyPods, type PodsReport, surveyPods } from '../inspect/pods.js';
 import type { FoundPolicy } from '../inspect/policy.js';
 import { underSlicePolicy } from '../inspect/slice-policy.js';
@@ -43,6 +55,7 @@ export interface WorkloadRow {
   /** Null unless it is running and Pods could be read. */
   pods: PodsReport | null;
   repairs: RepairReport[];
+  lastEviction: EvictionReport | null;
   check: CheckState | null;
   waitedSeconds: number | null;
   message: string;
@@ -72,9 +85,10 @@ const ORDER: WorkloadState[] = [
 
 /** The Workloads that hold Slices, and the unfinished ones that ask for some or carry our check. */
 export function surveyWorkloads(survey: Survey): WorkloadRow[] {
+  const nameOf = workloadNames(survey.view);
   return survey.view.stores.workloads
     .list()
-    .flatMap((workload) => rowOf(workload, survey) ?? [])
+    .flatMap((workload) => rowOf(workload, survey, nameOf) ?? [])
     .sort(
       (a, b) =>
         ORDER.indexOf(a.state) - ORDER.indexOf(b.state) || keyOf(a).localeCompare(keyOf(b), 'en'),
@@ -84,6 +98,7 @@ export function surveyWorkloads(survey: Survey): WorkloadRow[] {
 function rowOf(
   workload: Workload,
   { view, gaps, policy, policySource, now }: Survey,
+  nameOf: NameByUid,
 ): WorkloadRow | undefined {
   const { metadata, status } = workload;
   const own = view.slicesOf(keyOf(metadata)).filter((slice) => isOwnedBy(slice, metadata));
@@ -95,11 +110,22 @@ function rowOf(
   const entry = entries.find(({ state }) => state !== 'Ready') ?? entries[0];
   const concernsUs = entry !== undefined || demands.length + findings.length > 0;
   const fatal = failureBeforeEnd(workload, own);
-  const isNews = fatal !== undefined && hasEndedLately(workload, now);
-  if (own.length === 0 && !isNews && (hasEnded(workload) || !concernsUs)) return undefined;
+  const needsAttention =
+    (fatal !== undefined && hasEndedLately(workload, now)) || (concernsUs && isOutOfSync(workload));
+  if (own.length === 0 && !needsAttention && (hasEnded(workload) || !concernsUs)) return undefined;
 
   const state = workloadStateOf(workload);
   const pods = state === 'running' && !hides(gaps, PODS) ? surveyPods(workload, view) : null;
+  const repairs = surveyRepairs(
+    workload,
+    underSlicePolicy({ view, policy, policySource }, workload),
+  );
+  const lastEviction = lastEvictionOf(workload, nameOf);
+  // The check's message would only repeat the repairs, which have lines of their own.
+  const message =
+    state === 'running' && repairs.some(({ step }) => step)
+      ? 'It stays admitted during the repair'
+      : messageOf(workload, state, entry, lastEviction);
   return {
     namespace: metadata.namespace ?? '',
     name: metadata.name,
@@ -111,12 +137,11 @@ function rowOf(
       wanted: demands.reduce((sum, demand) => sum + slicesNeeded(workload, demand), 0),
     },
     pods,
-    repairs: surveyRepairs(workload, underSlicePolicy({ view, policy, policySource }, workload)),
+    repairs,
+    lastEviction,
     check: state === 'rejected' ? 'Rejected' : (entry?.state ?? null),
     waitedSeconds: waitedSeconds(workload, state, now),
-    message:
-      deadEndOf(workload, demands, fatal) ??
-      [...podTroubleOf(pods), messageOf(workload, state, entry)].join('. '),
+    message: deadEndOf(workload, demands, fatal) ?? [...podTroubleOf(pods), message].join('. '),
   };
 }
 
@@ -127,7 +152,13 @@ function hasEndedLately(workload: Workload, now: number): boolean {
 
 function deadEndOf(workload: Workload, demands: Demand[], fatal?: string): string | undefined {
   if (fatal) return `Ended after a Slice failure: ${fatal}`;
-  const stranded = workloadStateOf(workload) === 'queued' && whyStranded(workload, demands);
+  if (isOutOfSync(workload))
+    return 'Stuck, since its job was changed; slicegate explain says how to go on';
+  if (workloadStateOf(workload) !== 'queued') return undefined;
+  const uncovered = uncoveredResourceOf(workload);
+  const stranded = uncovered
+    ? `Its ClusterQueue does not cover ${uncovered}`
+    : whyStranded(workload, demands);
   return stranded ? `Queued for ever; slicegate explain says how to go on. ${stranded}` : undefined;
 }
 
@@ -158,13 +189,19 @@ function messageOf(
   workload: Workload,
   state: WorkloadState,
   entry: CheckEntry | undefined,
+  eviction: EvictionReport | null,
 ): string {
+  const evicted = eviction && `It was ${describeEviction(eviction)}`;
   switch (state) {
-    case 'queued':
-      return ['Queued', kueueMessageOf(workload) ?? 'no quota is reserved yet'].join(': ');
+    case 'queued': {
+      const said = kueueMessageOf(workload) ?? 'no quota is reserved yet';
+      if (eviction?.recovered !== false) return `Queued: ${said}`;
+      return said === eviction.message ? `Queued. ${evicted}` : `${evicted}. Queued: ${said}`;
+    }
     case 'rejected':
       return rejectionOf(workload);
     case 'evicted':
+      if (eviction) return `Being ${describeEviction(eviction)}`;
       return `Being evicted: ${trueCondition(workload, 'Evicted')?.message}`;
     case 'deactivated':
       return 'Deactivated: spec.active is false';
@@ -173,7 +210,10 @@ function messageOf(
     case 'deleted':
       return 'Being deleted; its Slices are being released';
     default:
-      return reservedMessageOf(workload, entry);
+      return [
+        reservedMessageOf(workload, entry),
+        ...(evicted ? [`Earlier it was ${describeEviction(eviction)}`] : []),
+      ].join('. ');
   }
 }
 

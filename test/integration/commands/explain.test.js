@@ -3,7 +3,7 @@ import { withoutPolicy } from '../../../src/admission/published-policy.js';
 import { DEPLOYMENTS } from '../../../src/cli/inspect/controller.js';
 import { NAMESPACE } from '../../../src/config/installation.js';
 import { LEASES } from '../../../src/runtime/lease.js';
-import { CUSTOM, JOBS } from '../../../src/sandbox/kinds.js';
+import { CUSTOM, JOBS, PODS } from '../../../src/sandbox/kinds.js';
 import { dryRunCreate } from '../../../src/sandbox/writes.js';
 import { startCluster } from '../../support/cluster.js';
 import { startController } from '../../support/controller.js';
@@ -11,14 +11,17 @@ import {
   clockAhead,
   CONTROL_CHARACTER,
   DEPLOYMENT,
+  follow,
   HOSTILE,
   LEASE,
+  readerOf,
   setDeployment,
   setLease,
   slicegate,
   userWho,
   widestLine,
 } from '../../support/operator.js';
+import { startTap } from '../../support/tap.js';
 import { until } from '../../support/until.js';
 import { CHECK, createCheck, podSet, setCondition, submit } from '../../support/workloads.js';
 
@@ -139,6 +142,7 @@ describe('a job whose second Slice is forming', () => {
           shortages: [],
           repairs: [],
           lastFailure: null,
+          lastEviction: null,
           revisions: { current: null, target: text },
           deadline,
           decision: { rule: 'forming', reason: text, verdict: 'Pending', actions: [] },
@@ -304,9 +308,67 @@ describe('the life of a job', () => {
   test('the command given for a deactivated Workload reactivates it', async () => {
     const workload = await cubeJob('paused');
     await workload.edit(({ spec }) => (spec.active = false));
-    const [command] = (await explained('paused')).next.commands;
-    await cluster.kubectl(command.replaceAll("'", '').split(' ').slice(1));
+    await follow(cluster, (await explained('paused')).next.commands);
     expect((await workload.get()).spec.active).toBe(true);
+  });
+});
+
+describe('the pods that it reads', () => {
+  let kubeconfig, hosts, crashing;
+  const asReader = (...args) => slicegate(cluster, [...args, '-n', 'lab'], { kubeconfig });
+  beforeAll(async () => {
+    await cluster.addNamespace('lab');
+    kubeconfig = await readerOf(cluster, 'lab');
+    hosts = await hostsOf('lab');
+    crashing = await (await cubeJob('crashing', { namespace: 'lab' })).run(hosts);
+    const { metadata } = await crashing.startPod(hosts[0]);
+    const container = { name: 'main', image: 'i', imageID: '', ready: false, restartCount: 3 };
+    const containerStatuses = [
+      { ...container, state: { waiting: { reason: 'CrashLoopBackOff' } } },
+    ];
+    await cluster.mergePatch(PODS, metadata, { status: { containerStatuses } }, 'status');
+  });
+
+  async function podListsOf(...args) {
+    const tap = await startTap(cluster, { tls: true });
+    expect((await explain(args, { kubeconfig: tap.kubeconfig })).code).toBe(0);
+    return tap.requests
+      .filter(({ kind }) => kind === 'pods')
+      .map(({ path }) => decodeURIComponent(path));
+  }
+
+  test('with the reader roles, both commands see a crash and lack nothing', async () => {
+    for (const args of [['explain', 'job/crashing'], ['status']]) {
+      const { flat } = await asReader(...args);
+      expect(flat).toMatch(/1 failing to start.*CrashLoopBackOff/);
+      expect(flat).not.toMatch(/Running|Not read/);
+    }
+    const others = cluster.kubectl(['get', 'pods', '-n', 'team'], { kubeconfig });
+    await expect(others).rejects.toThrow('Forbidden');
+  });
+
+  test('a user who may not list its pods is not told that the job runs', async () => {
+    const kubeconfig = await userWho(cluster, ['list'], ['workloads', 'admissionchecks', 'slices']);
+    const { flat } = await explain(['crashing', '-n', 'lab'], { kubeconfig });
+    expect(flat).toContain('Admitted, with pods that could not be read');
+    expect(flat).toContain('You may not list pods in lab.');
+  });
+
+  test("are the job's own, and those on the nodes that it waits for", async () => {
+    const own = (name) => expect.stringMatching(`/namespaces/lab/pods.*job-name=${name}`);
+    expect(await podListsOf('crashing', '-n', 'lab')).toEqual([own('crashing')]);
+
+    await crashing.finish();
+    const heir = await cubeJob('heir', { namespace: 'lab' });
+    await heir.reserve(hosts);
+    await heir.until('Pending', /to leave its nodes|earlier job/);
+    const lists = await podListsOf('heir', '-n', 'lab');
+    expect(lists).toContainEqual(expect.stringContaining(`spec.nodeName=${hosts[0]}`));
+    expect(lists.filter((path) => !/job-name=|spec.nodeName=lab-/.test(path))).toEqual([]);
+    const { flat } = await asReader('explain', 'crashing');
+    expect(flat).toContain("depends on other jobs' Pods, which could not be read");
+    expect(flat).toContain('You may not list pods of other jobs.');
+    expect(flat).not.toContain('slicegate will');
   });
 });
 

@@ -4,6 +4,7 @@ import { withRecord } from '../../../../src/admission/decide/replicas/record.js'
 import { ClusterView } from '../../../../src/admission/observe/view.js';
 import { explain } from '../../../../src/cli/explain/explain.js';
 import { renderExplanation } from '../../../../src/cli/explain/render.js';
+import { workloadNames } from '../../../../src/cli/inspect/evictions.js';
 import { kubectlFor } from '../../../../src/cli/inspect/options.js';
 import { Page } from '../../../../src/cli/inspect/page.js';
 import { storeOf } from '../../../../src/cli/inspect/reader.js';
@@ -91,7 +92,8 @@ const podsIn = (...states) =>
   });
 
 /** `changes` are merged into the Nodes that they name. Both texts have their wrapping undone. */
-function reportsOn(workload, { slices = [], pods = [], labels, changes = {}, now = NOW } = {}) {
+function reportsOn(workload, world = {}) {
+  const { slices = [], pods = [], others = [], labels, changes = {}, now = NOW } = world;
   const nodes = fleet.nodes.map(({ metadata, ...rest }) =>
     trimNode({
       ...rest,
@@ -103,15 +105,17 @@ function reportsOn(workload, { slices = [], pods = [], labels, changes = {}, now
   const checks = [
     { metadata: { name: CHECK }, spec: { controllerName: CONTROLLER }, status: { conditions } },
   ];
-  const lists = Object.entries({ nodes, slices, pods, checks, workloads: [workload] });
+  const lists = Object.entries({ nodes, slices, pods, checks, workloads: [workload, ...others] });
   const view = new ClusterView(Object.fromEntries(lists.map(([k, all]) => [k, storeOf(all)])));
   const leader = { state: 'held', instance: 'pod-a', renewedAt: stamp(now) };
   const shared = { view, gaps: [], now, policy: DEFAULT_POLICY, policySource: 'deployment' };
-  const json = explain(
-    workload,
-    {},
-    { ...shared, controller: { leader }, kubectl: kubectlFor({}) },
-  );
+  const json = explain(workload, world.queues ?? {}, {
+    ...shared,
+    controller: { leader },
+    kubectl: kubectlFor({}),
+    nameOf: workloadNames(view),
+    statefulSet: world.statefulSet,
+  });
   const printed = (render, report) => {
     const page = new Page({ width: 80, colour: false });
     render(page, report);
@@ -196,6 +200,12 @@ describe('a repair', () => {
     expect(explained).toContain(`Repair ${words}`);
     expect(status).toContain(words);
   });
+
+  test('is told once by status, though the check tells of it too', () => {
+    const workload = recording({});
+    workload.status.admissionChecks[0].message = 'Repairing s-1 (FAILED): slicegate is at it';
+    expect(reportsOn(workload).status.match(/Repairing s-1/g)).toHaveLength(1);
+  });
 });
 
 describe('a job that died', () => {
@@ -242,7 +252,134 @@ test('an eviction that Kueue cannot carry out is told, with the way out', () => 
   expect(next(NOW + 61_000, podsIn('ready'))).toEqual(['kubectl delete workload train -n default']);
 });
 
+const condition = (type, status, reason, message = '') => ({
+  type,
+  status,
+  reason,
+  message,
+  lastTransitionTime: stamp(NOW),
+});
+
+describe('a job that Kueue evicted', () => {
+  const PREEMPTED =
+    'Preempted to accommodate a workload (UID: 4e-1, JobUID: 77) due to prioritization in the ClusterQueue; preemptor path: /org/prod; preemptee path: /org/lab';
+  const urgent = queued();
+  urgent.metadata = {
+    namespace: 'team',
+    name: 'job-hot',
+    uid: '4e-1',
+    ownerReferences: [{ kind: 'Job', name: 'hot' }],
+  };
+  const itsSlice = slice({
+    on: fleet.cubes[1],
+    topology: '4x4x4',
+    annotations: ownedBy(urgent.metadata),
+  });
+
+  function stagesOf(reason, message) {
+    const [evicting, waiting, back] = [
+      admitted(),
+      queued(undefined, { conditions: [] }),
+      admitted(),
+    ];
+    for (const { status } of [evicting, waiting])
+      status.conditions.push(condition('Evicted', 'True', reason, message));
+    waiting.status.conditions.push(condition('QuotaReserved', 'False', 'Pending', 'no room'));
+    back.status.conditions.push(
+      condition('Evicted', 'False', 'QuotaReserved', `Previously: ${message}`),
+      condition('Requeued', 'True', reason, message),
+    );
+    return [evicting, waiting, back];
+  }
+
+  test.each([
+    ['preempted by job/hot (Workload team/job-hot)', 'Preempted', PREEMPTED, { others: [urgent] }],
+    ['preempted by Workload team/job-hot', 'Preempted', PREEMPTED, { slices: [itsSlice] }],
+    [
+      'preempted by a job of ClusterQueue prod whose Workload has the UID 4e-1',
+      'Preempted',
+      PREEMPTED,
+      {},
+    ],
+    [
+      'evicted by Kueue for a failed or tainted node: n07 is lost',
+      'NodeFailures',
+      'n07 is lost',
+      {},
+    ],
+  ])('is told, then and later, that it was %s', (words, reason, message, world) => {
+    const reports = stagesOf(reason, message).map((workload) => reportsOn(workload, world));
+    for (const { explained, status } of reports) {
+      expect(explained.split(words)).toHaveLength(2);
+      expect(status).toContain(words);
+    }
+    expect(reports.map(({ json }) => json.lastEviction.recovered)).toEqual([false, false, true]);
+  });
+
+  test("for a check's Retry is not said to be Kueue's doing", () => {
+    for (const workload of stagesOf('AdmissionCheck', 'At least one admission check is false'))
+      expect(reportsOn(workload).json.lastEviction).toBeNull();
+  });
+});
+
+describe('a StatefulSet that was scaled', () => {
+  function scaledTo(replicas, ...conditions) {
+    const workload = queued({ shape: '2x2x2', count: 2 }, { conditions });
+    workload.metadata.ownerReferences = [
+      { apiVersion: 'apps/v1', kind: 'StatefulSet', name: 'pair' },
+    ];
+    return reportsOn(workload, {
+      statefulSet: replicas === undefined ? undefined : { spec: { replicas } },
+    });
+  }
+  const scale = (size) => `kubectl scale statefulset/pair --replicas=${size} -n default`;
+  const ended = condition('Finished', 'True', 'OutOfSync');
+
+  test('to a wrong size is told the right one, and the way out', () => {
+    const { json, status } = scaledTo(3, ended);
+    expect(json.summary).toContain('scaled to 3, and 2x2x2 needs 2 replicas');
+    expect(json.next.commands.at(-1)).toBe(scale(2));
+    expect(status).toContain('Stuck, since its job was changed');
+  });
+
+  test.each([2, undefined])('back to %s is still told the way out', (replicas) => {
+    expect(scaledTo(replicas, ended).json.next.commands.at(-1)).toBe(scale(2));
+  });
+
+  test('to 0 is not told to wait for quota', () => {
+    const { json } = scaledTo(0, condition('QuotaReserved', 'False', 'OnHold'));
+    expect(json.next).toEqual({ message: 'To run it, scale it back:', commands: [scale(2)] });
+  });
+});
+
 describe('a queued job', () => {
+  const CPU_ONLY = 'Flavor "cpu-only" does not support TopologyAwareScheduling';
+  const tooMuch = (flavor) =>
+    `insufficient quota for google.com/tpu in flavor ${flavor}, previously considered podsets requests (0) + current podset request (16) > maximum capacity (8)`;
+
+  test.each([
+    [
+      'resource ephemeral-storage unavailable in ClusterQueue',
+      'asks for ephemeral-storage, which ClusterQueue fleet does not cover',
+    ],
+    [`${CPU_ONLY}, ${tooMuch('a')}`, 'more than the whole quota of ClusterQueue fleet'],
+    [
+      `${tooMuch('a')}, insufficient unused quota for google.com/tpu in flavor b, 4 more needed`,
+      'waiting for Kueue',
+    ],
+    [CPU_ONLY, 'waiting for Kueue'],
+  ])('of which Kueue says "%s" is told: %s', (said, summary) => {
+    const message = `couldn't assign flavors to pod set main: ${said}`;
+    const workload = queued(undefined, {
+      conditions: [condition('QuotaReserved', 'False', 'Pending', message)],
+    });
+    const { json } = reportsOn(workload, { queues: { clusterQueueName: 'fleet' } });
+    expect(json.summary).toContain(summary);
+    expect(json.next.message.includes('When quota and nodes are free')).toBe(
+      summary.startsWith('waiting'),
+    );
+  });
+
   test("of a kind that has no webhook gets check's advice, until it has taken it", () => {
     const adviceFor = (kind, set) => {
       const workload = queued({ shape: '4x4x4', count: 16, ...set });

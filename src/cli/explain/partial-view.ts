@@ -1,0 +1,71 @@
+import { SOURCES } from '../../admission/observe/caches.js';
+import { ClusterView } from '../../admission/observe/view.js';
+import type { Selection } from '../../kube/api.js';
+import { idOf, keyOf } from '../../kube/types.js';
+import { type Pod, PODS, podSelectorFor } from '../../workload/pod.js';
+import type { Workload } from '../../workload/workload.js';
+import type { Reader } from '../inspect/reader.js';
+
+/** Past this, one list of the fleet's pods costs the API server less than a list for each node. */
+const MOST_NODES_READ_SINGLY = 256;
+const LISTS_AT_A_TIME = 16;
+
+/**
+ * A view that starts with no pods, and notes whose pods it is asked for. An answer that was drawn
+ * from it holds once `readAskedPods` finds nothing more to read.
+ */
+export class PartialView extends ClusterView {
+  private readonly askedNodes = new Set<string>();
+  private readonly askedWorkloads = new Set<string>();
+  private readonly readWorkloads = new Set<string>();
+  private readonly listed = new Set<string>();
+
+  override podsOn(nodeName: string): Pod[] {
+    this.askedNodes.add(nodeName);
+    return super.podsOn(nodeName);
+  }
+
+  override allPodsOf(workloadKey: string): Pod[] {
+    if (!this.readWorkloads.has(workloadKey)) this.askedWorkloads.add(workloadKey);
+    return super.allPodsOf(workloadKey);
+  }
+
+  /** It needs rights in the Workloads' namespaces only. `jobSelector` matches all of their pods. */
+  async readPodsOf(reader: Reader, workloads: Workload[], jobSelector?: string): Promise<void> {
+    for (const { metadata } of workloads) this.readWorkloads.add(keyOf(metadata));
+    await this.read(
+      reader,
+      workloads.map((workload) => ({
+        namespace: workload.metadata.namespace,
+        labelSelector: [podSelectorFor(workload), jobSelector].filter(Boolean).join(),
+      })),
+    );
+  }
+
+  /** Resolves to whether there was anything new to read. */
+  readAskedPods(reader: Reader): Promise<boolean> {
+    const ofWorkloads = [...this.askedWorkloads].map((key) => ({
+      namespace: idOf(key).namespace,
+      labelSelector: podSelectorFor(this.stores.workloads.get(key)),
+    }));
+    const onNodes = [...this.askedNodes].map((name) => ({
+      fieldSelector: `${SOURCES.pods.selection!.fieldSelector},spec.nodeName=${name}`,
+    }));
+    const isWide = onNodes.length > MOST_NODES_READ_SINGLY;
+    return this.read(reader, isWide ? [{}] : [...ofWorkloads, ...onNodes]);
+  }
+
+  private async read(reader: Reader, selections: Selection[]): Promise<boolean> {
+    const due = selections.filter((selection) => {
+      const key = JSON.stringify(selection);
+      return !this.listed.has(key) && this.listed.add(key);
+    });
+    const { selection: kueuePods, trim } = SOURCES.pods;
+    for (let at = 0; at < due.length; at += LISTS_AT_A_TIME) {
+      const batch = due.slice(at, at + LISTS_AT_A_TIME);
+      const lists = batch.map((one) => reader.list(PODS, { ...kueuePods, ...one }, trim));
+      for (const pod of (await Promise.all(lists)).flat()) if (pod) this.stores.pods.set(pod);
+    }
+    return due.length > 0;
+  }
+}
