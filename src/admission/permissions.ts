@@ -2,6 +2,7 @@ import { SLICE_POLICIES } from '../config/slice-policy.js';
 import { type Permission, permissions } from '../kube/access.js';
 import { EVENTS, NODES } from '../kube/resources.js';
 import { SLICES } from '../slice/slice.js';
+import { BATCH_JOBS } from '../workload/batch-job.js';
 import { PODS } from '../workload/pod.js';
 import { QUEUE_RESOURCES } from '../workload/queues.js';
 import { ADMISSION_CHECKS, WORKLOADS } from '../workload/workload.js';
@@ -24,6 +25,8 @@ export const CONTROLLER_PERMISSIONS: Permission[] = [
 /** From repair.yaml and slicepolicy.yaml in deploy/. Only a job or check that asks for those needs them. */
 export const FEATURE_PERMISSIONS: Permission[] = [
   ...permissions(SLICE_POLICIES, ['list', 'watch']),
-  ...permissions(PODS, ['delete']),
+  ...permissions(PODS, ['delete', 'patch']),
+  ...permissions(PODS, ['patch'], { subresource: 'status' }),
+  ...permissions(BATCH_JOBS, ['get']),
   ...Object.values(QUEUE_RESOURCES).flatMap((resource) => permissions(resource, ['get'])),
 ];

@@ -1,16 +1,17 @@
 import type { Taint } from '../kube/types.js';
-import type {
-  NodeSelectorTerm,
-  PodSpec,
-  Requirement,
-  Toleration,
+import {
+  type NodeSelectorTerm,
+  type PodSpec,
+  type Requirement,
+  type Toleration,
+  TPU_RESOURCE,
 } from '../workload/pod-template.js';
 import { SLICE_LABEL, TOPOLOGY_LABEL } from './labels.js';
 import type { TrimmedNode } from './trim.js';
 
 /** Why a Node cannot take a pod. `detail` follows the Node's name in a sentence. */
 export interface Unfitness {
-  cause: 'cordoned' | 'selector' | 'taint' | 'not-ready';
+  cause: 'cordoned' | 'selector' | 'taint' | 'not-ready' | 'chips';
   detail: string;
 }
 
@@ -18,6 +19,8 @@ export interface Unfitness {
 export type Constraints = Pick<PodSpec, 'nodeSelector' | 'affinity' | 'tolerations'> & {
   /** Set when the pod will get tolerations that are not known, as those of an unread flavor. */
   hasUnknownTolerations?: boolean;
+  /** How many chips the pods need the Node to offer. */
+  chips?: number;
 };
 
 /** These mirror the Ready condition and the cordon, which are judged by themselves. */
@@ -50,9 +53,14 @@ export function unfitnessOf(node: TrimmedNode, pod: Constraints = {}): Unfitness
     const detail = `has the taint ${taint.key}:${taint.effect}, which the pods do not tolerate`;
     return { cause: 'taint', detail };
   }
-  return node.notReadySince === undefined
-    ? undefined
-    : { cause: 'not-ready', detail: 'is NotReady' };
+  if (node.notReadySince !== undefined) return { cause: 'not-ready', detail: 'is NotReady' };
+  const chips = node.allocatable?.[TPU_RESOURCE] ?? Infinity;
+  return chips < (pod.chips ?? 0)
+    ? {
+        cause: 'chips',
+        detail: `offers only ${chips} of the ${pod.chips} chips that the pods need`,
+      }
+    : undefined;
 }
 
 function repels(taint: Taint, { tolerations = [], hasUnknownTolerations }: Constraints): boolean {

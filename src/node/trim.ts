@@ -1,5 +1,7 @@
 import { type Condition, findCondition, objectsIn, timeOf } from '../conditions/conditions.js';
 import type { Node } from '../kube/types.js';
+import { NODE_RESOURCES } from '../workload/pod-template.js';
+import { parseQuantity, type Quantity } from '../workload/quantity.js';
 import { partitionsOfNode } from './labels.js';
 import { HOLD_KEY, QUARANTINED_UNTIL } from './quarantine-marks.js';
 
@@ -7,11 +9,17 @@ import { HOLD_KEY, QUARANTINED_UNTIL } from './quarantine-marks.js';
 export interface TrimmedNode extends Node {
   /** When its Ready condition stopped being True. Undefined while it is, or if it has none. */
   notReadySince?: number;
+  /** Its kubelet has stopped reporting. One that reports NotReady is alive, and is not silent. */
+  isSilent?: boolean;
+  /** How much it offers of each of `NODE_RESOURCES`. Undefined if it reports nothing. */
+  allocatable?: Readonly<Record<string, number>>;
   /** From its labels. To build these keys on each look-up would be half the cost of a wide decision. */
   partitions?: readonly string[];
 }
 
-type WholeNode = Node & { status?: { conditions?: Condition[] } };
+type WholeNode = Node & {
+  status?: { conditions?: Condition[]; allocatable?: Record<string, Quantity> };
+};
 
 /** Neighbours in a list share most values, so a small pool finds nearly every repeat. */
 const LARGEST_POOL = 4096;
@@ -41,6 +49,10 @@ export function trimNode({ metadata, spec, status }: WholeNode): TrimmedNode {
     return value === undefined ? [] : [[key, value] as const];
   });
   const ready = findCondition(objectsIn(status?.conditions), 'Ready');
+  const offered = status?.allocatable;
+  const allocatable =
+    offered &&
+    Object.fromEntries(NODE_RESOURCES.map((name) => [name, parseQuantity(offered[name] ?? 0)]));
   return {
     metadata: {
       name,
@@ -53,6 +65,8 @@ export function trimNode({ metadata, spec, status }: WholeNode): TrimmedNode {
     spec: shared(JSON.stringify(scheduling), scheduling),
     notReadySince:
       ready && ready.status !== 'True' ? (timeOf(ready.lastTransitionTime) ?? 0) : undefined,
+    isSilent: ready?.status === 'Unknown' || undefined,
+    allocatable: allocatable && shared(JSON.stringify(allocatable), allocatable),
     partitions: partitionsOfNode({ metadata }).map((key) => shared(key, key)),
   };
 }

@@ -52,3 +52,8 @@ export function jobOf(workload: Workload): OwnerReference | undefined {
     owners[0]
   );
 }
+
+/** Kueue keeps the condition, as False, once the Workload has quota again. */
+export function wasEverEvicted(workload: Workload): boolean {
+  return findCondition(workload.status?.conditions, 'Evicted') !== undefined;
+}

@@ -63,3 +63,8 @@ function causeIn(cause?: { reason?: string; message?: string }): Partial<PodProg
 export function cannotPullImage({ reason }: Partial<PodProgress>): boolean {
   return IMAGE_FAILURES.includes(reason ?? '');
 }
+
+/** The scheduler found the pod's node too full. It says so only in words. */
+export function lacksRoom({ state, message = '' }: Partial<PodProgress>): boolean {
+  return state === 'unscheduled' && /Insufficient |Too many pods/.test(message);
+}

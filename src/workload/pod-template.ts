@@ -3,6 +3,9 @@ import { parseQuantity } from './quantity.js';
 
 export const TPU_RESOURCE = 'google.com/tpu';
 
+/** The resources that decide whether a Node has room for a pod. */
+export const NODE_RESOURCES = [TPU_RESOURCE, 'cpu', 'memory', 'ephemeral-storage'];
+
 export interface Container {
   name?: string;
   restartPolicy?: string;
@@ -55,20 +58,32 @@ export function tpuQuantityOf({ resources }: Container): Quantity | undefined {
   return resources?.limits?.[TPU_RESOURCE] ?? resources?.requests?.[TPU_RESOURCE];
 }
 
-/**
- * TPUs that one pod holds, as the scheduler counts them: containers and sidecars add up, and an
- * init container counts only if it needs more. NaN if a quantity is unreadable.
- */
 export function tpusPerPod(spec: PodSpec | undefined): number {
-  const tpusOf = (container: Container): number => parseQuantity(tpuQuantityOf(container) ?? 0);
+  return totalOf(spec, tpuQuantityOf);
+}
+
+/** What the scheduler sets aside of a resource for one pod. A limit stands in for a missing request. */
+export function requestOf(spec: PodSpec | undefined, name: string): number {
+  return totalOf(spec, ({ resources }) => resources?.requests?.[name] ?? resources?.limits?.[name]);
+}
+
+/**
+ * Containers and sidecars add up, and an init container counts only if it needs more. NaN if a
+ * quantity is unreadable.
+ */
+function totalOf(
+  spec: PodSpec | undefined,
+  quantityOf: (container: Container) => Quantity | undefined,
+): number {
+  const amountOf = (container: Container): number => parseQuantity(quantityOf(container) ?? 0);
   let sidecars = 0;
   let initPeak = 0;
   for (const container of spec?.initContainers ?? []) {
-    if (container.restartPolicy === 'Always') sidecars += tpusOf(container);
-    else initPeak = Math.max(initPeak, sidecars + tpusOf(container));
+    if (container.restartPolicy === 'Always') sidecars += amountOf(container);
+    else initPeak = Math.max(initPeak, sidecars + amountOf(container));
   }
   const running = (spec?.containers ?? []).reduce(
-    (sum, container) => sum + tpusOf(container),
+    (sum, container) => sum + amountOf(container),
     sidecars,
   );
   return Math.max(running, initPeak);

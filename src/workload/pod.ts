@@ -1,6 +1,6 @@
 import { timeOf } from '../conditions/conditions.js';
 import type { Selection } from '../kube/api.js';
-import type { KubeObject, Resource } from '../kube/types.js';
+import type { KubeObject, OwnerReference, Resource } from '../kube/types.js';
 import { HOSTNAME_LABEL } from '../node/labels.js';
 import { labelValue } from '../slice/ownership.js';
 import { jobOf } from './lifecycle.js';
@@ -22,6 +22,12 @@ const REPLICA_LABELS = [
   'replicaIndex',
 ];
 
+/** The labels by which a job's controller numbers the pods of a replica. */
+const INDEX_LABELS = ['batch.kubernetes.io/job-completion-index', 'apps.kubernetes.io/pod-index'];
+
+/** While a pod has this finalizer, the Job controller counts its end as a success or a failure. */
+export const JOB_TRACKING_FINALIZER = 'batch.kubernetes.io/job-tracking';
+
 /** All but `metadata` and `spec` are set by `trimPod`, in place of the fields that it drops. */
 export interface Pod extends KubeObject, Partial<PodProgress> {
   spec?: PodSpec;
@@ -30,6 +36,10 @@ export interface Pod extends KubeObject, Partial<PodProgress> {
   podSet?: string;
   /** Which replica of its pod set it is in, if its job's controller says. */
   replica?: string;
+  /** Its place within that replica. */
+  index?: number;
+  /** What would replace it. */
+  controller?: Pick<OwnerReference, 'kind' | 'name' | 'uid'>;
   /** The host that Kueue had it select when it took the scheduling gate off. */
   assignedHostname?: string;
 }
@@ -85,13 +95,18 @@ export function trimPod(pod: Pod & { status?: PodStatus }): Pod {
   const annotations = workload === undefined ? undefined : { [WORKLOAD_ANNOTATION]: workload };
   const { nodeName, nodeSelector } = pod.spec ?? {};
   const hostname = nodeSelector?.[HOSTNAME_LABEL];
+  const { finalizers, ownerReferences } = pod.metadata;
+  const owner = ownerReferences?.find(({ controller }) => controller);
+  const index = INDEX_LABELS.map((label) => labels?.[label]).find(Boolean);
   return {
-    metadata: { name, namespace, uid, resourceVersion, deletionTimestamp, annotations },
+    metadata: { name, namespace, uid, resourceVersion, deletionTimestamp, annotations, finalizers },
     spec: { nodeName },
     usesTpus: tpusPerPod(pod.spec) !== 0,
     createdAt: timeOf(pod.metadata.creationTimestamp),
     podSet: labels?.[POD_SET_LABEL],
     replica: REPLICA_LABELS.map((label) => labels?.[label]).find(Boolean),
+    index: index === undefined ? undefined : Number(index),
+    controller: owner && { kind: owner.kind, name: owner.name, uid: owner.uid },
     assignedHostname: hostname === nodeName ? nodeName : hostname,
     ...progressOfPod(pod.metadata, pod.spec, pod.status),
   };

@@ -1,10 +1,9 @@
-import PQueue from 'p-queue';
 import { isConflict, isNotFound, isRefusal, messageOf } from '../../kube/errors.js';
 import { withHostsReplaced } from '../../workload/assignment.js';
-import { type Pod, PODS } from '../../workload/pod.js';
 import { withPriority } from '../decide/running/queue-position.js';
 import { withRecord } from '../decide/replicas/record.js';
 import { FreshSlices } from './fresh-slices.js';
+import { PodWriter } from './pod-writer.js';
 import { reportRepairs } from './repair-reports.js';
 import { counted, listSome } from '../../text/wording.js';
 import { idOf } from '../../kube/types.js';
@@ -15,7 +14,7 @@ import type { Action, NewSlice, SliceChange, Verdict } from '../decide/plan.js';
 import { withMetadata } from '../decide/annotations.js';
 import type { Snapshot } from '../decide/snapshot.js';
 import { withCondition, withVerdict } from '../decide/status.js';
-import { allOrFirstError, type UnconfirmedWrites } from './unconfirmed-writes.js';
+import type { UnconfirmedWrites } from './unconfirmed-writes.js';
 import type { Quarantine } from './quarantine.js';
 import type { EventRecorder } from './event-recorder.js';
 import { manifestsIn, nameOf, type SliceWriter } from './slice-writer.js';
@@ -26,8 +25,6 @@ export interface Writers {
   quarantine: Quarantine;
   recorder: EventRecorder;
 }
-
-const POD_DELETES_AT_ONCE = 32;
 
 const SLICE_EVENTS: { reason: string; verb: string; covers: (change: SliceChange) => boolean }[] = [
   { reason: 'SlicesCreated', verb: 'Created', covers: ({ kind }) => kind === 'create' },
@@ -43,6 +40,7 @@ const SLICE_EVENTS: { reason: string; verb: string; covers: (change: SliceChange
 /** Carries out the actions of one Workload's plan in order, and stops at the first failure. */
 export class Applier {
   readonly fresh: FreshSlices;
+  readonly pods: PodWriter;
   private readonly repairRefusals = new Map<string, string>();
 
   constructor(
@@ -50,6 +48,7 @@ export class Applier {
     private readonly writers: Writers,
   ) {
     this.fresh = new FreshSlices(context.caches.workloads);
+    this.pods = new PodWriter(context, writers.unconfirmed, writers.recorder);
   }
 
   /** Why the server refused the last write of this key's repair, if it did. */
@@ -123,7 +122,9 @@ export class Applier {
         );
       }
       case 'delete-pods':
-        return this.forRepair(key, 'deleting its pods', this.deletePods(key, action.pods));
+        return this.forRepair(key, 'deleting its pods', this.pods.delete(key, action.pods));
+      case 'remove-dead-pods':
+        return this.pods.removeFromDeadHosts(key, workload, action.pods);
     }
   }
 
@@ -136,23 +137,6 @@ export class Applier {
         this.repairRefusals.set(key, `${what} was refused: ${messageOf(error)}`);
       throw error;
     }
-  }
-
-  /** Each pod gets its own grace period, and the UID keeps a replacement of the same name safe. */
-  private async deletePods(key: string, pods: Pod[]): Promise<void> {
-    const { api, caches, log } = this.context;
-    const remove = async (pod: Pod): Promise<void> => {
-      const terminating = await api
-        .remove(PODS, pod.metadata, { uid: pod.metadata.uid })
-        .catch((error: unknown) => {
-          if (!isConflict(error)) throw error;
-        });
-      if (terminating) caches.pods.learn(terminating);
-      else caches.pods.learnGone(pod);
-    };
-    const limit = new PQueue({ concurrency: POD_DELETES_AT_ONCE });
-    await allOrFirstError(pods.map((pod) => limit.add(() => remove(pod))));
-    log.info({ workload: key, pods: pods.length }, 'deleted the pods of a failed Slice');
   }
 
   /** A raise only saves a wait in the queue, so its failure must not hold back the Retry behind it. */

@@ -1,8 +1,9 @@
 import type { Selection } from '../../kube/api.js';
-import { isNotServed, messageOf } from '../../kube/errors.js';
+import { isNotServed, isRefusal, messageOf } from '../../kube/errors.js';
 import { idOf, type KubeObject } from '../../kube/types.js';
 import { HOSTNAME_LABEL } from '../../node/labels.js';
 import { labelValue, usedByLabels } from '../../slice/ownership.js';
+import { BATCH_JOBS, factsOfJob } from '../../workload/batch-job.js';
 import { stageOf } from '../../workload/lifecycle.js';
 import { KUEUE_PODS, LIVE_KUEUE_PODS, type Pod, podSelectorFor } from '../../workload/pod.js';
 import { QUEUE_RESOURCES, type QueueObjects } from '../../workload/queues.js';
@@ -14,6 +15,8 @@ const MOST_SINGLE_READS = 16;
 /** The pods of more nodes than this are found by one list of the whole cluster's. */
 const MOST_NODES_READ_SINGLY = 1024;
 const HOSTNAMES_PER_LIST = 100;
+/** A Job that is forgotten is only read again. */
+const MOST_JOBS_KEPT = 8192;
 
 /** The live reads of one reconcile over one Workload. Their results go into the caches. */
 export class Confirmation {
@@ -51,6 +54,12 @@ export class Confirmation {
       return this.readEach({ kind: read.of }, read.names, (names) =>
         Promise.all(names.map((name) => this.readQueueObject(read.of, name))),
       );
+    if (read.kind === 'jobs') {
+      const byJob = new Map(read.pods.map((pod) => [pod.controller!.uid, pod]));
+      return this.readEach(read, [...byJob.keys()], (uids) =>
+        Promise.all(uids.map((uid) => this.readJobOf(byJob.get(uid)!))),
+      );
+    }
     if (!this.isFirst(read.kind)) return undefined;
     if (read.kind === 'own-pods') return this.readOwnPods();
     if (read.kind === 'workload') return workloads.refresh(idOf(this.key));
@@ -112,6 +121,22 @@ export class Confirmation {
         log.debug({ kind, name, cause: messageOf(error) }, 'deciding without an object');
       });
     view.queueObjects?.set(`${kind}/${name}`, object ?? 'unreadable');
+  }
+
+  /** The roles of earlier releases do not allow this read, so the rules must do without it then. */
+  private async readJobOf({ metadata, controller }: Pod): Promise<void> {
+    const { api, view } = this.context;
+    const { name, uid } = controller!;
+    const facts = await api.get(BATCH_JOBS, { namespace: metadata.namespace, name }).then(
+      (job) => factsOfJob(job, uid),
+      (error: unknown) => {
+        if (isRefusal(error)) return 'unreadable' as const;
+        throw error;
+      },
+    );
+    view.jobs.delete(uid);
+    view.jobs.set(uid, facts);
+    if (view.jobs.size > MOST_JOBS_KEPT) view.jobs.delete(view.jobs.keys().next().value!);
   }
 
   private async readOwnPods(): Promise<void> {

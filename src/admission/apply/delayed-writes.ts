@@ -85,8 +85,14 @@ export class DelayedWrites {
   }
 }
 
-/** Someone may be watching a Pending message or a repair. Nobody waits for an annotation or a Ready's wording. */
+/**
+ * Someone may be watching a Pending message or a repair, and a grace runs from the note of missing
+ * pods. Nobody waits for an annotation or a Ready's wording.
+ */
 function laneOf(action: Action): Lane {
   if (action.kind === 'condition') return 'message';
-  return action.kind === 'verdict' && action.verdict.state === 'Pending' ? 'message' : 'background';
+  if (action.kind !== 'verdict' || 'failure' in action.verdict) return 'background';
+  return action.verdict.state === 'Pending' || action.verdict.missingPods
+    ? 'message'
+    : 'background';
 }

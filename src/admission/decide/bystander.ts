@@ -1,6 +1,7 @@
 import { isTrue } from '../../conditions/conditions.js';
 import { hasFinalizer, hasReservation } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
+import { DEAD_HOST_CONDITION } from './dead-host.js';
 import { REPAIR_CONDITION } from './repair/condition.js';
 
 /**
@@ -14,6 +15,7 @@ export function isBystander(workload: Workload): boolean {
     admissionChecks.some(({ state }) => state === 'Ready' || hasReservation(workload)) ||
     hasFinalizer(workload) ||
     isTrue(conditions, REPAIR_CONDITION) ||
+    isTrue(conditions, DEAD_HOST_CONDITION) ||
     annotations.some((key) => key.startsWith('slicegate.dev/'))
   );
 }

@@ -14,6 +14,7 @@ import {
   stageOf,
 } from '../../workload/lifecycle.js';
 import { matchSlices } from './replicas/slice-matches.js';
+import { withDeadHostPods } from './dead-host.js';
 import { planFor } from './write-order.js';
 import { type Action, firstMatch, type Plan, type Report, type Rules } from './plan.js';
 import type { Policy } from '../../config/policy.js';
@@ -28,7 +29,8 @@ export function decide(snapshot: Snapshot, policy: Policy): Plan {
   const decision = existing
     ? firstMatch(RULES, { snapshot: existing, policy })
     : { rule: 'gone', reason: 'The Workload no longer exists' };
-  return planFor(decision, snapshot, policy);
+  const plan = planFor(decision, snapshot, policy);
+  return existing ? withDeadHostPods(plan, existing, policy) : plan;
 }
 
 export function workloadSnapshotOf(snapshot: Snapshot): WorkloadSnapshot | undefined {

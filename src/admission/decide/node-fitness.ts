@@ -2,13 +2,15 @@ import { type Constraints, type Unfitness, unfitnessOf } from '../../node/fitnes
 import type { TrimmedNode } from '../../node/trim.js';
 import { assignmentOf } from '../../workload/assignment.js';
 import type { Demand } from '../../workload/demands.js';
+import { tpusPerPod } from '../../workload/pod-template.js';
 import type { PodSet, Workload } from '../../workload/workload.js';
+import { CHIPS_ON_A_NODE } from './occupancy.js';
 import { deadlineAfter, type Read } from './plan.js';
 import { hostnamesOf, type Replica } from './replicas/replica.js';
 import type { WorkloadSnapshot } from './snapshot.js';
 import type { NodeFinding } from './wanted.js';
 
-/** Forming may restart a node, so NotReady counts only after this long. Kueue waits as long. */
+/** Forming may restart a node, so NotReady counts only after this long. */
 const NOT_READY_GRACE_MS = 30_000;
 
 export interface UnfitNode extends NodeFinding {
@@ -45,6 +47,7 @@ export function constraintsOf(
   return {
     nodeSelector,
     affinity,
+    chips: tpusPerPod(podSet.template?.spec) > 0 ? CHIPS_ON_A_NODE : 0,
     tolerations: [
       ...tolerations,
       ...[...specs, ...updates].flatMap((added) => added.tolerations ?? []),
@@ -106,6 +109,9 @@ export function evidenceFor(
   ];
 }
 
+/** A Node can be found wanting in several ways, and counts once. */
 export function describeFindings([first, ...rest]: NodeFinding[]): string {
-  return first!.message + (rest.length > 0 ? ` (and ${rest.length} more like it)` : '');
+  const others = new Set(rest.map(({ hostnames, message }) => hostnames.join() || message));
+  others.delete(first!.hostnames.join() || first!.message);
+  return first!.message + (others.size > 0 ? ` (and ${others.size} more like it)` : '');
 }

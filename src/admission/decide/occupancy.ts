@@ -1,5 +1,5 @@
-import type { KubeObject } from '../../kube/types.js';
 import { partitionsOfNode } from '../../node/labels.js';
+import type { TrimmedNode } from '../../node/trim.js';
 import { ownerOf } from '../../slice/ownership.js';
 import { parseShape } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice, type SliceSpec } from '../../slice/slice.js';
@@ -7,9 +7,9 @@ import { isBound, type Pod } from '../../workload/pod.js';
 import type { Read } from './plan.js';
 import type { ClusterIndex } from './snapshot.js';
 
-const CHIPS_ON_A_NODE = 4;
+export const CHIPS_ON_A_NODE = 4;
 
-export function nodesUnder(cluster: ClusterIndex, spec: SliceSpec): KubeObject[] {
+export function nodesUnder(cluster: ClusterIndex, spec: SliceSpec): TrimmedNode[] {
   return partitionsOfSlice(spec).flatMap((partition) => cluster.nodesIn(partition));
 }
 

@@ -10,10 +10,24 @@ import type { CreateFailure } from './snapshot.js';
 export type FailureReason =
   'ConfigurationFailure' | 'Deletion' | 'FormationTimeout' | 'ReplicaSplit' | 'RuntimeFailure';
 
+/** Why a job that holds Slices cannot train on them. */
+export interface MissingPods {
+  reason:
+    | 'NodeUnusable'
+    | 'HealthUnknown'
+    | 'EarlierPod'
+    | 'Unschedulable'
+    | 'CannotPullImage'
+    | 'Gated'
+    | 'NotCreated';
+  message: string;
+}
+
 /** What a message says of a wait is also stored as data, so that nobody has to parse the message. */
 interface Wait {
   deadline?: number;
   createFailure?: CreateFailure;
+  missingPods?: MissingPods;
 }
 
 export type Verdict =
@@ -59,6 +73,8 @@ export type Action =
   /** Rewrites the assignment of these pod sets. `hostnames` maps each old host to its new one. */
   | { kind: 'move'; podSets: PodSet[]; hostnames: Map<string, string> }
   | { kind: 'delete-pods'; pods: Pod[] }
+  /** Forces terminating pods off hosts that will never confirm their end. */
+  | { kind: 'remove-dead-pods'; pods: Pod[] }
   | { kind: 'priority'; isRaised: boolean }
   /** The changes are independent, and are sent together. */
   | { kind: 'slices'; changes: SliceChange[] };
@@ -73,6 +89,8 @@ export type Read =
   | { kind: 'own-pods' }
   /** Unlike `pods`, it also finds out which of the cached pods have ended. */
   | { kind: 'pods-on'; nodeNames: string[] }
+  /** The batch Jobs that made these pods. */
+  | { kind: 'jobs'; pods: Pod[] }
   | { kind: 'owned-slices' }
   | { kind: 'slices'; names: string[] }
   | { kind: 'nodes'; hostnames: string[] };
@@ -114,6 +132,7 @@ export interface Decision {
   failedUnderJob?: Slice[];
   changes?: SliceChange[];
   createFailure?: CreateFailure;
+  missingPods?: MissingPods;
   /** Slices that the Workload is done with. */
   release?: Slice[];
   deadline?: number;

@@ -1,6 +1,7 @@
 import type { TrimmedNode } from '../../node/trim.js';
 import type { PartitionShape } from '../../slice/shape.js';
 import type { Slice } from '../../slice/slice.js';
+import type { JobFacts } from '../../workload/batch-job.js';
 import type { Pod } from '../../workload/pod.js';
 import type { QueueObjects } from '../../workload/queues.js';
 import type { CheckEntry, Workload } from '../../workload/workload.js';
@@ -21,6 +22,10 @@ export interface ClusterIndex {
   podsOf(workloadKey: string): Pod[];
   /** Those of them that are bound to a node which no label puts in a partition of this shape. */
   podsOffPartitions(workloadKey: string, shape: PartitionShape): Pod[];
+  /** Those of them that were told to stop, and have not ended. */
+  terminatingPodsOf(workloadKey: string): Pod[];
+  /** The batch Job that made the pod. Jobs are not watched, so it is undefined until it is read. */
+  jobOf(pod: Pod): JobFacts | 'unreadable' | undefined;
   /** Workloads that hold a reservation on the host. */
   workloadsOn(hostname: string): Workload[];
   /** Running Workloads that have taken the partition for a repair, which Kueue may not know of. */
@@ -60,6 +65,8 @@ export interface Snapshot {
   createFailure?: CreateFailure;
   /** Why the server refused a write that a repair needs. It is kept in memory only. */
   repairRefusal?: string;
+  /** When the server last refused to remove a dead host's pod. It is kept in memory only. */
+  removalRefusedAt?: number;
   /** The UIDs of Slices that are known to have been created in this reservation. */
   freshSlices?: ReadonlySet<string>;
 }

@@ -11,7 +11,7 @@ import {
 } from '../../conditions/conditions.js';
 import { cutToBytes, MESSAGE_LIMIT_BYTES } from '../../text/wording.js';
 import type { CheckEntry, Workload } from '../../workload/workload.js';
-import type { Verdict } from './plan.js';
+import type { MissingPods, Verdict } from './plan.js';
 import type { CreateFailure } from './snapshot.js';
 
 /** Kueue drops a Retry or Rejected message at once, so the cause is kept in this condition. */
@@ -20,6 +20,8 @@ export const FAILURE_CONDITION = 'TPUSliceFailure';
 export const CREATE_FAILURE_CONDITION = 'TPUSliceCreateFailure';
 /** It is there only during a wait that ends in Retry. Its message is the deadline, and nothing else. */
 export const DEADLINE_CONDITION = 'TPUSliceDeadline';
+/** It is there only while a job holds Slices and lacks pods. Its time is when the reason was first seen. */
+export const PODS_MISSING_CONDITION = 'TPUSlicePodsMissing';
 /** A stored format, which may never change: this, the failure's reason, a colon and its message. */
 const RECOVERED_FROM = 'Recovered from ';
 /** Kueue's schema refuses a status with more, which would block the verdict too. */
@@ -66,8 +68,12 @@ function conditionsFor(workload: Workload, verdict: Verdict, now: number): Condi
   const failure = failureConditionFor(conditions, verdict);
   if (failure) conditions = withRoomFor(workload, conditions, failure, now);
 
-  const { createFailure, deadline } = 'failure' in verdict ? {} : verdict;
+  const { createFailure, deadline, missingPods } = 'failure' in verdict ? {} : verdict;
+  const missing = findCondition(conditions, PODS_MISSING_CONDITION);
+  if (missing && missing.reason !== missingPods?.reason)
+    conditions = removeCondition(conditions, PODS_MISSING_CONDITION);
   const whileWaiting = {
+    [PODS_MISSING_CONDITION]: missingPods,
     [CREATE_FAILURE_CONDITION]: createFailure && {
       reason: createFailure.refused ? 'Refused' : 'Failed',
       message: createFailure.message,
@@ -153,4 +159,16 @@ export function storedCreateFailure(workload: Workload): CreateFailure | undefin
 /** The deadline that the controller last reported, for a reader that lacks its policy. */
 export function storedDeadline(workload: Workload): number | undefined {
   return timeOf(findCondition(workload.status?.conditions, DEADLINE_CONDITION)?.message);
+}
+
+/**
+ * When pods were first seen to be missing for this reason. A cordon or a crashed pod leaves no time
+ * in the cluster, so a grace that must run from such a cause runs from our own note of it.
+ */
+export function noticedAt(workload: Workload, reason: MissingPods['reason'], now: number): number {
+  const { conditions } = workload.status ?? {};
+  // With no room for the note, a grace that began anew on each pass would never end.
+  if (!hasRoomFor(conditions, PODS_MISSING_CONDITION)) return 0;
+  const stored = findCondition(conditions, PODS_MISSING_CONDITION);
+  return timeOf(stored?.reason === reason ? stored.lastTransitionTime : timestamp(now)) ?? 0;
 }

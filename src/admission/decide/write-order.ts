@@ -84,10 +84,10 @@ function workloadWrites(
   policy: Policy,
 ): WorkloadWrites {
   const { workload, checks, now } = snapshot;
-  const { confirm = [], before = [], after = [], deadline, createFailure } = decision;
+  const { confirm = [], before = [], after = [], deadline, createFailure, missingPods } = decision;
   if (!workload) return { first: [], last: [], confirm: [...confirm] };
 
-  const verdict = decision.verdict && { ...decision.verdict, deadline, createFailure };
+  const verdict = decision.verdict && { ...decision.verdict, deadline, createFailure, missingPods };
   const movesState = verdict !== undefined && checks.some(({ state }) => state !== verdict.state);
   const writes = metadataWrites(workload, decision, policy, movesState);
   writes.confirm.push(...confirm);

@@ -22,6 +22,7 @@ export interface ControllerObserver {
   onRepair?(
     event: { step: string; seconds: number } | { outcome: 'repaired' | 'evicted'; seconds: number },
   ): void;
+  onDeadHostPodRemoved?(): void;
   onSliceChange?(change: SliceChange): void;
   /** One Node was tainted, or had its quarantine taken off. */
   onQuarantine?(change: 'tainted' | 'suspected' | LiftCause): void;

@@ -5,9 +5,11 @@ import { idOf, keyOf, type KubeObject } from '../../kube/types.js';
 import { BLOCK_LABEL, hostnameOf, partitionIdOf, partitionsOfNode } from '../../node/labels.js';
 import type { TrimmedNode } from '../../node/trim.js';
 import { ownerOf } from '../../slice/ownership.js';
+import { isTerminating } from '../../slice/phase.js';
 import type { PartitionShape } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
 import { assignedHostnames } from '../../workload/assignment.js';
+import type { JobFacts } from '../../workload/batch-job.js';
 import { hasReservation, stageOf } from '../../workload/lifecycle.js';
 import { isBound, type Pod, workloadNameOf } from '../../workload/pod.js';
 import { type AdmissionCheck, CONTROLLER_NAME, type Workload } from '../../workload/workload.js';
@@ -36,16 +38,24 @@ export function ownerKeyOf(slice: Slice): string | undefined {
 
 const present = (value: string | undefined): string[] => (value ? [value] : []);
 
+function workloadKeysOf(pod: Pod): string[] {
+  const name = workloadNameOf(pod);
+  return present(name && keyOf({ namespace: pod.metadata.namespace, name }));
+}
+
 /** The indexes that let one Workload be observed without a look at any other. */
 export class ClusterView implements ClusterIndex {
   /** Partition to Slice name, for creates whose outcome is not in the store yet. */
   readonly creating = new Map<string, string>();
+  /** The Jobs that were last read, by UID. */
+  readonly jobs = new Map<string, JobFacts | 'unreadable'>();
   private readonly nodesByHostname: Index<TrimmedNode>;
   private readonly nodesByPartition: Index<TrimmedNode>;
   private readonly slicesByOwner: Index<Slice>;
   private readonly slicesByPartition: Index<Slice>;
   private readonly podsByNode: Index<Pod>;
   private readonly podsByWorkload: Index<Pod>;
+  private readonly terminatingPodsByWorkload: Index<Pod>;
   private readonly workloadsByHostname: Index<Workload>;
   private readonly workloadsByRepairedPartition: Index<Workload>;
   private readonly workloadsByQueue: Index<Workload>;
@@ -68,10 +78,10 @@ export class ClusterView implements ClusterIndex {
     this.podsByNode = pods.index((pod) =>
       pod.usesTpus && isBound(pod) ? present(pod.spec?.nodeName) : [],
     );
-    this.podsByWorkload = pods.index((pod) => {
-      const name = workloadNameOf(pod);
-      return present(name && keyOf({ namespace: pod.metadata.namespace, name }));
-    });
+    this.podsByWorkload = pods.index(workloadKeysOf);
+    this.terminatingPodsByWorkload = pods.index((pod) =>
+      pod.usesTpus && isTerminating(pod) && pod.state !== 'succeeded' ? workloadKeysOf(pod) : [],
+    );
     this.workloadsByHostname = workloads.index((workload) =>
       stageOf(workload) === 'reserved' ? assignedHostnames(workload) : [],
     );
@@ -184,6 +194,14 @@ export class ClusterView implements ClusterIndex {
 
   podsOf(workloadKey: string): Pod[] {
     return this.allPodsOf(workloadKey).filter((pod) => pod.usesTpus);
+  }
+
+  terminatingPodsOf(workloadKey: string): Pod[] {
+    return this.terminatingPodsByWorkload.get(workloadKey);
+  }
+
+  jobOf({ controller }: Pod): JobFacts | 'unreadable' | undefined {
+    return controller && this.jobs.get(controller.uid);
   }
 
   podsOffPartitions(workloadKey: string, shape: PartitionShape): Pod[] {

@@ -24,7 +24,8 @@ function looksTheSame(a: TrimmedNode, b: TrimmedNode): boolean {
   const [before, after] = [a.metadata.labels ?? {}, b.metadata.labels ?? {}];
   return (
     a.notReadySince === b.notReadySince &&
-    isDeepStrictEqual(a.spec, b.spec) &&
+    a.isSilent === b.isSilent &&
+    isDeepStrictEqual([a.spec, a.allocatable], [b.spec, b.allocatable]) &&
     Object.keys({ ...before, ...after }).every(
       (key) => before[key] === after[key] || key === SLICE_LABEL || key === TOPOLOGY_LABEL,
     )

@@ -4,8 +4,9 @@ import { isIdle } from '../../slice/ownership.js';
 import type { Slice } from '../../slice/slice.js';
 import { isTerminating } from '../../slice/phase.js';
 import type { Pod } from '../../workload/pod.js';
-import { cannotPullImage } from '../../workload/pod-state.js';
+import { cannotPullImage, lacksRoom } from '../../workload/pod-state.js';
 import { isOpen, partitionsTakenBy, repairsOf } from '../decide/replicas/record.js';
+import { nodesUnder } from '../decide/occupancy.js';
 import { namesSlicePolicy } from '../check-policy.js';
 import type { Context } from '../context.js';
 import { PRIORITY, type Wake } from '../observe/keys.js';
@@ -58,6 +59,9 @@ export function watchWorkloads({ view }: Context, wake: Wake): void {
     if (before && before.spec.partitionIds.join() !== after?.spec.partitionIds.join())
       wakeNeighbours(view, before.spec, wake);
     if (after) wakeNeighbours(view, after.spec, wake);
+    // A dead host's pods are left alone while a working Slice covers it, whoever owns that.
+    for (const { metadata, isSilent } of before ? nodesUnder(view, before.spec) : [])
+      if (isSilent) for (const pod of view.podsOn(metadata.name)) wakeWorkloadOf(pod, wake);
     wakeRepairs();
   });
 
@@ -92,7 +96,8 @@ function looksTheSame(a: Pod | undefined, b: Pod | undefined): boolean {
   return (
     a.state === b.state &&
     isTerminating(a) === isTerminating(b) &&
-    cannotPullImage(a) === cannotPullImage(b)
+    cannotPullImage(a) === cannotPullImage(b) &&
+    lacksRoom(a) === lacksRoom(b)
   );
 }
 
@@ -100,6 +105,7 @@ function looksTheSame(a: Pod | undefined, b: Pod | undefined): boolean {
 export function wakeAllWorkloads({ view }: Context, wake: Wake): void {
   for (const { metadata } of view.involvedWorkloads()) wake(keyOf(metadata));
   for (const slice of view.stores.slices.list()) wakeOwner(slice, wake);
+  for (const pod of view.stores.pods.list()) if (isTerminating(pod)) wakeWorkloadOf(pod, wake);
 }
 
 function wakeOwner(slice: Slice, wake: Wake): void {

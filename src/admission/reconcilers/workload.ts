@@ -51,6 +51,7 @@ function start({ context, writers, background, run, onEnd }: Session): Reconcile
         policyObstacle,
         createFailure: slices.createFailureOf(key),
         repairRefusal: applier.repairRefusalOf(key),
+        removalRefusedAt: applier.pods.removalRefusedAt(key),
         freshSlices: applier.fresh.of(key),
       };
       const plan = pacer.charge(key, () => decide(snapshot, policy));

@@ -32,6 +32,8 @@ export function describeAction(action: Action, workload: Workload): string[] {
       return [`move ${counted(action.hostnames.size, 'host')} of its assignment`];
     case 'delete-pods':
       return [`delete ${counted(action.pods.length, 'pod')} of the failed Slice`];
+    case 'remove-dead-pods':
+      return [`force ${counted(action.pods.length, 'pod')} off a dead host`];
     case 'priority':
       return [action.isRaised ? 'raise its priority by one' : 'restore its priority'];
     case 'slices':

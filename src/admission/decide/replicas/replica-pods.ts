@@ -4,7 +4,8 @@ import { assignedPods } from '../../../workload/assignment.js';
 import type { Workload } from '../../../workload/workload.js';
 import { reservedAt } from '../../../workload/lifecycle.js';
 import type { Pod } from '../../../workload/pod.js';
-import type { Replica } from './replica.js';
+import { type Replica, sizeOf } from './replica.js';
+import type { MatchedReplica } from './slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 
 /** A running Workload's TPU pods, sorted by the replica whose hosts they are on or assigned to. */
@@ -12,11 +13,11 @@ export class ReplicaPods {
   /** Every pod that has not ended, and is not being deleted. */
   readonly live: Pod[];
   private readonly byHosts = new Map<string | undefined, Pod[]>();
-  private readonly replicaByHostname = new Map<string | undefined, Replica>();
+  private readonly replicaByHostname = new Map<string | undefined, MatchedReplica>();
 
   constructor(
     private readonly snapshot: WorkloadSnapshot,
-    replicas: Replica[],
+    replicas: MatchedReplica[],
   ) {
     const { workload, namespace, cluster } = snapshot;
     const pods = cluster.podsOf(`${namespace}/${workload.metadata.name}`);
@@ -47,7 +48,7 @@ export class ReplicaPods {
     return (node && hostnameOf(node)) ?? pod.spec.nodeName;
   }
 
-  replicaOf(pod: Pod): Replica | undefined {
+  replicaOf(pod: Pod): MatchedReplica | undefined {
     return this.replicaByHostname.get(this.hostnameOf(pod));
   }
 
@@ -81,11 +82,6 @@ export class ReplicaPods {
 
 export function isLive(pod: Pod): boolean {
   return pod.state !== 'succeeded' && !isTerminating(pod);
-}
-
-/** How many pods fill the replica's Slice. */
-export function sizeOf({ demand }: Replica): number {
-  return demand.shape.chips / demand.members.at(-1)!.tpusPerPod;
 }
 
 /** The replicas of each pod set in which Kueue gives the job's nth replica the nth Slice. */

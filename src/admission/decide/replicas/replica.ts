@@ -1,5 +1,5 @@
 import { hashOfSet } from '../../../slice/slice.js';
-import { type Demand, type Run, runsOf } from '../../../workload/demands.js';
+import { assignedChips, type Demand, type Run, runsOf } from '../../../workload/demands.js';
 import type { Workload } from '../../../workload/workload.js';
 
 /**
@@ -29,4 +29,14 @@ export function replicasOf(
 ): { replicas: Replica[]; problem?: undefined } | { replicas?: undefined; problem: string } {
   const { runs, problem } = runsOf(workload, demand);
   return runs ? { replicas: runs.map((run) => replicaOn(demand, run)) } : { problem };
+}
+
+/** How many pods fill the replica's Slice. */
+export function sizeOf({ demand }: Pick<Replica, 'demand'>): number {
+  return demand.shape.chips / demand.members.at(-1)!.tpusPerPod;
+}
+
+/** Pods that Kueue places in the wrong order could lie across Slices. */
+export function canSplit(workload: Workload, demand: Demand): boolean {
+  return sizeOf({ demand }) > 1 && assignedChips(workload, demand) > demand.shape.chips;
 }

@@ -1,5 +1,6 @@
-import { timestamp } from '../../../conditions/conditions.js';
+import { timeOf, timestamp } from '../../../conditions/conditions.js';
 import type { Policy } from '../../../config/policy.js';
+import { keyOf } from '../../../kube/types.js';
 import { drainingSince } from '../../../slice/ownership.js';
 import { isBroken, isReady, isTerminating } from '../../../slice/phase.js';
 import type { Slice } from '../../../slice/slice.js';
@@ -15,17 +16,15 @@ import {
   earliest,
   type FailureReason,
   firstMatch,
+  type MissingPods,
   type Read,
   type RuleDecision,
   type Rules,
 } from '../plan.js';
-import {
-  findSplit,
-  findStuckPods,
-  findUnassignedPods,
-  SPLIT_FIX,
-  type StuckPod,
-} from './pod-findings.js';
+import { awaitLabels } from '../unlabelled-failure.js';
+import { findShortfall, type Shortfall } from './missing-pods.js';
+import { findSplit, findUnassignedPods, SPLIT_FIX } from './split.js';
+import { findStuckPods, type StuckPod } from './stuck-pods.js';
 import { keepQueuePosition } from './queue-position.js';
 import { recordOf } from '../replicas/record.js';
 import { planRepairs, type Repairs } from '../repair/repairs.js';
@@ -33,7 +32,7 @@ import { ReplicaPods } from '../replicas/replica-pods.js';
 import { type MatchedReplica, matchSlices, type SliceMatches } from '../replicas/slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { isProbeGlitch, unknownHealthDeadlines } from './unknown-health.js';
-import { lastFailureOf } from '../status.js';
+import { lastFailureOf, noticedAt } from '../status.js';
 import {
   describeSlices,
   evict,
@@ -56,6 +55,7 @@ interface Input {
   replicas: MatchedReplica[];
   slices: Slice[];
   stuckPods: StuckPod[];
+  shortfall?: Shortfall;
 }
 
 /** The verdict on a Workload whose pods may be training. */
@@ -67,7 +67,7 @@ export function judgeRunning(snapshot: WorkloadSnapshot, policy: Policy): RuleDe
   const replicas = matches.replicas.filter(({ hosts }) => !finished.has(hosts) && !open.has(hosts));
   const slices = sorted([...matches.unexplained, ...replicas.flatMap((replica) => replica.slices)]);
   // A pod with no replica is expected to wait while a move may have left it behind.
-  const stuckPods = findStuckPods(snapshot, policy, pods, (replica) =>
+  const stuckPods = findStuckPods(snapshot, policy, matches.demands, pods, (replica) =>
     replica ? open.has(replica.hosts) : recordOf(snapshot.workload).repairs.length > 0,
   );
   return firstMatch(RULES, {
@@ -79,6 +79,7 @@ export function judgeRunning(snapshot: WorkloadSnapshot, policy: Policy): RuleDe
     replicas,
     slices,
     stuckPods,
+    shortfall: findShortfall(snapshot, policy, replicas, pods),
   });
 }
 
@@ -96,6 +97,11 @@ const RULES: Rules<Input> = {
     if (!demand) return undefined;
     const message = `${describeDemand(demand)}: a ${demand.shape.name} Slice was deleted while the job ran`;
     return stop(input, 'Deletion', message, [{ kind: 'owned-slices' }]);
+  },
+
+  'failure-unlabelled': (input) => {
+    const wait = awaitLabels(input.slices.filter(isBroken), input.snapshot);
+    return wait && keepRunning(input, wait.message, wait.deadline);
   },
 
   'slice-failed': (input) => {
@@ -141,7 +147,8 @@ const RULES: Rules<Input> = {
 
   'pods-without-nodes': (input) => {
     const message =
-      isAdmitted(input.snapshot.workload) && findUnassignedPods(input.snapshot, input.pods);
+      isAdmitted(input.snapshot.workload) &&
+      findUnassignedPods(input.snapshot, input.matches.demands, input.pods);
     return message ? stop(input, 'ReplicaSplit', message, [{ kind: 'own-pods' }]) : undefined;
   },
 
@@ -151,11 +158,15 @@ const RULES: Rules<Input> = {
     const split = isAdmitted(workload) && findSplit(input.snapshot, input.pods);
     if (!split) return undefined;
     const retry = stop(input, 'ReplicaSplit', split.message, [{ kind: 'own-pods' }]);
-    // Pods that were replaced later on may be split by chance, which a new start mends.
+    // Pods that were replaced later on, or beside terminating ones, may be split by chance.
     const isFromTheStart =
       split.createdAt < admittedAt(workload) + FIRST_PODS_MS &&
-      recordOf(workload).repairs.length === 0;
-    const cameBack = lastFailureOf(workload)?.reason === 'ReplicaSplit';
+      recordOf(workload).repairs.length === 0 &&
+      input.snapshot.cluster.terminatingPodsOf(keyOf(workload.metadata)).length === 0;
+    const last = lastFailureOf(workload);
+    // A Retry of this very reservation may have been overwritten, and is then no earlier failure.
+    const cameBack =
+      last?.reason === 'ReplicaSplit' && timeOf(last.lastTransitionTime)! <= admittedAt(workload);
     const cause =
       split.lastingCause ??
       (cameBack ? `It came back split after an eviction. To fix that, ${SPLIT_FIX}` : undefined);
@@ -181,13 +192,22 @@ const RULES: Rules<Input> = {
 
   'health-unknown': (input) => {
     const { snapshot, policy } = input;
-    const deadlines = unknownHealthDeadlines(input.slices, input.replicas, input.pods, policy);
+    const deadlines = unknownHealthDeadlines(
+      input.slices,
+      input.replicas,
+      input.pods,
+      policy,
+      noticedAt(snapshot.workload, 'HealthUnknown', snapshot.now),
+    );
     const unknown = sorted([...deadlines.keys()]);
     const deadline = earliest([...deadlines.values()]);
     if (deadline === undefined) return undefined;
     if (snapshot.now < deadline) {
       const message = `${describeSlices(unknown)}; the job is restarted unless its health is known by ${timestamp(deadline)}`;
-      return keepRunning(input, message, deadline);
+      const decision = keepRunning(input, message, deadline);
+      if (!unknown.some(isProbeGlitch)) return decision;
+      const note = { reason: 'HealthUnknown', message: describeSlices(unknown) } as const;
+      return { ...decision, missingPods: stuckNote(input) ?? note };
     }
     const message = `${describeSlices(unknown)}, for longer than --unknown-health-grace=${formatDuration(policy.unknownHealthGraceMs)}`;
     const evidence: Read[] = [
@@ -207,8 +227,7 @@ const RULES: Rules<Input> = {
   },
 
   'pod-waits-for-node': (input) => {
-    // Every pod waits a moment for GKE's labels, which is not worth a message.
-    const stuck = input.stuckPods.filter(({ cause }) => cause !== 'unlabelled');
+    const stuck = onUnusableNodes(input);
     if (!stuck[0]) return undefined;
     const { deadline } = stuck[0];
     const message = `${describeFindings(stuck)}; the job is restarted unless that changes by ${timestamp(deadline)}`;
@@ -220,6 +239,12 @@ const RULES: Rules<Input> = {
       stuck.some(({ cause }) => cause === 'taint') &&
       flavors.names.some((name) => !cluster.queueObject('flavor', name));
     return { ...decision, confirm: [...(decision.confirm ?? []), ...(isUnread ? [flavors] : [])] };
+  },
+
+  'pods-missing': (input) => {
+    const { reason, message } = overdueShortfall(input) ?? {};
+    if (!message || reason === 'CannotPullImage') return undefined;
+    return keepRunning(input, `${readyMessage(input.slices)}. ${message}`);
   },
 
   running: (input) => {
@@ -239,6 +264,21 @@ const RULES: Rules<Input> = {
     return keepRunning(input, notes.filter(Boolean).join('; '));
   },
 };
+
+/** Every pod waits a moment for GKE's labels, which is not worth a message. */
+function onUnusableNodes({ stuckPods }: Input): StuckPod[] {
+  return stuckPods.filter(({ cause }) => cause !== 'unlabelled');
+}
+
+function stuckNote(input: Input): MissingPods | undefined {
+  const stuck = onUnusableNodes(input);
+  return stuck[0] && { reason: 'NodeUnusable', message: describeFindings(stuck) };
+}
+
+function overdueShortfall({ shortfall, snapshot }: Input): MissingPods | undefined {
+  const { reason, message, reportAt = Infinity } = shortfall ?? {};
+  return snapshot.now >= reportAt ? { reason: reason!, message: message! } : undefined;
+}
 
 function sorted(slices: Slice[]): Slice[] {
   return [...new Set(slices)].sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
@@ -274,6 +314,7 @@ function stop(
 function keepRunning(input: Input, message: string, deadline?: number): Decision {
   const { snapshot, slices, matches, repairs, stuckPods } = input;
   const { changes = [], ...repair } = repairs.decision;
+  const overdue = overdueShortfall(input);
   const isRepairing = repairs.open.size > 0;
   const report = isRepairing
     ? storedReport(snapshot.workload)
@@ -302,6 +343,12 @@ function keepRunning(input: Input, message: string, deadline?: number): Decision
     ],
     release: [...new Set([...matches.surplus, ...done])].filter((slice) => !inUse.has(slice)),
     deadline: earliest([deadline, repair.deadline]),
-    wakeAt: earliest([deadline, repair.wakeAt, stuckPods[0]?.deadline]),
+    missingPods: stuckNote(input) ?? overdue,
+    wakeAt: earliest([
+      deadline,
+      repair.wakeAt,
+      stuckPods[0]?.deadline,
+      overdue ? undefined : input.shortfall?.reportAt,
+    ]),
   };
 }

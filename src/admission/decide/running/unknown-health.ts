@@ -18,6 +18,7 @@ export function unknownHealthDeadlines(
   replicas: MatchedReplica[],
   pods: ReplicaPods,
   policy: Policy,
+  noticedAt: number,
 ): Map<Slice, number> {
   const deadlines = new Map<Slice, number>();
   for (const slice of slices) {
@@ -28,11 +29,13 @@ export function unknownHealthDeadlines(
       ? replicas.find((one) => one.slices.includes(slice))
       : undefined;
     if (replica && pods.areReady(replica)) continue;
-    // During a glitch, a pod that has only just stopped being ready gets time to come back.
-    const podDeadlines = (replica ? pods.of(replica) : [])
-      .filter((pod) => isLive(pod) && pod.state !== 'ready')
-      .map(({ since }) => deadlineAfter(since!, policy.podStartGraceMs));
-    deadlines.set(slice, Math.max(graceDeadline(slice, policy), earliest(podDeadlines) ?? 0));
+    // During a glitch, a pod gets time to come back. One that crashed has left no time but our note.
+    const unready = (replica ? pods.of(replica) : []).filter(
+      (pod) => isLive(pod) && pod.state !== 'ready',
+    );
+    const troubledSince = earliest([noticedAt, ...unready.map(({ since }) => since)])!;
+    const podDeadline = replica ? deadlineAfter(troubledSince, policy.podStartGraceMs) : 0;
+    deadlines.set(slice, Math.max(graceDeadline(slice, policy), podDeadline));
   }
   return deadlines;
 }

@@ -36,7 +36,8 @@ export function assess(snapshot: WorkloadSnapshot, policy: Policy): Assessment {
   const slices = wantedSlices(workload, findings.length > 0 ? [] : demands, cluster);
   if (workload.malformed) slices.unplaced.push(`The Workload is malformed: ${workload.malformed}`);
   const isComplete = slices.miscut.length === 0 && slices.unplaced.length === 0;
-  const unfit = unfitNodes(snapshot, slices.wanted);
+  // Forming may restart a node's device plugin, so its chips are judged only once pods wait for them.
+  const unfit = unfitNodes(snapshot, slices.wanted).filter(({ cause }) => cause !== 'chips');
   return {
     ...read,
     ...slices,

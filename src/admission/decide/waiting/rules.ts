@@ -7,6 +7,7 @@ import type { Slice } from '../../../slice/slice.js';
 import { assignedHostnames } from '../../../workload/assignment.js';
 import { describeDemand } from '../../../workload/demands.js';
 import { reservedAt } from '../../../workload/lifecycle.js';
+import type { Pod } from '../../../workload/pod.js';
 import { SHAPE_ANNOTATION } from '../../../workload/request.js';
 import {
   deadlineAfter,
@@ -25,6 +26,9 @@ import { reportAssignment } from '../annotations.js';
 import { assess, type Assessment } from './assessment.js';
 import { describeFindings, evidenceFor, MOST_FINDINGS_CONFIRMED } from '../node-fitness.js';
 import { podsUsing } from '../occupancy.js';
+import { describeTerminating, graceEndOf } from '../dead-host.js';
+import { awaitLabels } from '../unlabelled-failure.js';
+import { earlierPodReads, harmfulEarlierPods } from './earlier-pods.js';
 import { findRival } from './rivals.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import {
@@ -39,11 +43,13 @@ import { type NodeFinding } from '../wanted.js';
 
 export { assess };
 
-type Input = Assessment & { snapshot: WorkloadSnapshot; policy: Policy };
+type Input = Assessment & { snapshot: WorkloadSnapshot; policy: Policy; earlierPods: Pod[] };
 
 /** The verdict on a Workload that has its quota and does not run yet. */
 export function judgeWaiting(snapshot: WorkloadSnapshot, policy: Policy): RuleDecision {
-  return firstMatch(RULES, { ...assess(snapshot, policy), snapshot, policy });
+  const assessment = assess(snapshot, policy);
+  const earlierPods = harmfulEarlierPods(snapshot, assessment.wanted);
+  return firstMatch(RULES, { ...assessment, snapshot, policy, earlierPods });
 }
 
 const RULES: Rules<Input> = {
@@ -91,6 +97,13 @@ const RULES: Rules<Input> = {
     };
   },
 
+  'failure-unlabelled': ({ progress, snapshot }) => {
+    const failed = progress.flatMap(({ slice }) => (slice && isBroken(slice) ? slice : []));
+    const { message, deadline } = awaitLabels(failed, snapshot) ?? {};
+    if (!message) return undefined;
+    return { reason: message, verdict: { state: 'Pending', message }, deadline, wakeAt: deadline };
+  },
+
   'slice-failed': (input) => {
     const failed = input.progress.flatMap(({ slice, wanted }) =>
       slice && (phaseOf(slice) === 'failed' || isTooDegraded(slice, wanted.demand, input.policy))
@@ -116,19 +129,34 @@ const RULES: Rules<Input> = {
     return { reason: message, verdict: evict('RuntimeFailure', message), evidence };
   },
 
+  // A new placement would meet the same pods, so this wait does not end in Retry.
+  'earlier-pods': (input) => {
+    const { earlierPods, snapshot, policy } = input;
+    if (earlierPods.length === 0 || !areSlicesReady(input)) return undefined;
+    const message = `${counted(input.progress.length, 'Slice')} ready, but ${describeEarlierPods(input)}`;
+    const overdueAt = earliest(earlierPods.map(graceEndOf))! + policy.podStartGraceMs;
+    const isOverdue = snapshot.now >= overdueAt;
+    return {
+      ...pending(message, undefined),
+      ...follow(input),
+      finalizer: true,
+      missingPods: isOverdue ? { reason: 'EarlierPod', message } : undefined,
+      wakeAt: isOverdue ? undefined : overdueAt,
+    };
+  },
+
   'slices-ready': (input) => {
     const { progress, demands } = input;
-    if (
-      progress.length === 0 ||
-      progress.some(({ awaited }) => awaited) ||
-      input.notReady.length > 0
-    )
-      return undefined;
+    if (!areSlicesReady(input)) return undefined;
     const slices = progress.map(({ slice }) => slice!);
     const message = readyMessage(slices);
     // The cache may show a Slice as it was before this reservation.
     const older = slices.filter(({ metadata }) => !input.snapshot.freshSlices?.has(metadata.uid));
-    const evidence: Read[] = [{ kind: 'slices', names: namesOf(older) }, ...unseenHosts(input)];
+    const evidence: Read[] = [
+      { kind: 'slices', names: namesOf(older) },
+      ...unseenHosts(input),
+      ...earlierPodReads(input.snapshot),
+    ];
     return {
       reason: message,
       verdict: ready(message, demands),
@@ -176,6 +204,7 @@ const RULES: Rules<Input> = {
         ...progress.map(({ deadline }) => deadline),
         ...notReady.map(({ countsFrom }) => countsFrom),
       ]),
+      input.earlierPods.length > 0 ? `. Also, ${describeEarlierPods(input)}` : '',
     );
     return {
       ...decision,
@@ -186,6 +215,14 @@ const RULES: Rules<Input> = {
     };
   },
 };
+
+function areSlicesReady({ progress, notReady }: Input): boolean {
+  return progress.length > 0 && !progress.some(({ awaited }) => awaited) && notReady.length === 0;
+}
+
+function describeEarlierPods({ earlierPods, snapshot, policy }: Input): string {
+  return `the earlier attempt's ${describeTerminating(earlierPods, snapshot, policy)}`;
+}
 
 function namesOf(slices: Slice[]): string[] {
   return slices.map(({ metadata }) => metadata.name);
@@ -222,10 +259,16 @@ function follow({ progress, snapshot }: Input): Pick<Decision, 'report' | 'relea
   };
 }
 
-function pending(awaited: string, deadline: number | undefined): Decision {
-  const message =
-    deadline === undefined ? awaited : `${awaited}. Waiting until ${timestamp(deadline)} at most`;
-  return { reason: awaited, verdict: { state: 'Pending', message }, deadline, wakeAt: deadline };
+/** `more` ends the message, where a command can be copied from. */
+function pending(awaited: string, deadline: number | undefined, more = ''): Decision {
+  const until = deadline === undefined ? '' : `. Waiting until ${timestamp(deadline)} at most`;
+  const message = awaited + until + more;
+  return {
+    reason: awaited + more,
+    verdict: { state: 'Pending', message },
+    deadline,
+    wakeAt: deadline,
+  };
 }
 
 function reject(message: string): Decision {

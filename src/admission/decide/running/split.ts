@@ -1,18 +1,10 @@
-import { timeOf } from '../../../conditions/conditions.js';
-import type { Policy } from '../../../config/policy.js';
-import { TOPOLOGY_LABEL } from '../../../node/labels.js';
-import { readyCondition } from '../../../slice/phase.js';
 import { assignedPods } from '../../../workload/assignment.js';
-import { admittedAt } from '../../../workload/lifecycle.js';
+import type { Demand } from '../../../workload/demands.js';
 import type { Pod } from '../../../workload/pod.js';
 import type { PodSet } from '../../../workload/workload.js';
-import { constraintsOf, findingOn } from '../node-fitness.js';
-import { deadlineAfter } from '../plan.js';
 import type { ReplicaPods } from '../replicas/replica-pods.js';
 import type { Replica } from '../replicas/replica.js';
-import type { MatchedReplica } from '../replicas/slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
-import type { NodeFinding } from '../wanted.js';
 
 /** Pods that train together, and that Kueue has spread over too many Slices. */
 export interface Split {
@@ -64,9 +56,10 @@ export function findSplit({ workload }: WorkloadSnapshot, pods: ReplicaPods): Sp
 /** A job that had some pods finish before an eviction is assigned nodes only for the rest. */
 export function findUnassignedPods(
   { workload }: WorkloadSnapshot,
+  demands: Demand[],
   pods: ReplicaPods,
 ): string | undefined {
-  for (const podSet of workload.spec.podSets) {
+  for (const { podSet } of demands.flatMap(({ members }) => members)) {
     const assigned = assignedPods(workload, podSet);
     if (assigned >= (podSet.count ?? 1)) continue;
     const live = pods.live.filter((pod) => pod.podSet === podSet.name).length;
@@ -85,61 +78,4 @@ function lastingCauseOf(
   return topologyRequest?.subGroupCount
     ? undefined
     : `Kueue does not know this pod set's replicas. To fix that, ${SPLIT_FIX}`;
-}
-
-/** A pod that waits for an assigned node which cannot take it. */
-export interface StuckPod extends NodeFinding {
-  cause?: string;
-  deadline: number;
-}
-
-/** `isExcused` names the replicas whose pods are expected to wait. The earliest deadline comes first. */
-export function findStuckPods(
-  snapshot: WorkloadSnapshot,
-  policy: Policy,
-  pods: ReplicaPods,
-  isExcused: (replica: Replica | undefined) => boolean,
-): StuckPod[] {
-  const { workload, cluster } = snapshot;
-  const waiting = pods.live.filter(
-    ({ state, assignedHostname }) => state === 'unscheduled' && assignedHostname,
-  );
-  if (waiting.length === 0) return [];
-  const constraints = new Map(
-    workload.spec.podSets.map((podSet) => [podSet.name, constraintsOf(snapshot, podSet)]),
-  );
-
-  const stuck = waiting.flatMap((pod): StuckPod[] => {
-    const replica = pods.replicaOf(pod) as MatchedReplica | undefined;
-    const wanted = constraints.get(pod.podSet ?? '');
-    if (!wanted || isExcused(replica)) return [];
-    const hostname = pod.assignedHostname!;
-    const formedAt =
-      replica?.slices.map((slice) => timeOf(readyCondition(slice)?.lastTransitionTime) ?? 0) ?? [];
-    const since = Math.max(pod.since!, admittedAt(workload), ...formedAt);
-    const finding = (detail: string, graceMs = policy.podStartGraceMs): StuckPod => ({
-      message: `Pod ${pod.metadata.name} cannot start: ${detail}`,
-      hostnames: [hostname],
-      deadline: deadlineAfter(since, graceMs),
-    });
-
-    const node = cluster.nodeByHostname(hostname);
-    if (!node) return [finding(`Node ${hostname} is gone`)];
-    const unfit = findingOn(hostname, node, wanted);
-    if (unfit) {
-      const { deadline, ...rest } = finding(unfit.message);
-      return [{ ...rest, cause: unfit.cause, deadline: Math.max(deadline, unfit.countsFrom) }];
-    }
-    const topology = replica?.demand.shape.name ?? wanted.nodeSelector?.[TOPOLOGY_LABEL];
-    if (!topology || node.metadata.labels?.[TOPOLOGY_LABEL] === topology) return [];
-    // Labelling is the last part of forming, so it gets as long.
-    const graceMs = Math.max(policy.podStartGraceMs, policy.activationTimeoutMs);
-    return [
-      {
-        ...finding(`GKE has not given Node ${hostname} the label ${TOPOLOGY_LABEL}`, graceMs),
-        cause: 'unlabelled',
-      },
-    ];
-  });
-  return stuck.sort((a, b) => a.deadline - b.deadline || (a.message < b.message ? -1 : 1));
 }

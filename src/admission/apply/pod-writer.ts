@@ -1,0 +1,109 @@
+import PQueue from 'p-queue';
+import { setCondition } from '../../conditions/conditions.js';
+import { isNotFound, isRefusal, messageOf } from '../../kube/errors.js';
+import { patchIfChanged } from '../../kube/patch.js';
+import { keyOf } from '../../kube/types.js';
+import type { PodStatus } from '../../workload/pod-state.js';
+import { KUEUE_PODS, type Pod, PODS } from '../../workload/pod.js';
+import type { Workload } from '../../workload/workload.js';
+import type { Context } from '../context.js';
+import type { EventRecorder } from './event-recorder.js';
+import { allOrFirstError, type UnconfirmedWrites } from './unconfirmed-writes.js';
+
+const PODS_AT_ONCE = 32;
+const ENDED: (string | undefined)[] = ['Succeeded', 'Failed'];
+
+/** Deletes pods. Each write names the pod's UID, which keeps a replacement of the same name safe. */
+export class PodWriter {
+  private readonly removalRefusals = new Map<string, number>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly unconfirmed: UnconfirmedWrites,
+    private readonly recorder: EventRecorder,
+  ) {
+    context.caches.workloads.onChange((before, after) => {
+      if (!after) this.removalRefusals.delete(keyOf(before!.metadata));
+    });
+  }
+
+  /** When the server refused this key's last removal of a dead host's pods, if it did. */
+  removalRefusedAt(key: string): number | undefined {
+    return this.removalRefusals.get(key);
+  }
+
+  /** Each pod gets its own grace period. */
+  async delete(key: string, pods: Pod[]): Promise<void> {
+    const { api, caches, log } = this.context;
+    await this.forEach(key, pods, async (pod) => {
+      const terminating = await api.remove(PODS, pod.metadata, { uid: pod.metadata.uid });
+      if (terminating) caches.pods.learn(terminating);
+      else caches.pods.learnGone(pod);
+    });
+    log.info({ workload: key, pods: pods.length }, 'deleted the pods of a failed Slice');
+  }
+
+  /** A refusal is remembered, so that the next plan tells the user what to run instead. */
+  async removeFromDeadHosts(key: string, workload: Workload, pods: Pod[]): Promise<void> {
+    const { clock, log } = this.context;
+    try {
+      await this.forEach(key, pods, (pod) => this.force(key, workload, pod));
+      this.removalRefusals.delete(key);
+    } catch (error) {
+      if (isRefusal(error)) {
+        this.removalRefusals.set(key, clock.now());
+        log.warn({ workload: key, cause: messageOf(error) }, "cannot remove a dead host's pod");
+      }
+      throw error;
+    }
+  }
+
+  /** The deletion goes first, because our watch loses sight of a pod as soon as it has failed. */
+  private async force(key: string, workload: Workload, pod: Pod): Promise<void> {
+    const { api, caches, clock, log, observer } = this.context;
+    const { name, uid } = pod.metadata;
+    const node = pod.spec?.nodeName;
+    const kept = await api.remove<Pod & { status?: PodStatus }>(PODS, pod.metadata, { uid }, 0);
+    const message = `Node ${node} is silent and its Slice has failed or is gone, so pod ${name} was forced out`;
+    // A finalizer keeps the pod until it has ended, which its kubelet will never report.
+    if (kept?.metadata.finalizers?.length && !ENDED.includes(kept.status?.phase)) {
+      const conditions = setCondition(
+        kept.status?.conditions,
+        // This lets a Job's podFailurePolicy tell the loss from a fault of the program.
+        { type: 'DisruptionTarget', status: 'True', reason: 'DeadHostPodRemoved', message },
+        clock.now(),
+      );
+      const failed = { ...kept, status: { ...kept.status, phase: 'Failed', conditions } };
+      await patchIfChanged(api, PODS, kept, failed, 'status');
+    }
+    caches.pods.learnGone(pod);
+    log.warn({ workload: key, pod: name, node }, "removed a dead host's pod");
+    observer.onDeadHostPodRemoved?.();
+    this.recorder.warn(workload, 'DeadHostPodRemoved', message);
+  }
+
+  private async forEach(
+    key: string,
+    pods: Pod[],
+    write: (pod: Pod) => Promise<void>,
+  ): Promise<void> {
+    const cache = this.context.caches.pods;
+    const limit = new PQueue({ concurrency: PODS_AT_ONCE });
+    const attempt = (pod: Pod): Promise<void> =>
+      write(pod).catch((error: unknown) => {
+        if (isNotFound(error)) return cache.learnGone(pod);
+        this.unconfirmed.add(key, () => this.readAgain(pod));
+        throw error;
+      });
+    await allOrFirstError(pods.map((pod) => limit.add(() => attempt(pod))));
+  }
+
+  /** The roles allow no `get` of a pod, and a list also leaves out one that has failed. */
+  private async readAgain(pod: Pod): Promise<void> {
+    const { name, namespace, uid } = pod.metadata;
+    const cache = this.context.caches.pods;
+    const fieldSelector = `${KUEUE_PODS.fieldSelector},metadata.name=${name}`;
+    const listed = await cache.refreshMatching({ namespace, fieldSelector });
+    if (!listed.some(({ metadata }) => metadata.uid === uid)) cache.learnGone(pod);
+  }
+}
