@@ -250,7 +250,7 @@ export class TestWorkload {
   }
 
   /** Binds one of its pods to a node or, with `isBound: false`, has the pod select it and wait. */
-  async startPod(nodeName, { tpus = 4, labels, replica, isBound = true } = {}) {
+  async startPod(nodeName, { tpus = 4, labels, replica, isBound = true, metadata } = {}) {
     const place = isBound ? { nodeName } : { nodeSelector: { 'kubernetes.io/hostname': nodeName } };
     const pod = await this.api.create(PODS, {
       metadata: {
@@ -262,6 +262,7 @@ export class TestWorkload {
           'jobset.sigs.k8s.io/job-index': replica?.toString(),
         },
         annotations: { 'kueue.x-k8s.io/workload': this.name },
+        ...metadata,
       },
       spec: { ...podSet({ tpus }).template.spec, ...place },
     });

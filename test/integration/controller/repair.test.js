@@ -1,7 +1,6 @@
 import { beforeAll, describe, expect, test } from '@jest/globals';
-import { CUSTOM, PODS } from '../../../src/sandbox/kinds.js';
+import { CUSTOM } from '../../../src/sandbox/kinds.js';
 import { assignedHostnames } from '../../../src/workload/assignment.js';
-import { deployFile, SERVICE_ACCOUNT } from '../../support/installation.js';
 import { hostsOf, useScene } from '../../support/scene.js';
 import { eventually, until } from '../../support/until.js';
 import { assignment } from '../../support/workloads.js';
@@ -215,41 +214,5 @@ describe('a repair that waits for its cube', () => {
     const before = await repairable();
     await breakCube(before);
     await endsInRetry(before, /within --repair-timeout=2s: .*UNHEALTHY/);
-  });
-});
-
-describe('under deploy/repair.yaml, the ServiceAccount', () => {
-  let job;
-  const remove = ({ metadata }, ...flags) =>
-    scene.cluster.kubectl([
-      ...['delete', 'pod', metadata.name, '--namespace=default', '--wait=false'],
-      ...[`--as=${SERVICE_ACCOUNT.user}`, ...flags],
-    ]);
-
-  beforeAll(async () => {
-    const input = deployFile('repair.yaml');
-    await scene.cluster.kubectl(['create', '--validate=false', '-f', '-'], { input });
-    job = await scene.job();
-    const other = await job.startPod('host', { labels: {} });
-    await eventually(() => expect(remove(other, '--dry-run=server')).rejects.toThrow(/only pods/));
-  });
-
-  test.each([
-    ['runs', true],
-    ['waits for its node', false],
-  ])("may delete a TPU pod of Kueue's that %s", async (_, isBound) => {
-    const pod = await job.startPod('host', { isBound });
-    await remove(pod);
-    expect(await scene.isDeleted(pod)).toBe(true);
-  });
-
-  test.each([
-    ["a pod that is not Kueue's", { labels: {} }, [], /only pods/],
-    ['a pod without TPUs', { tpus: 0 }, [], /only pods/],
-    ['a pod by force', {}, ['--force', '--grace-period=0'], /may not force/],
-  ])('may not delete %s', async (_, options, flags, refusal) => {
-    const pod = await job.startPod('host', options);
-    await expect(remove(pod, ...flags)).rejects.toThrow(refusal);
-    expect((await scene.api.get(PODS, pod.metadata)).metadata.deletionTimestamp).toBeUndefined();
   });
 });

@@ -7,9 +7,10 @@ import { partitionLabel } from '../../../src/sandbox/labels.js';
 import { partitionKey } from '../../../src/slice/shape.js';
 import { ROOT } from '../../support/paths.js';
 import { CONTROLLER, setCondition, stamp } from '../../support/workloads.js';
-import { digestOf, MINUTE, NOW, SECOND, TOPOLOGY, World } from './world.js';
+import { digestOf, madeBy, MINUTE, NOW, SECOND, terminating, TOPOLOGY, World } from './world.js';
 
 const DELETED = { deletionTimestamp: stamp(NOW) };
+const BROKEN = { message: 'Partition is in failed state' };
 const REPAIR = { recovery: 'repair' };
 const HEALTHY_ONLY = { nodeSelector: { [partitionLabel('2x2x4', 'state')]: 'HEALTHY' } };
 const BORROWS = { shape: undefined, nodeSelector: { [TOPOLOGY]: '2x2x4' } };
@@ -18,9 +19,9 @@ const check = (w) => w.job.status.admissionChecks[0];
 const keyOf = ({ id }) => partitionKey('2x2x4', id);
 
 /** The job waits, and its Slice on `a` is in this state. */
-function waitsOn(w, reason, { agoMs, metadata, ...options } = {}) {
+function waitsOn(w, reason, { agoMs, metadata, message, ...options } = {}) {
   w.reserved([w.a], { agoMs, ...options }).metadata.finalizers = [CONTROLLER];
-  w.slice(w.a, reason, { agoMs, metadata });
+  w.slice(w.a, reason, { agoMs, metadata, message });
 }
 
 /** The job ran on `a`, and its pods are gone. */
@@ -42,6 +43,22 @@ function stuck(w, agoMs) {
   w.running([w.a], HEALTHY_ONLY);
   w.health(w.a, 'UNHEALTHY');
   w.pod(w.a.nodes[0], 'unscheduled', { agoMs });
+  w.noticed('NodeUnusable', agoMs);
+}
+
+/** The job's Slices are ready again, and a pod of its last attempt is still stopping on `host`. */
+function returns(w, places, host, metadata) {
+  w.reserved(places).metadata.finalizers = [CONTROLLER];
+  setCondition(w.job, 'Evicted', 'False');
+  for (const place of places) w.slice(place, 'ACTIVE');
+  w.pod(host, 'ready', { metadata: { ...terminating(-30 * SECOND), ...metadata } });
+}
+
+/** The job runs, but for its first pod. */
+function lacksPod(w, state, options) {
+  w.running([w.a]);
+  if (state) w.pod(w.a.nodes[0], state, { agoMs: 3 * MINUTE, ...options });
+  else w.dropPods([w.a.nodes[0]]);
 }
 
 /** The job runs on `b`, and the failed Slice of its replica on `a` is gone. */
@@ -265,7 +282,54 @@ const BEFORE_THE_JOB_RUNS = {
       ...retried(/default\/other/),
     },
   ],
+  'failure-unlabelled': [
+    {
+      when: 'a host died under a forming Slice, and no label shows it yet',
+      given: (w) => waitsOn(w, 'FAILED', BROKEN),
+      ...pending(/once GKE has labelled the broken partition/),
+      wakesIn: 31 * SECOND,
+    },
+  ],
+  'earlier-pods': [
+    {
+      when: 'a terminating pod would make Kueue split the replicas',
+      given: (w) => returns(w, [w.a, w.b], w.d.nodes[0]),
+      ...pending(
+        /^2 Slices ready, but .* pod job-t-b0-c0-n12 is still terminating on Node t-b0-c0-n12$/,
+      ),
+    },
+    {
+      when: 'it holds an assigned host',
+      given: (w) => returns(w, [w.a], w.a.nodes[0]),
+      ...pending(/still terminating/),
+    },
+    {
+      when: 'its successor will have its name',
+      given: (w) => returns(w, [w.a], w.d.nodes[0], madeBy('StatefulSet')),
+      ...pending(/still terminating/),
+    },
+    {
+      when: 'its Job waits for it, on a dead host whose pods may not be removed',
+      given(w) {
+        returns(w, [w.a], w.d.nodes[0], madeBy('Job'));
+        w.jobs.maker = { waitsForOldPods: true };
+        w.notReady(w.d.nodes[0], MINUTE, 'Unknown');
+      },
+      ...pending(
+        /--dead-host-grace is off.* kubectl delete pod job-t-b0-c0-n12 -n default --force/,
+      ),
+    },
+  ],
   'slices-ready': [
+    ...Object.entries({
+      'does not wait for it': { waitsForOldPods: false },
+      'may not be read': 'unreadable',
+    }).map(([which, facts]) => ({
+      when: `an earlier pod stops elsewhere, the job has one Slice, and its Job ${which}`,
+      given: (w) => (returns(w, [w.a], w.d.nodes[0], madeBy('Job')), (w.jobs.maker = facts)),
+      ...ready(/^1 Slice ready/, ['Ready']),
+      reads: ['own-pods', 'jobs'],
+    })),
     {
       when: 'its Slice is active',
       given: (w) => waitsOn(w, 'ACTIVE'),
@@ -313,6 +377,11 @@ const BEFORE_THE_JOB_RUNS = {
     },
   ],
   forming: [
+    {
+      when: 'an earlier pod is still there: the Slices are formed meanwhile',
+      given: (w) => (returns(w, [w.a, w.b], w.d.nodes[0]), w.dropSlice(w.b)),
+      ...pending(/^1 of 2 Slices ready.* still terminating on Node/, ['create b']),
+    },
     {
       when: 'it has no Slices yet',
       given: (w) => w.reserved([w.a, w.b]),
@@ -364,6 +433,16 @@ const WHILE_THE_JOB_RUNS = {
     },
   ],
   'slice-failed': [
+    {
+      when: 'GKE blames a partition, and has labelled it',
+      given: (w) => (w.running([w.a]), w.slice(w.a, 'FAILED', BROKEN), w.health(w.a, 'UNHEALTHY')),
+      ...retried(/FAILED/, ['blame a', 'Retry', 'delete a']),
+    },
+    {
+      when: 'GKE blames a partition, and no label has come in time',
+      given: (w) => (w.running([w.a]), w.slice(w.a, 'FAILED', { ...BROKEN, agoMs: 31 * SECOND })),
+      ...retried(/FAILED/, ['blame a', 'Retry', 'delete a']),
+    },
     {
       when: 'it did not ask for repair',
       given: (w) => (w.running([w.a, w.b]), w.slice(w.a, 'FAILED')),
@@ -425,6 +504,14 @@ const WHILE_THE_JOB_RUNS = {
       ...retried(/deleting its pods was refused/),
     },
   ],
+  'failure-unlabelled': [
+    {
+      when: 'GKE blames a partition that is still labelled healthy',
+      given: (w) => (w.running([w.a]), w.slice(w.a, 'FAILED', BROKEN)),
+      ...ready(/once GKE has labelled the broken partition/),
+      wakesIn: 31 * SECOND,
+    },
+  ],
   'pods-without-nodes': [
     {
       when: 'a job that was assigned nodes for one of its two replicas restarts both',
@@ -445,8 +532,25 @@ const WHILE_THE_JOB_RUNS = {
     },
     {
       when: 'it came back split',
-      given: (w) => (split(w), setCondition(w.job, 'TPUSliceFailure', 'True', 'ReplicaSplit')),
+      given: (w) => (
+        split(w),
+        setCondition(w.job, 'TPUSliceFailure', 'True', 'ReplicaSplit', NOW - MINUTE)
+      ),
       ...rejected(/came back split/),
+    },
+    {
+      when: 'it came back split beside a pod of the last attempt',
+      given(w) {
+        split(w);
+        setCondition(w.job, 'TPUSliceFailure', 'True', 'ReplicaSplit', NOW - 2 * MINUTE);
+        w.pod(w.d.nodes[0], 'ready', { metadata: terminating() });
+      },
+      ...retried(/lie across 2 Slices/),
+    },
+    {
+      when: 'our Retry for this very split was overwritten',
+      given: (w) => (split(w), setCondition(w.job, 'TPUSliceFailure', 'True', 'ReplicaSplit', NOW)),
+      ...retried(/lie across 2 Slices/),
     },
     {
       when: 'Kueue does not know the replicas, so it is sure to',
@@ -456,6 +560,35 @@ const WHILE_THE_JOB_RUNS = {
   ],
   'pod-cannot-start': [
     {
+      when: 'a Ready node offers too few chips',
+      given(w) {
+        lacksPod(w, 'unscheduled');
+        w.node(w.a.nodes[0]).status.allocatable = { 'google.com/tpu': '3' };
+        w.noticed('NodeUnusable', 3 * MINUTE);
+      },
+      ...retried(/offers only 3 of the 4 chips/),
+    },
+    {
+      when: 'other pods fill the node',
+      given(w) {
+        lacksPod(w, 'unscheduled');
+        const message = '0/16 nodes are available: 1 Insufficient memory';
+        w.pods.at(-1).status.conditions = [{ type: 'PodScheduled', status: 'False', message }];
+        w.noticed('NodeUnusable', 3 * MINUTE);
+      },
+      ...retried(/has no room for it/),
+    },
+    {
+      when: "a dead host's pod cannot be removed, because GKE still calls its Slice ready",
+      policy: { deadHostGraceMs: MINUTE },
+      given(w) {
+        lacksPod(w, 'ready', { metadata: terminating(MINUTE) });
+        w.notReady(w.a.nodes[0], 6 * MINUTE, 'Unknown');
+        w.noticed('NodeUnusable', 3 * MINUTE);
+      },
+      ...retried(/cannot be replaced: Node \S+ is NotReady/),
+    },
+    {
       when: 'a pod has waited out the grace for a node that cannot take it',
       given: (w) => stuck(w, 2 * MINUTE + SECOND),
       ...retried(/cannot start: Node t-b0-c0-n00 has .*=UNHEALTHY/),
@@ -463,6 +596,24 @@ const WHILE_THE_JOB_RUNS = {
     },
   ],
   'health-unknown': [
+    {
+      when: 'a pod crashes during a long glitch of the probe: the grace runs from then',
+      given: (w) => (
+        lacksPod(w),
+        w.slice(w.a, 'ACTIVE', { status: 'Unknown', agoMs: 50 * MINUTE })
+      ),
+      ...ready(/unless its health is known/),
+      wakesIn: 2 * MINUTE + SECOND,
+    },
+    {
+      when: 'that pod has not come back',
+      given(w) {
+        lacksPod(w);
+        w.slice(w.a, 'ACTIVE', { status: 'Unknown', agoMs: 50 * MINUTE });
+        w.noticed('HealthUnknown', 3 * MINUTE);
+      },
+      ...retried(/--unknown-health-grace=5m/),
+    },
     {
       when: "GKE's probe has only just failed",
       given: (w) => (
@@ -569,8 +720,53 @@ const WHILE_THE_JOB_RUNS = {
       ...ready(/cannot start: .* restarted unless/),
       wakesIn: MINUTE + SECOND,
     },
+    {
+      when: 'the node of a pod that has waited long is cordoned: the grace runs from then',
+      given(w) {
+        lacksPod(w, 'unscheduled', { agoMs: 50 * MINUTE });
+        w.noticed('Unschedulable', 48 * MINUTE);
+        w.node(w.a.nodes[0]).spec.unschedulable = true;
+      },
+      ...ready(/is cordoned/),
+      wakesIn: 2 * MINUTE + SECOND,
+    },
+  ],
+  'pods-missing': [
+    {
+      when: 'a pod is never created',
+      given: lacksPod,
+      ...ready(/lacks 1 pod: .* not created them/),
+    },
+    {
+      when: 'a pod cannot be scheduled on a node that is fine',
+      given: (w) => lacksPod(w, 'unscheduled'),
+      ...ready(/lacks 1 pod: pod \S+ cannot be scheduled/),
+    },
+    {
+      when: 'a predecessor does not go',
+      given: (w) => lacksPod(w, 'ready', { metadata: terminating(3 * MINUTE) }),
+      ...ready(/lacks 1 pod: pod \S+ is still terminating on Node/),
+    },
   ],
   running: [
+    {
+      when: 'its pods have not come yet',
+      given: (w) => (w.running([w.a], { agoMs: MINUTE }), w.dropPods(w.a.nodes)),
+      ...ready(/^1 Slice ready: \S+$/),
+      wakesIn: MINUTE + SECOND,
+    },
+    {
+      when: 'a job that holds no Slice has a pod whose node is cordoned',
+      given(w) {
+        w.running([w.a], { shape: undefined }).metadata.finalizers = [];
+        delete check(w).podSetUpdates;
+        w.dropSlice(w.a);
+        w.pod(w.a.nodes[0], 'unscheduled', { agoMs: 50 * MINUTE });
+        w.node(w.a.nodes[0]).spec.unschedulable = true;
+        w.noticed('NodeUnusable', 50 * MINUTE);
+      },
+      ...ready(/^No pod set needs a Slice/),
+    },
     { when: 'all is well', given: (w) => w.running([w.a, w.b]), ...ready(/^2 Slices ready/) },
     {
       when: 'a node under a ready pod is cordoned, NotReady and unhealthy',
@@ -635,6 +831,7 @@ const WHILE_THE_JOB_RUNS = {
         w.label([w.a.nodes[0]], { 'kubernetes.io/hostname': 'successor' });
         w.reassign(['successor', ...w.a.nodes.slice(1), ...w.b.nodes]);
         w.dropPods([w.a.nodes[0]]);
+        w.pod('successor', 'ready');
       },
       state: 'Ready',
       message: /^2 Slices ready/,

@@ -20,6 +20,11 @@ import {
 
 export const NOW = Date.parse('2030-01-01T12:00:00Z');
 export const [SECOND, MINUTE] = [1000, 60_000];
+/** Metadata of a pod whose grace period ended this long ago, and of one that this kind made. */
+export const terminating = (agoMs = 0) => ({ deletionTimestamp: stamp(NOW - agoMs) });
+export const madeBy = (kind) => ({
+  ownerReferences: [{ kind, name: 'maker', uid: 'maker', controller: true }],
+});
 export const TOPOLOGY = 'cloud.google.com/gke-tpu-topology';
 
 const shapeOf = ({ nodes }) =>
@@ -39,6 +44,8 @@ export class World {
   workloads = [];
   slices = [];
   pods = [];
+  /** What was read of the pods' Jobs, by UID. */
+  jobs = {};
   queueObjects = new Map([['flavor/tpu', { spec: {} }]]);
 
   constructor(fleet) {
@@ -87,7 +94,7 @@ export class World {
   }
 
   /** Puts a Slice in this state on the place, instead of any other. `owner` may be 'idle' or null. */
-  slice(place, reason, { owner = this.job, agoMs = 0, status, metadata } = {}) {
+  slice(place, reason, { owner = this.job, agoMs = 0, status, message, metadata } = {}) {
     const partitionIds = [place].flat().map(({ id }) => id);
     const topology = Array.isArray(place) ? `4x4x${4 * place.length}` : shapeOf(place);
     const spec = { type: 'tpu7x', topology, partitionIds };
@@ -101,7 +108,7 @@ export class World {
     const slice = {
       metadata: { name, uid: `uid-${partitionIds}`, creationTimestamp: at, ...marks, ...metadata },
       spec,
-      status: { conditions: [{ type: 'Ready', status, reason, lastTransitionTime: at }] },
+      status: { conditions: [{ type: 'Ready', status, reason, message, lastTransitionTime: at }] },
     };
     this.dropSlice(place);
     this.slices.push(slice);
@@ -178,9 +185,15 @@ export class World {
     this.node(name).spec.taints.push({ key, effect: 'NoSchedule' });
   }
 
-  notReady(name, agoMs) {
-    const ready = { type: 'Ready', status: 'False', lastTransitionTime: stamp(NOW - agoMs) };
+  /** With the status Unknown, its kubelet is silent. */
+  notReady(name, agoMs, status = 'False') {
+    const ready = { type: 'Ready', status, lastTransitionTime: stamp(NOW - agoMs) };
     this.node(name).status.conditions = [ready];
+  }
+
+  /** The controller noted this long ago that the job's pods are missing. */
+  noticed(reason, agoMs) {
+    setCondition(this.job, 'TPUSlicePodsMissing', 'True', reason, NOW - agoMs);
   }
 
   /** Kueue, or a move, puts the job's ranks on these hosts. */
@@ -217,7 +230,9 @@ export class World {
       stores[kind] = new Store();
       for (const object of this[kind]) stores[kind].set(trim(object));
     }
-    const snapshot = new ClusterView(stores, this.queueObjects).observe('default/job', NOW);
+    const view = new ClusterView(stores, this.queueObjects);
+    for (const [uid, facts] of Object.entries(this.jobs)) view.jobs.set(uid, facts);
+    const snapshot = view.observe('default/job', NOW);
     return decide({ ...snapshot, ...this.memory }, this.policy);
   }
 
@@ -237,6 +252,8 @@ export class World {
           return `blame ${action.slices.map(where)}`;
         case 'delete-pods':
           return `delete ${action.pods.length} pods`;
+        case 'remove-dead-pods':
+          return `force ${action.pods.length} out`;
         case 'priority':
           return action.isRaised ? 'raise priority' : 'restore priority';
         default:
