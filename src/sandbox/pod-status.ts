@@ -10,7 +10,12 @@ interface ContainerStatus {
 }
 
 export interface Pod extends KubeObject {
-  spec?: Template['spec'] & { nodeName?: string; containers?: { name: string; image?: string }[] };
+  metadata: KubeObject['metadata'] & { deletionGracePeriodSeconds?: number };
+  spec?: Template['spec'] & {
+    nodeName?: string;
+    restartPolicy?: string;
+    containers?: { name: string; image?: string }[];
+  };
   status?: HasConditions['status'] & {
     phase?: string;
     startTime?: string;
@@ -22,6 +27,10 @@ export type Containers =
   | { is: 'running' | 'pulling in vain' }
   /** A restart is an end that the pod's `restartPolicy` has undone. */
   | { is: 'ended' | 'restarted'; exitCode: number };
+
+export function hasEnded({ status }: Pod): boolean {
+  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
+}
 
 /**
  * Writes into `draft` the status that a kubelet gives a pod whose containers are in that state.

@@ -4,13 +4,16 @@ import type { ControlPlane } from './control-plane.js';
 import { ALL_KINDS, installCrds } from './crds/install.js';
 import { type Gke, type GkeOptions, startGke } from './gke/gke.js';
 import { History } from './history.js';
-import { type Runner, type RunnerOptions, startRunner } from './jobs/runner.js';
+import { type Runner, startRunner } from './jobs/runner.js';
 import { CUSTOM } from './kinds.js';
 import { Kueue, startKueue } from './kueue/kueue.js';
 import { startRealKueue } from './kueue/real.js';
+import { Nodes } from './nodes.js';
+import { Outages } from './outages.js';
 import type { Settings } from './settings.js';
+import type { Timings } from './timings.js';
 
-export interface SandboxOptions extends GkeOptions, RunnerOptions, Settings {
+export interface SandboxOptions extends Omit<GkeOptions, 'formMs'>, Timings, Settings {
   /** Is given each part's way to stop, as that part starts. Call them in reverse order. */
   onStop(stop: () => Promise<unknown>): void;
 }
@@ -18,6 +21,7 @@ export interface SandboxOptions extends GkeOptions, RunnerOptions, Settings {
 export interface Sandbox {
   gke: Gke;
   runner: Runner;
+  outages: Outages;
   history: History;
   /** What has gone wrong in its parts, for a failed wait to show. */
   troubles(): string[];
@@ -43,15 +47,18 @@ export async function furnish(plane: ControlPlane, options: SandboxOptions): Pro
   options.onStop(() => gke.stop());
   const runner = await startRunner(api, options);
   options.onStop(() => runner.stop());
+  const { kubelet } = runner;
+  const outages = new Outages({ gke, kubelet, nodes: new Nodes(api) }, options);
+  options.onStop(() => outages.stop());
   const history = new History(api);
   await history.start();
   options.onStop(() => history.stop());
 
   const troubles = (): string[] => [
-    ...[gke, runner, ...(kueue instanceof Kueue ? [kueue] : [])]
+    ...[gke, runner, kubelet, ...(kueue instanceof Kueue ? [kueue] : [])]
       .filter(({ loop }) => loop.lastError)
       .map(({ loop }) => `a stand-in's last error: ${messageOf(loop.lastError)}`),
     ...(kueue instanceof Kueue ? [] : [`Kueue's last lines:\n${kueue.lastLines(8)}`]),
   ];
-  return { gke, runner, history, troubles };
+  return { gke, runner, outages, history, troubles };
 }

@@ -35,10 +35,10 @@ const uidsOf = (job) => history.slicesOf(job).map(({ metadata }) => metadata.uid
 const formedOn = (prefix) =>
   gke.formations.flatMap(({ spec }) => spec.partitionIds).filter((id) => id.startsWith(prefix));
 const isReleased = ({ metadata }) => !metadata.finalizers?.includes('accelerator.gke.io/slice');
-const podNodes = async (namespace) =>
-  (await listAll(cluster.api, PODS, { namespace })).map(({ spec }) => spec.nodeName).sort();
 const readyPods = async (namespace) =>
   (await listAll(cluster.api, PODS, { namespace })).filter((pod) => holds(pod, 'Ready'));
+const podNodes = async (namespace) =>
+  (await readyPods(namespace)).map(({ spec }) => spec.nodeName).sort();
 
 describe(`jobs from submission to release, on ${KUEUE_IN_USE}`, () => {
   test('a Job stays suspended until its Slice is formed, and then selects it', async () => {
@@ -120,11 +120,10 @@ describe(`jobs from submission to release, on ${KUEUE_IN_USE}`, () => {
       const loser = await site.submit('job', 'loser');
       await site.runs(loser);
       await until('its pods are ready', async () => (await readyPods(name)).length === 16);
-      runner.options.podStopMs = 1500;
       const winner = await site.submit(file, 'winner', urgent);
-      await site.runs(winner).finally(() => (runner.options.podStopMs = 0));
+      await site.runs(winner);
 
-      const pods = await listAll(cluster.api, PODS, { namespace: name });
+      const pods = await readyPods(name);
       expect(pods.filter(({ metadata }) => metadata.name.startsWith('loser'))).toEqual([]);
       expect(history.evictionsOf(loser)).toEqual(['Preempted']);
       expect(history.evictionsOf(winner)).toEqual([]);
@@ -158,8 +157,11 @@ describe(`jobs from submission to release, on ${KUEUE_IN_USE}`, () => {
     await site.waitFor(job, 'is evicted', () => history.evictionsOf(job).length > 0);
     await site.runs(job);
 
-    await until('its pods are ready', async () => (await readyPods('stuck')).length === 4);
-    expect(await podNodes('stuck')).not.toContain(spec.nodeName);
+    await eventually(async () => {
+      const hosts = await podNodes('stuck');
+      expect(hosts).toHaveLength(4);
+      expect(hosts).not.toContain(spec.nodeName);
+    });
     expect(history.evictionsOf(job)).toEqual(['AdmissionCheck']);
   });
 

@@ -6,6 +6,7 @@ import { FLEET_LABEL } from '../../src/sandbox/fleet.js';
 import { CUSTOM, JOBS } from '../../src/sandbox/kinds.js';
 import { furnish } from '../../src/sandbox/sandbox.js';
 import { settingsFrom } from '../../src/sandbox/settings.js';
+import { spedUp } from '../../src/sandbox/timings.js';
 import { apply } from '../../src/sandbox/writes.js';
 import { ROOT } from '../support/paths.js';
 import { showOnTimeout, until } from '../support/until.js';
@@ -24,7 +25,8 @@ export function example(name) {
 /** Adds Kueue, GKE and pods to a cluster that was started with no CRDs. */
 export async function startSandbox(cluster) {
   process.stderr.write(`Running on ${KUEUE_IN_USE}\n`);
-  const sandbox = await furnish(cluster, { ...settingsFrom(), onStop: cluster.onStop });
+  const timings = { ...spedUp(15), formMs: 0 };
+  const sandbox = await furnish(cluster, { ...timings, ...settingsFrom(), onStop: cluster.onStop });
   cluster.onStop(showOnTimeout(() => sandbox.troubles().join('\n')));
   return sandbox;
 }

@@ -2,11 +2,11 @@ import { expect } from '@jest/globals';
 import { conditionOf } from '../../src/sandbox/conditions.js';
 import { NODES } from '../../src/kube/resources.js';
 import { CUSTOM } from '../../src/sandbox/kinds.js';
+import { BAD_IMAGE } from '../../src/sandbox/kubelet.js';
 import { example } from '../e2e/site.js';
 import { yamlBlocksOf } from '../support/docs.js';
 import { follow, readerOf, slicegate as runAs } from '../support/operator.js';
 import { job, jobSet } from './harness/jobs.js';
-import { BAD_IMAGE } from './harness/kubelet.js';
 import { useStack } from './harness/stack.js';
 
 const test = useStack();

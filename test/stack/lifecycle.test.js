@@ -16,12 +16,10 @@ const KINDS = {
 
 describe('a failed Slice', () => {
   for (const [kind, manifest] of Object.entries(KINDS)) {
-    test(`moves a ${kind} off its partition, with one eviction`, async ({ site, nodes, gke }) => {
+    test(`moves a ${kind} off its partition, with one eviction`, async ({ site, outages }) => {
       const running = await site.submit(manifest());
       const [pod] = await site.runs(running);
-      const slice = site.sliceUnder(pod);
-      await nodes.setHealth(site.partitionOf(slice), 'UNHEALTHY');
-      await gke.failSlice(slice.metadata.name);
+      await outages.breakLink(pod.spec.nodeName);
 
       const pods = await site.runs(running, { evictions: ['AdmissionCheck'], replacing: [pod] });
       expect(pods.map(({ spec }) => spec.nodeName)).not.toContain(pod.spec.nodeName);
@@ -171,16 +169,6 @@ describe('deletion', () => {
 });
 
 describe('a lost node', () => {
-  test('that fails its Slice costs one eviction', async ({ site, nodes, gke }) => {
-    const set = await site.submit(jobSet());
-    const [pod] = await site.runs(set);
-    const slice = site.sliceUnder(pod);
-    await gke.failSlice(slice.metadata.name);
-    await nodes.setHealth(site.partitionOf(slice), 'UNHEALTHY');
-    await nodes.setReady([pod.spec.nodeName], false);
-    await site.runs(set, { evictions: ['AdmissionCheck'], replacing: [pod] });
-  });
-
   for (const [what, lose] of Object.entries({
     'turns NotReady': (nodes, names) => nodes.setReady(names, false, { agoMs: 60_000 }),
     'is deleted': (nodes, names) => nodes.remove(names),

@@ -2,61 +2,27 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
 import { conditionOf, holds } from '../../src/sandbox/conditions.js';
 import { CUSTOM } from '../../src/sandbox/kinds.js';
-import { example } from '../e2e/site.js';
-import { job, leaderWorkerSet, rayCluster } from './harness/jobs.js';
-import { chipsOf, SHAPE } from './harness/judge.js';
+import {
+  annotated,
+  job,
+  leaderWorkerSet,
+  rayCluster,
+  RECOVERY,
+  repairable,
+  statefulSet,
+} from './harness/jobs.js';
+import { chipsOf } from './harness/judge.js';
+import { hostsOf, reaches, repaired, replicaIn, running } from './harness/replicas.js';
+import { RECOMMENDED_GATES } from './harness/settings.js';
 import { uidsOf } from './harness/site.js';
 import { useStack } from './harness/stack.js';
 
-const test = useStack({ flags: ['--feature-gates=MoveFailedSlices=true'] });
+const test = useStack({
+  kueueGates: RECOMMENDED_GATES,
+  flags: ['--feature-gates=MoveFailedSlices=true'],
+});
 
-const RECOVERY = 'slicegate.dev/recovery';
-
-/** examples/repairable-jobset.yaml in another size. */
-function repairable(replicas = 2, shape = '2x2x2', recovery = 'repair') {
-  const [manifest] = example('repairable-jobset');
-  const [workers] = manifest.spec.replicatedJobs;
-  const { spec } = workers.template;
-  workers.replicas = replicas;
-  spec.parallelism = spec.completions = job(shape).spec.completions;
-  Object.assign(spec.template.metadata.annotations, { [SHAPE]: shape, [RECOVERY]: recovery });
-  return manifest;
-}
-
-const hostsOf = (pods) => pods.map(({ spec }) => spec.nodeName).sort();
-
-async function running(site, manifest, replica = 0) {
-  const set = await site.submit(manifest);
-  await site.runs(set);
-  return replicaIn(site, set, replica);
-}
-
-/** The Slice and pods of one replica, by its index or a test of its pods, and the job's other pods. */
-function replicaIn(site, set, replica) {
-  const pods = site.pods(set);
-  const lost = typeof replica === 'number' ? site.pods(set, replica) : pods.filter(replica);
-  const others = pods.filter((pod) => !lost.includes(pod));
-  const slice = site.sliceUnder(lost[0]);
-  return { set, lost, others, slice, name: slice.metadata.name, place: site.partitionOf(slice) };
-}
-
-/** Waits until the replica runs again, with no eviction, and resolves to its new pods. */
-async function repaired(site, { set, lost, others }) {
-  const pods = await site.runs(set, { replacing: lost });
-  expect(uidsOf(pods)).toEqual(expect.arrayContaining(uidsOf(others)));
-  await reaches(site, set, 'Repaired');
-  return pods.filter(({ metadata }) => !uidsOf(others).includes(metadata.uid));
-}
-
-function reaches(site, set, reason) {
-  const has = (workload) => conditionOf(workload, 'TPUSliceRepair')?.reason === reason;
-  return site.until(`the repair is ${reason}`, () => site.workloads(set).some(has));
-}
-
-async function breakHardware({ nodes, gke }, { place, name }) {
-  await nodes.setHealth(place, 'UNHEALTHY');
-  await gke.failSlice(name);
-}
+const breakHardware = ({ outages }, { host }) => outages.breakLink(host);
 
 async function queued(site, manifest) {
   const waiting = await site.submit(manifest, { name: 'queued' });
@@ -88,11 +54,12 @@ describe('repair in place', () => {
   });
 
   test('waits for a partition to heal when no spare is free', async (stack) => {
-    const { site, nodes } = stack;
+    const { site } = stack;
     const before = await running(site, repairable(2, '2x4x4'));
-    await breakHardware(stack, before);
+    const outage = await breakHardware(stack, before);
+    await outage.shown;
     await reaches(site, before.set, 'WaitingForNodes');
-    await nodes.setHealth(before.place, 'HEALTHY');
+    await outage.end();
     expect(hostsOf(await repaired(site, before))).toEqual(hostsOf(before.lost));
   });
 });
@@ -118,10 +85,9 @@ describe('a move', () => {
 
   test(
     'replaces one cube of a 4x4x8, and keeps the other',
-    async ({ site, nodes, gke }) => {
+    async ({ site, outages }) => {
       const before = await running(site, repairable(1, '4x4x8'));
-      await nodes.setHealth(before.place, 'UNHEALTHY');
-      await gke.failSlice(before.name);
+      await outages.breakLink(before.host);
       const good = site.cubes.filter(({ id }) => id !== before.place.id);
       expect(hostsOf(await repaired(site, before))).toEqual(good.flatMap((cube) => cube.nodes));
     },
@@ -129,12 +95,12 @@ describe('a move', () => {
   );
 
   test('takes a sub-slice elsewhere, and Kueue gives the old nodes to the next job', async (stack) => {
-    const { site, nodes } = stack;
+    const { site } = stack;
     const before = await running(site, repairable(3, '2x2x4'), 1);
-    await breakHardware(stack, before);
+    const outage = await breakHardware(stack, before);
     expect(hostsOf(await repaired(site, before))).not.toContain(before.place.nodes[0]);
 
-    await nodes.setHealth(before.place, 'HEALTHY');
+    await outage.end();
     const next = await site.submit(job('2x2x4'));
     expect(hostsOf(await site.runs(next))).toEqual(before.place.nodes);
     await site.keepsRunning(before.set);
@@ -149,9 +115,7 @@ describe('a move', () => {
   });
 
   test('serves a StatefulSet, whose annotations Kueue drops', async (stack) => {
-    const [manifest] = example('statefulset');
-    manifest.spec.replicas = 2;
-    manifest.spec.template.metadata.annotations = { [SHAPE]: '2x2x2', [RECOVERY]: 'repair' };
+    const manifest = annotated(statefulSet(), { [RECOVERY]: 'repair' });
     const before = await running(stack.site, manifest, () => true);
     await breakHardware(stack, before);
     expect(hostsOf(await repaired(stack.site, before))).not.toContain(before.place.nodes[0]);
@@ -177,16 +141,6 @@ describe('a move', () => {
     const again = replicaIn(site, first.set, 0);
     await breakHardware(stack, again);
     await repaired(site, again);
-  });
-
-  test('follows the loss of a host, which Kueue sees too', async (stack) => {
-    const { site, nodes } = stack;
-    const before = await running(site, repairable());
-    await nodes.setReady([before.place.nodes[0]], false);
-    await breakHardware(stack, before);
-    await repaired(site, before);
-    // Kueue gives up on a node after 30 s.
-    await site.keepsRunning(before.set, { ms: 35_000 });
   });
 
   test('races with Kueue when a node is deleted, and the job runs again either way', async (stack) => {
@@ -227,7 +181,9 @@ test.alone(
 
     expect(await site.gets(set, 'Retry')).toContain('--repair-timeout=20s');
     const hanging = site.pods(set).find(({ metadata }) => metadata.uid === lost[0].metadata.uid);
-    expect(hanging.metadata.deletionGracePeriodSeconds).toBe(30);
+    expect(hanging.metadata.deletionGracePeriodSeconds).toBe(
+      hanging.spec.terminationGracePeriodSeconds,
+    );
     letGo();
     await site.runs(set, { evictions: ['AdmissionCheck'], replacing: [...lost, ...others] });
   },

@@ -9,6 +9,7 @@ import type { JobId } from '../jobs/job-caches.js';
 import { type Daemon, run } from '../process.js';
 import { furnish, type Sandbox } from '../sandbox.js';
 import { settingsFrom } from '../settings.js';
+import { spedUp } from '../timings.js';
 import { installController } from './controller.js';
 import { narrate } from './narration.js';
 import { packageFile, PROGRAM } from './package-files.js';
@@ -17,8 +18,8 @@ import type { Screen } from './screen.js';
 export type Stop = () => Promise<unknown>;
 
 const CUBES = 6;
-/** Long enough to watch. On GKE, forming takes tens of seconds. */
-const DELAYS = { formMs: 1000, drainMs: 500, podStopMs: 300 };
+/** Long enough to watch. */
+const DELAYS = { ...spedUp(10), formMs: 1000, drainMs: 500 };
 const PATIENCE_MS = 90_000;
 
 export async function setStage(screen: Screen, onStop: (stop: Stop) => void): Promise<Stage> {

@@ -32,6 +32,8 @@ type Fault = { where: PartitionPrefix } & (
   { kind: 'hold-forming' | 'hold-draining' } | { kind: 'fail'; reason: string; message: string }
 );
 
+/** GKE's own words. */
+export const PARTITION_FAILED = 'Partition is in failed state';
 const FINALIZER = 'accelerator.gke.io/slice-finalizer';
 const STATUS_OF: Record<string, Condition['status']> = {
   ACTIVE: 'True',
@@ -55,8 +57,9 @@ export class Gke {
   readonly collisions: { slice: string; holder: string }[] = [];
   readonly slices: Cache<Slice>;
   readonly loop = new Loop((name) => this.step(name));
-  private readonly hardware: Hardware;
+  readonly hardware: Hardware;
   private readonly faults = new Set<Fault>();
+  private readonly brokenHosts = new Set<{ host: string; noticeMs: number }>();
   /** When each Slice, by name, was first seen in its present state. */
   private readonly entered = new Map<string, { state: string; at: number }>();
 
@@ -106,6 +109,17 @@ export class Gke {
     return this.inject({ kind: 'fail', where, reason, message });
   }
 
+  /** No Slice forms on this host. One that is there, or begins to form, fails after `noticeMs`. */
+  breakHost(host: string, noticeMs: number): Undo {
+    const broken = { host, noticeMs };
+    this.brokenHosts.add(broken);
+    this.wakeAll();
+    return () => {
+      this.brokenHosts.delete(broken);
+      this.wakeAll();
+    };
+  }
+
   failSlice(name: string, message = 'a host was lost'): Promise<Slice> {
     return this.setState(name, 'FAILED', message);
   }
@@ -133,8 +147,12 @@ export class Gke {
     this.faults.add(fault);
     return () => {
       this.faults.delete(fault);
-      for (const { metadata } of this.slices.list()) this.loop.wake(metadata.name);
+      this.wakeAll();
     };
+  }
+
+  private wakeAll(): void {
+    for (const { metadata } of this.slices.list()) this.loop.wake(metadata.name);
   }
 
   private faultOn(slice: Slice, kind: Fault['kind']): Fault | undefined {
@@ -157,7 +175,11 @@ export class Gke {
 
     const state = stateOf(slice);
     const retries = annotations?.['slice.gke.io/retry-on-failure'] === 'true';
-    if (state === undefined) await this.report(slice, 'SliceNotCreated');
+    const broken = [...this.brokenHosts].find(({ host }) => this.hardware.holderOf(host) === name);
+    if (broken && (state === 'ACTIVATING' || holds(slice, 'Ready'))) {
+      if (this.hasWaited(slice, broken.noticeMs))
+        await this.report(slice, 'FAILED', PARTITION_FAILED);
+    } else if (state === undefined) await this.report(slice, 'SliceNotCreated');
     else if (state === 'SliceNotCreated') await this.beginForming(slice);
     else if (state === 'ACTIVATING') await this.finishForming(slice);
     else if (state === 'SliceCreationFailed') {

@@ -27,6 +27,7 @@ export class Hardware {
   /** Node name to Slice name. */
   private readonly holders = new Map<string, string>();
   private readonly held = new Map<string, string[]>();
+  private readonly unhealthyHosts = new Set<string>();
 
   constructor(private readonly api: KubeClient) {
     this.nodes = new Cache(api, NODES, {
@@ -75,18 +76,47 @@ export class Hardware {
     this.held.delete(name);
   }
 
+  /** The name of the Slice that holds the host. */
+  holderOf(host: string): string | undefined {
+    return this.holders.get(host);
+  }
+
+  /** The other hosts of that Slice. */
+  peersOf(host: string): string[] {
+    return (this.held.get(this.holderOf(host) ?? '') ?? []).filter((other) => other !== host);
+  }
+
+  /** Sets the state of each partition around the host. It is healthy only if all its hosts are. */
+  async labelHealth(host: string, isHealthy: boolean): Promise<void> {
+    if (isHealthy) this.unhealthyHosts.delete(host);
+    else this.unhealthyHosts.add(host);
+    const changes = new Map<string, Record<string, string>>();
+    for (const shape of Object.keys(PARTITION_NODES)) {
+      const id = this.nodes.get(host)?.metadata.labels?.[partitionLabel(shape, 'id')];
+      const members = id ? this.byPartition.get(`${shape}/${id}`) : [];
+      const names = members.map(({ metadata }) => metadata.name);
+      const state = names.some((name) => this.unhealthyHosts.has(name)) ? 'UNHEALTHY' : 'HEALTHY';
+      for (const name of names)
+        changes.set(name, { ...changes.get(name), [partitionLabel(shape, 'state')]: state });
+    }
+    await Promise.all([...changes].map(([name, labels]) => this.labelNode(name, labels)));
+  }
+
   /** Puts the Slice's name and shape on the Nodes that it holds, or takes them off. */
   async label({ metadata, spec }: Slice, present: boolean): Promise<void> {
     const labels = {
       [SLICE_NAME]: present ? metadata.name : null,
       [SLICE_TOPOLOGY]: present ? spec.topology : null,
     };
-    await Promise.all(
-      (this.held.get(metadata.name) ?? []).map((name) =>
-        mergePatch(this.api, NODES, { name }, { metadata: { labels } }).catch((error: unknown) => {
-          if (!isNotFound(error)) throw error;
-        }),
-      ),
+    const nodes = this.held.get(metadata.name) ?? [];
+    await Promise.all(nodes.map((name) => this.labelNode(name, labels)));
+  }
+
+  private async labelNode(name: string, labels: Record<string, string | null>): Promise<void> {
+    await mergePatch(this.api, NODES, { name }, { metadata: { labels } }).catch(
+      (error: unknown) => {
+        if (!isNotFound(error)) throw error;
+      },
     );
   }
 

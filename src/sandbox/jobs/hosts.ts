@@ -1,13 +1,14 @@
 import { Cache } from '../../kube/cache.js';
 import { type KubeClient, pathOf } from '../../kube/client.js';
 import { NODES } from '../../kube/resources.js';
+import type { Index } from '../../kube/store.js';
 import { conditionOf, putCondition } from '../conditions.js';
 import { PODS } from '../kinds.js';
 import { suits } from '../kueue/node-fit.js';
 import type { Node } from '../kueue/types.js';
 import { HOSTNAME } from '../labels.js';
-import { type Pod, reportContainers } from '../pod-status.js';
-import { mergePatch } from '../writes.js';
+import { edit } from '../loop.js';
+import { hasEnded, type Pod } from '../pod-status.js';
 import type { Template } from './job-kinds.js';
 
 const UNSCHEDULABLE = {
@@ -18,23 +19,27 @@ const UNSCHEDULABLE = {
 } as const;
 
 /**
- * Stands in for the scheduler and the kubelets. A pod selects one Node, and stays unschedulable for
- * as long as that Node does not suit it. No container is run.
+ * Stands in for the scheduler. A pod selects one Node, and stays unschedulable for as long as that
+ * Node does not suit it, or a terminating pod still holds its chips.
  */
 export class Hosts {
   readonly nodes: Cache<Node>;
+  private readonly terminating: Index<Pod>;
 
   constructor(
     private readonly api: KubeClient,
     private readonly pods: Cache<Pod>,
-    /** Hears of each waiting pod whose Node has changed. */
+    /** Hears of each waiting pod whose Node has changed, or has lost a pod. */
     onNodeChange: (pod: Pod) => void,
   ) {
     this.nodes = new Cache<Node>(api, NODES);
-    const waiting = pods.index((pod) => (pod.spec?.nodeName ? [] : [hostOf(pod)]));
-    this.nodes.onChange(
-      (_, after) => after && waiting.get(after.metadata.name).forEach(onNodeChange),
+    this.terminating = pods.index((pod) =>
+      pod.metadata.deletionTimestamp && !hasEnded(pod) ? [hostOf(pod)] : [],
     );
+    const waiting = pods.index((pod) => (pod.spec?.nodeName ? [] : [hostOf(pod)]));
+    const tell = (host: string): void => waiting.get(host).forEach(onNodeChange);
+    this.nodes.onChange((_, after) => after && tell(after.metadata.name));
+    pods.onChange((before) => before?.metadata.deletionTimestamp && tell(hostOf(before)));
   }
 
   /** The spec of a new pod for that Node. It is bound from the start if it can be, to save a write. */
@@ -43,23 +48,16 @@ export class Hosts {
     return this.fits({ spec: placed }) ? { ...placed, nodeName: host } : placed;
   }
 
-  async start(pod: Pod): Promise<void> {
-    if (!pod.spec?.nodeName && !this.fits(pod)) {
-      if (!conditionOf(pod, 'PodScheduled'))
-        await this.report(pod, (draft) => putCondition(draft, UNSCHEDULABLE));
-      return;
-    }
-    if (!pod.spec?.nodeName) await this.bind(pod);
-    await this.report(pod, (draft) => reportContainers(draft, { is: 'running' }));
-  }
-
-  succeed(pod: Pod): Promise<void> {
-    return this.report(pod, (draft) => reportContainers(draft, { is: 'ended', exitCode: 0 }));
+  async schedule(pod: Pod): Promise<void> {
+    if (this.fits(pod)) await this.bind(pod);
+    else if (!conditionOf(pod, 'PodScheduled'))
+      await edit(this.pods, pod, (draft) => putCondition(draft, UNSCHEDULABLE), 'status');
   }
 
   private fits(template: Template): boolean {
-    const node = this.nodes.get(hostOf(template));
-    return node !== undefined && suits(node, template);
+    const host = hostOf(template);
+    const node = this.nodes.get(host);
+    return node !== undefined && suits(node, template) && this.terminating.get(host).length === 0;
   }
 
   private async bind(pod: Pod): Promise<void> {
@@ -74,13 +72,6 @@ export class Hosts {
         target: { name: hostOf(pod) },
       },
     });
-  }
-
-  private async report(pod: Pod, change: (draft: Pod) => void): Promise<void> {
-    const draft = structuredClone(pod);
-    change(draft);
-    const { status } = draft;
-    this.pods.learn(await mergePatch(this.api, PODS, pod.metadata, { status }, 'status'));
   }
 }
 

@@ -4,22 +4,21 @@ import type { Index } from '../../kube/store.js';
 import { idOf } from '../../kube/types.js';
 import { holds } from '../conditions.js';
 import { PODS } from '../kinds.js';
+import { Kubelet } from '../kubelet.js';
 import { hostsOf } from '../kueue/assignment.js';
 import { KUEUE, type Workload } from '../kueue/types.js';
 import { edit, Loop } from '../loop.js';
 import type { Pod } from '../pod-status.js';
+import type { Timings } from '../timings.js';
 import { Hosts } from './hosts.js';
 import { isOwnedBy, JobCaches, type JobId, jobKey, ownerKeys } from './job-caches.js';
 import { hasEnded, JOB_INDEX, type Job, type JobKind } from './job-kinds.js';
 
-export interface RunnerOptions {
-  /** How long pods outlast the job that stopped, as they do in their grace period. */
-  podStopMs?: number;
-}
+type RunnerOptions = Pick<Timings, 'podGraceMs'>;
 
 const RANK = 'sandbox.slicegate.dev/rank';
 
-export async function startRunner(api: KubeClient, options: RunnerOptions = {}): Promise<Runner> {
+export async function startRunner(api: KubeClient, options: RunnerOptions): Promise<Runner> {
   const runner = new Runner(api, options);
   await runner.start();
   return runner;
@@ -27,28 +26,28 @@ export async function startRunner(api: KubeClient, options: RunnerOptions = {}):
 
 /**
  * Stands in for the Job and JobSet controllers and the garbage collector. An admitted job gets a
- * Pod object for each assigned Node, and a new one for any that is deleted.
+ * Pod object for each assigned Node, and a new one for any that fails or is deleted.
  */
 export class Runner {
   readonly loop = new Loop((key) => this.step(key));
+  readonly kubelet: Kubelet;
   private readonly caches: JobCaches;
   private readonly pods: Cache<Pod>;
   private readonly podsByJob: Index<Pod>;
   private readonly hosts: Hosts;
-  /** When each pod that was told to stop will be gone. */
-  private readonly stopping = new Map<string, number>();
   /** UIDs of jobs whose work is done. */
   private readonly done = new Set<string>();
 
   constructor(
     private readonly api: KubeClient,
-    readonly options: RunnerOptions,
+    private readonly options: RunnerOptions,
   ) {
     this.caches = new JobCaches(api, (key) => this.loop.wake(key));
     this.pods = new Cache<Pod>(api, PODS, { selection: { labelSelector: RANK } });
     this.podsByJob = this.pods.index(ownerKeys);
     const wake = (pod: Pod): void => ownerKeys(pod).forEach((key) => this.loop.wake(key));
-    this.pods.onChange((before, after) => !after && wake(before!));
+    this.pods.onChange((before, after) => wake((after ?? before)!));
+    this.kubelet = new Kubelet(api, this.pods, options);
     this.hosts = new Hosts(api, this.pods, wake);
   }
 
@@ -60,7 +59,7 @@ export class Runner {
   }
 
   async stop(): Promise<void> {
-    await this.loop.stop();
+    await Promise.all([this.loop.stop(), this.kubelet.stop()]);
     await Promise.all(
       [this.pods, this.hosts.nodes, ...this.caches.all].map((cache) => cache.stop()),
     );
@@ -89,7 +88,10 @@ export class Runner {
     const { kind, cache, job, workload } = this.caches.find(key);
     const runs = job && !job.spec.suspend && (kind.isActive(job) || holds(workload, 'Admitted'));
     const keepsPods = runs || (job && hasEnded(job));
-    await this.stopPods(key, (pod) => !(keepsPods || hasSucceeded(pod)) || !isOwnedBy(pod, job));
+    const stays = (pod: Pod): boolean =>
+      isOwnedBy(pod, job) && (hasSucceeded(pod) || (!!keepsPods && pod.status?.phase !== 'Failed'));
+    const leaving = this.livePods(key).filter((pod) => !stays(pod));
+    await settle(leaving.map((pod) => this.pods.remove(pod)));
     if (!job || hasEnded(job)) return;
 
     const report = (state: Parameters<JobKind['report']>[1]): Promise<Job> =>
@@ -98,7 +100,7 @@ export class Runner {
     if (runs !== kind.isActive(job)) await report(runs ? 'running' : 'stopped');
     else if (runs && workload) {
       await this.createPods(key, kind, job, workload);
-      await this.startPods(key);
+      await this.schedulePods(key);
       if (!this.done.has(job.metadata.uid)) return;
       await this.finishPods(this.livePods(key));
       if (this.livePods(key).every(hasSucceeded)) await report('complete');
@@ -117,24 +119,7 @@ export class Runner {
   }
 
   private livePods(key: string): Pod[] {
-    return this.podsByJob.get(key).filter(({ metadata }) => !this.stopping.has(metadata.uid));
-  }
-
-  private async stopPods(key: string, mustStop: (pod: Pod) => boolean): Promise<void> {
-    const goneAt = Date.now() + (this.options.podStopMs ?? 0);
-    for (const pod of this.livePods(key))
-      if (mustStop(pod)) this.stopping.set(pod.metadata.uid, goneAt);
-    await settle(
-      this.podsByJob.get(key).map(async (pod) => {
-        const remaining = (this.stopping.get(pod.metadata.uid) ?? NaN) - Date.now();
-        if (remaining > 0) this.loop.wakeAfter(key, remaining);
-        else if (remaining <= 0) {
-          await this.api.remove(PODS, pod.metadata);
-          this.pods.learnGone(pod);
-          this.stopping.delete(pod.metadata.uid);
-        }
-      }),
-    );
+    return this.podsByJob.get(key).filter(({ metadata }) => !metadata.deletionTimestamp);
   }
 
   /** Pods that Kueue gave no Node are left out. */
@@ -146,6 +131,7 @@ export class Runner {
   ): Promise<void> {
     const { name, namespace, uid } = job.metadata;
     const owner = { apiVersion: kind.resource.apiVersion, kind: kind.resource.kind, name, uid };
+    const terminationGracePeriodSeconds = Math.ceil(this.options.podGraceMs / 1000);
     const present = new Set(
       this.livePods(key).map(
         ({ metadata: { labels } }) => `${labels![KUEUE.podSet]}/${labels![RANK]}`,
@@ -173,9 +159,8 @@ export class Runner {
               [KUEUE.workload]: workload.metadata.name,
             },
           },
-          // With no kubelet to confirm a deletion, there can be no grace period.
           spec: this.hosts.place(
-            { ...template.spec, schedulingGates: [], terminationGracePeriodSeconds: 0 },
+            { terminationGracePeriodSeconds, ...template.spec, schedulingGates: [] },
             nodeName,
           ),
         }))
@@ -184,14 +169,14 @@ export class Runner {
     await settle(missing.map(async (pod) => this.pods.learn(await this.api.create(PODS, pod))));
   }
 
-  private async startPods(key: string): Promise<void> {
-    const pending = this.livePods(key).filter(({ status }) => status?.phase === 'Pending');
-    await settle(pending.map((pod) => this.hosts.start(pod)));
+  private async schedulePods(key: string): Promise<void> {
+    const unbound = this.livePods(key).filter(({ spec }) => !spec?.nodeName);
+    await settle(unbound.map((pod) => this.hosts.schedule(pod)));
   }
 
   private async finishPods(pods: Pod[]): Promise<void> {
     const running = pods.filter(({ status }) => status?.phase === 'Running');
-    await settle(running.map((pod) => this.hosts.succeed(pod)));
+    if (running.length > 0) await this.kubelet.finish(running);
   }
 }
 

@@ -26,6 +26,8 @@ const HOOKED = [JOBS, CUSTOM.JobSet, CUSTOM.Workload, CUSTOM.ClusterQueue, CUSTO
 export interface RealKueueOptions {
   frameworks?: string[];
   featureGates?: Record<string, boolean>;
+  /** The field of that name in Kueue's configuration. */
+  waitForPodsReady?: object;
   /** Registers the webhooks served at `url`, in place of the few that Jobs and JobSets need. */
   register?: (url: string) => Promise<void>;
 }
@@ -83,8 +85,9 @@ export async function startRealKueue(
 function configuration(
   plane: ControlPlane,
   ports: { webhook: number; probe: number },
-  { frameworks = ['batch/job', 'jobset.x-k8s.io/jobset'], featureGates }: RealKueueOptions,
+  options: RealKueueOptions,
 ): object {
+  const { frameworks = ['batch/job', 'jobset.x-k8s.io/jobset'], featureGates } = options;
   return {
     apiVersion: 'config.kueue.x-k8s.io/v1beta2',
     kind: 'Configuration',
@@ -99,6 +102,7 @@ function configuration(
     internalCertManagement: { webhookServiceName: 'unused', webhookSecretName: 'unused' },
     clientConnection: { qps: 200, burst: 400 },
     integrations: { frameworks },
+    waitForPodsReady: options.waitForPodsReady,
   };
 }
 

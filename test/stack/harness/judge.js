@@ -82,6 +82,42 @@ function isHeldBy(slice, { metadata: { namespace, name } }) {
   );
 }
 
+/**
+ * What is wrong with one change of a pod, however soon it is put right. `before` or `after` is
+ * undefined for a pod that comes or goes. `around()` gives the pods, Slices and Nodes of its site.
+ */
+export function faultOfPodChange(before, after, around) {
+  if (!after) return runsContainers(before) ? forcedOff(before, around()) : undefined;
+  const starts = runsContainers(after) && !(before && runsContainers(before));
+  return starts && chipsOf(after) > 0 ? splitStart(after, around()) : undefined;
+}
+
+const runsContainers = ({ status }) => status.containerStatuses?.some(({ state }) => state.running);
+
+/** A repair leaves old pods on the failed Slice for a while, so only active Slices count. */
+function splitStart(pod, { pods, slices, nodes }) {
+  const active = slices.filter(
+    (slice) => holds(slice, 'Ready') && !slice.metadata.deletionTimestamp,
+  );
+  const gangOf = (one) => `${one.metadata.labels?.['ray.io/cluster']}/${replicaOf(one)}`;
+  const hosts = pods
+    .filter((other) => gangOf(other) === gangOf(pod) && chipsOf(other) > 0)
+    .filter((other) => runsContainers(other) && !other.metadata.deletionTimestamp)
+    .map(({ spec }) => spec.nodeName);
+  const under = active.filter((slice) => nodesOfSlice(slice, nodes).some((n) => hosts.includes(n)));
+  if (under.length < 2) return undefined;
+  return { kind: 'split', text: `${pod.metadata.name} started split, over ${hosts.sort()}` };
+}
+
+function forcedOff({ metadata, spec }, { nodes }) {
+  const node = nodes.find((candidate) => candidate.metadata.name === spec.nodeName);
+  if (!holds(node, 'Ready') || spec.terminationGracePeriodSeconds === 0) return undefined;
+  return {
+    kind: 'forced',
+    text: `${metadata.name} was forced off the Ready node ${spec.nodeName}`,
+  };
+}
+
 /** The reason for each eviction in a sequence of Workload versions. */
 export function evictionsIn(versions) {
   const evicted = new Set();

@@ -38,16 +38,17 @@ const KUBERNETES_CONTROLLERS = [
   'node-lifecycle',
   'taint-eviction',
   'disruption',
+  'resourcequota',
 ];
 const CLIENT = { qps: 500, burst: 1000 };
 
 /** Runs the real programs that surround slicegate, with every server on loopback or off. */
-export async function startManagers(cluster, paths, kueueGates) {
+export async function startManagers(cluster, paths, kueue) {
   const crds = [...publishedCrds(paths.crds, CRD_GROUPS).values()];
   const wanted = crds.filter(({ spec }) => CRD_GROUPS.includes(spec.group));
   await Promise.all(wanted.map((crd) => installCrd(cluster.api, crd)));
   await Promise.all([
-    startKueue(cluster, paths, kueueGates),
+    startKueue(cluster, paths, kueue),
     startWebhookManager(cluster, paths, 'jobset', 'config.jobset.x-k8s.io/v1alpha1'),
     startWebhookManager(cluster, paths, 'lws', 'config.lws.x-k8s.io/v1alpha1'),
     startKubeRay(cluster, paths),
@@ -57,11 +58,11 @@ export async function startManagers(cluster, paths, kueueGates) {
   startScheduler(cluster);
 }
 
-async function startKueue(cluster, paths, featureGates) {
+async function startKueue(cluster, paths, settings) {
   const registrations = publishedRegistrations(paths.webhooks, 'kueue');
   const daemon = await startRealKueue(cluster, paths.kueue, paths.crds, {
     frameworks: KUEUE_FRAMEWORKS,
-    featureGates,
+    ...settings,
     register: (url) => register(cluster, registrations, url),
   });
   adopt(cluster, 'Kueue', daemon);

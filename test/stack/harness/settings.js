@@ -1,5 +1,16 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { spedUp } from '../../../src/sandbox/timings.js';
+
+/** Forming at once is the harder case: no earlier pod has had the time to go. */
+export const QUICK_TIMINGS = { ...spedUp(10), formMs: 0 };
+
+/** The gates of docs/kueue-settings.md that bear on failures. */
+export const RECOMMENDED_GATES = {
+  ReclaimablePods: false,
+  TASReplaceNodeOnNodeTaints: false,
+  TASFailedNodeReplacementFailFast: false,
+};
 
 const VARIABLES = {
   kueue: 'KUEUE_BIN',

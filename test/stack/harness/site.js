@@ -6,13 +6,21 @@ import { conditionOf } from '../../../src/sandbox/conditions.js';
 import { FLEET_LABEL } from '../../../src/sandbox/fleet.js';
 import { ownerOf } from '../../../src/sandbox/history.js';
 import { CUSTOM } from '../../../src/sandbox/kinds.js';
+import { Outages } from '../../../src/sandbox/outages.js';
+import { hasEnded } from '../../../src/sandbox/pod-status.js';
 import { addQueues, example } from '../../e2e/site.js';
 import { until } from '../../support/until.js';
 import { replicasOf, resourceOf } from './jobs.js';
-import { chipsOf, evictionsIn, faultsOfJob, leftovers, nodesOfSlice, replicaOf } from './judge.js';
-import { hasEnded } from './kubelet.js';
+import {
+  chipsOf,
+  evictionsIn,
+  faultOfPodChange,
+  faultsOfJob,
+  leftovers,
+  nodesOfSlice,
+  replicaOf,
+} from './judge.js';
 
-const PATIENCE_MS = 90_000;
 const byName = (a, b) => a.metadata.name.localeCompare(b.metadata.name, 'en', { numeric: true });
 
 /**
@@ -23,18 +31,28 @@ export class Site {
   #stack;
   #jobs = [];
   #undos = [];
+  /** What the judge has held against changes of pods. */
+  #podFaults = [];
 
-  static async create(stack, name, { cubes = 1, blocks, chips } = {}) {
+  static async create(stack, name, { cubes = 1, blocks, chips, maySplit } = {}) {
     await stack.cluster.addNamespace(name);
     const fleet = await stack.cluster.addFleet({ prefix: name, cubes, blocks });
     await addQueues(stack.cluster, name, { chips });
-    return new Site(stack, name, fleet.cubes);
+    return new Site(stack, name, fleet.cubes, maySplit);
   }
 
-  constructor(stack, name, cubes) {
+  constructor(stack, name, cubes, maySplit) {
     this.#stack = stack;
     this.name = name;
     this.cubes = cubes;
+    this.maySplit = maySplit;
+    this.outages = new Outages(stack, stack.timings);
+  }
+
+  judgePodChange(before, after) {
+    const around = () => ({ pods: this.#all('pods'), slices: this.slices(), nodes: this.#nodes() });
+    const fault = faultOfPodChange(before, after, around);
+    if (fault && !(this.maySplit && fault.kind === 'split')) this.#podFaults.push(fault.text);
   }
 
   /** Takes a manifest, or the name of a file in examples/. */
@@ -136,8 +154,9 @@ export class Site {
   }
 
   /** What the judge holds against the job now. `replicas` is what its manifest says, by default. */
-  faults(job, { replicas = replicasOf(job), sliceStatus } = {}) {
-    const [pods, workloads] = [this.pods(job), this.workloads(job)];
+  faults(job, { replicas = replicasOf(job), sliceStatus, despite = [] } = {}) {
+    const pods = this.pods(job).filter(({ metadata }) => !uidsOf(despite).includes(metadata.uid));
+    const workloads = this.workloads(job);
     const objects = { pods, workloads, slices: this.slices(), nodes: this.#nodes() };
     return faultsOfJob(objects, { replicas, sliceStatus });
   }
@@ -145,7 +164,7 @@ export class Site {
   /**
    * Waits until the judge finds no fault, and resolves to the pods. `evictions` lists the reason for
    * each eviction that the job must have had by then. Where that is a race, `atMost` gives their
-   * number instead. No pod from `replacing` may be left.
+   * number instead. No pod from `replacing` may be left. Those in `despite` are overlooked.
    */
   async runs(job, { evictions = [], atMost, replacing = [], ...wanted } = {}) {
     const old = uidsOf(replacing);
@@ -172,16 +191,26 @@ export class Site {
     expect({ ...state(), faults: this.faults(job, wanted) }).toEqual({ ...before, faults: [] });
   }
 
+  /** Fails if `read()` gives something else after `ms`. */
+  async stays(what, read, { ms }) {
+    const before = read();
+    await sleep(ms);
+    expect({ [what]: read() }).toEqual({ [what]: before });
+  }
+
   /** Waits until the job's check has been in `state`, and resolves to its first message there. */
   async gets(job, state) {
     const first = () => this.verdicts(job).find((verdict) => verdict.state === state);
     return (await this.until(`${job.metadata.name} gets ${state}`, first)).message;
   }
 
-  /** A wait that shows the site when it fails. */
-  until(what, probe, show = () => []) {
+  /** A wait that shows the site when it fails. It fails at once for a fault of a pod. */
+  async until(what, probe, show = () => []) {
     const describe = () => [...show(), ...this.#describe()].join('\n');
-    return until(what, probe, { timeoutMs: PATIENCE_MS, show: describe });
+    const options = { timeoutMs: this.#stack.patienceMs, show: describe };
+    const found = await until(what, () => this.#podFaults.length > 0 || probe(), options);
+    if (this.#podFaults.length > 0) throw new Error([...this.#podFaults, describe()].join('\n'));
+    return found;
   }
 
   /** Waits until nothing is left of any job. */
@@ -197,9 +226,10 @@ export class Site {
 
   /** Ends the faults and deletes the jobs. */
   async vacate() {
-    for (const undo of this.#undos.splice(0)) undo();
+    for (const undo of this.#undos.splice(0)) await undo();
     const { api } = this.#stack.cluster;
     await Promise.all(this.#jobs.map((job) => api.remove(resourceOf(job), job.metadata)));
+    await this.outages.stop();
   }
 
   /** Takes the hardware away, so that later cases do not pay for it. */

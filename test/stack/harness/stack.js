@@ -2,26 +2,31 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { Cache } from '../../../src/kube/cache.js';
 import { NODES } from '../../../src/kube/resources.js';
 import { CUSTOM, PODS } from '../../../src/sandbox/kinds.js';
+import { Kubelet } from '../../../src/sandbox/kubelet.js';
+import { Nodes } from '../../../src/sandbox/nodes.js';
 import { urgency } from '../../e2e/site.js';
 import { startCluster } from '../../support/cluster.js';
-import { Kubelet } from './kubelet.js';
 import { startManagers } from './managers.js';
-import { Nodes } from './nodes.js';
-import { stackPaths, unsetVariables } from './settings.js';
+import { QUICK_TIMINGS, stackPaths, unsetVariables } from './settings.js';
 import { Site } from './site.js';
 import { installSlicegate } from './slicegate.js';
 
-const CEILING_MS = 360_000;
 const QUICK_FLAGS = ['--retry-delay-on-slice-failure=1s'];
 
 /**
- * Gives a file the whole stack, with Kueue's feature gates and slicegate's flags as passed. It
- * returns a function that declares a case; docs/whole-stack.md has an example.
+ * Gives a file the whole stack, with Kueue's feature gates, slicegate's flags and the played
+ * actors' timings as passed. It returns a function that declares a case; docs/whole-stack.md has an
+ * example.
  *
  * Cases run side by side, each on a site of its own. One that stops or restarts slicegate, or does
  * anything else that the others would feel, is declared with `.alone`.
  */
-export function useStack({ kueueGates, flags = [] } = {}) {
+export function useStack({
+  kueueGates,
+  waitForPodsReady,
+  flags = [],
+  timings = QUICK_TIMINGS,
+} = {}) {
   const unset = unsetVariables();
   if (unset.length > 0) {
     process.stderr.write(`Skipped: set ${unset.join(', ')}. See docs/whole-stack.md.\n`);
@@ -29,21 +34,23 @@ export function useStack({ kueueGates, flags = [] } = {}) {
     return Object.assign(skip, { alone: skip });
   }
 
-  const stack = { sites: 0 };
-  beforeAll(() => start(stack, kueueGates, flags), CEILING_MS);
+  const patienceMs = Math.max(90_000, 6 * timings.nodeUnknownMs);
+  const ceilingMs = 4 * patienceMs;
+  const stack = { sites: new Map(), siteCount: 0, timings, patienceMs };
+  beforeAll(() => start(stack, { featureGates: kueueGates, waitForPodsReady }, flags), ceilingMs);
   afterAll(() => stack.cluster?.stop());
   const declare = (name, body, options) =>
-    test.concurrent(name, () => runCase(stack, body, options), CEILING_MS);
+    test.concurrent(name, () => runCase(stack, body, options), ceilingMs);
   declare.alone = (name, body, options) =>
-    test(name, () => runCase(stack, body, options).finally(() => restore(stack)), CEILING_MS);
+    test(name, () => runCase(stack, body, options).finally(() => restore(stack)), ceilingMs);
   return declare;
 }
 
-async function start(stack, kueueGates, flags) {
+async function start(stack, kueue, flags) {
   const paths = stackPaths();
   const cluster = (stack.cluster = await startCluster({ crds: [] }));
   const { api } = cluster;
-  await startManagers(cluster, paths, kueueGates);
+  await startManagers(cluster, paths, kueue);
   await api.create(NODES, cpuNode());
   await urgency(cluster);
 
@@ -55,13 +62,16 @@ async function start(stack, kueueGates, flags) {
   };
   stack.versions = [];
   stack.caches.workloads.onChange((_, after) => after && stack.versions.push(after));
+  stack.caches.pods.onChange((before, after) =>
+    stack.sites.get((after ?? before).metadata.namespace)?.judgePodChange(before, after),
+  );
   for (const cache of Object.values(stack.caches)) {
     await cache.start();
     cluster.onStop(() => cache.stop());
   }
-  stack.nodes = new Nodes(cluster);
-  stack.kubelet = cluster.adopt(new Kubelet(api, stack.caches.pods));
-  stack.gke = await cluster.startGke();
+  stack.nodes = new Nodes(api);
+  stack.kubelet = cluster.adopt(new Kubelet(api, stack.caches.pods, stack.timings));
+  stack.gke = await cluster.startGke({ formMs: stack.timings.formMs });
   stack.slicegate = await installSlicegate(cluster, [...QUICK_FLAGS, ...flags]);
 }
 
@@ -80,9 +90,13 @@ function cpuNode() {
 /** Every case ends by deleting its jobs, and fails if anything of them stays. */
 async function runCase(stack, body, options) {
   const { cluster, gke, kubelet, nodes, slicegate } = stack;
-  const site = await Site.create(stack, `site${++stack.sites}`, options);
+  const site = await Site.create(stack, `site${++stack.siteCount}`, options);
+  const { outages } = site;
+  stack.sites.set(site.name, site);
   try {
-    await body({ site, cluster, gke, kubelet, nodes, slicegate }).finally(() => site.vacate());
+    await body({ site, cluster, gke, kubelet, nodes, outages, slicegate }).finally(() =>
+      site.vacate(),
+    );
     await site.isClean();
     expect(gke.collisions.filter(({ slice }) => slice.startsWith(`${site.name}-`))).toEqual([]);
   } finally {
