@@ -72,7 +72,9 @@ async function start(stack, kueue, flags) {
   stack.nodes = new Nodes(api);
   stack.kubelet = cluster.adopt(new Kubelet(api, stack.caches.pods, stack.timings));
   stack.gke = await cluster.startGke({ formMs: stack.timings.formMs });
-  stack.slicegate = await installSlicegate(cluster, [...QUICK_FLAGS, ...flags]);
+  // deploy/ gives a dead host as long as Kubernetes gives a pod.
+  const deadHostGrace = `--dead-host-grace=${stack.timings.podGraceMs}ms`;
+  stack.slicegate = await installSlicegate(cluster, [...QUICK_FLAGS, deadHostGrace, ...flags]);
 }
 
 /** For Ray heads and other pods without TPUs. */
