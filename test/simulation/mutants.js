@@ -80,8 +80,8 @@ export const MUTANTS = {
     edits: [
       {
         file: 'src/admission/decide/running/rules.ts',
-        find: '[deadline, repair.wakeAt,',
-        put: '[repair.wakeAt,',
+        find: 'deadline,\n      repair.wakeAt,',
+        put: 'repair.wakeAt,',
       },
     ],
   },

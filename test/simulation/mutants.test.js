@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { CUBE_MUTANTS } from './cube-mutants.js';
+import { DEAD_HOST_MUTANTS } from './dead-host-mutants.js';
 import { generate } from './history/generate.js';
 import { MUTANTS } from './mutants.js';
 import { POD_AND_REPAIR_MUTANTS } from './repair-mutants.js';
@@ -21,7 +22,7 @@ test.each(Object.entries(MUTANTS).map(([name, mutant]) => [name, mutant.breaks, 
   },
 );
 
-test.each(Object.entries({ ...POD_AND_REPAIR_MUTANTS, ...CUBE_MUTANTS }))(
+test.each(Object.entries({ ...POD_AND_REPAIR_MUTANTS, ...DEAD_HOST_MUTANTS, ...CUBE_MUTANTS }))(
   'a history passes with %s, and fails without',
   async (_, { breaks, edits, trace }) => {
     const [intact, mutant] = await Promise.all([buildSimulator(), buildSimulator(edits)]);

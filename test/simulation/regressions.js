@@ -68,4 +68,34 @@ export const REGRESSIONS = {
       { do: 'restart a job', wait: 3000 },
     ],
   },
+  'a split whose Retry was overwritten is not taken for the second': {
+    happens: '"failure":"ReplicaSplit"',
+    setup: {},
+    steps: [
+      { do: 'submit', shape: 2, replicas: 2, splits: 1 },
+      { do: 'lag', kind: 'pods', ms: 3000, at: 'a verdict is stored' },
+      { do: 'older check entry', at: 'a verdict is stored' },
+    ],
+  },
+  'a pod whose deletion meets a conflict is not taken for gone': {
+    happens: 'meets: error 409',
+    setup: {},
+    steps: [
+      { do: 'submit', repairs: true },
+      { do: 'lag', kind: 'workloads', ms: 200000, at: 'a repair goes on' },
+      { do: 'replace a node' },
+      { do: 'replace a node' },
+      { do: 'error', skip: 5, code: 409, times: 6 },
+      { do: 'change a Slice', to: 'FAILED' },
+    ],
+  },
+  "a split replica's pod on a finished replica's host is not taken for a restart": {
+    happens: '"failure":"ReplicaSplit"',
+    setup: {},
+    steps: [
+      { do: 'submit', shape: 5, replicas: 2, splits: 2 },
+      { do: 'finish a replica', at: 'a pod is bound' },
+      { do: 'crash', ms: 2000 },
+    ],
+  },
 };

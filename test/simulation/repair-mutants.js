@@ -10,7 +10,7 @@ const MOVES = { moveFailedSlices: true };
 export const POD_AND_REPAIR_MUTANTS = {
   'the wait for a NotReady node': {
     breaks: 1,
-    edits: without('waiting/rules.ts', 'input.notReady.length > 0', 'false'),
+    edits: without('waiting/rules.ts', 'notReady.length === 0', 'true'),
     trace: {
       setup: { formMs: 3000 },
       steps: [
@@ -52,7 +52,11 @@ export const POD_AND_REPAIR_MUTANTS = {
   },
   'the deadline for a pod that cannot start': {
     breaks: 15,
-    edits: without('running/pod-findings.ts', 'if (waiting.length === 0)', 'if (true)'),
+    edits: without(
+      'running/stuck-pods.ts',
+      'if (waiting.length + sheltered.length === 0)',
+      'if (true)',
+    ),
     trace: {
       steps: [
         { do: 'submit' },

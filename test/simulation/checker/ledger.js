@@ -6,7 +6,6 @@ import {
   isForeign,
   isPlaced,
   isRunning,
-  isTainted,
   namesOwnerUid,
   notReadySince,
   openRepairsOf,
@@ -16,6 +15,8 @@ import {
   stateOf,
   TOPOLOGY_LABEL,
 } from '../models/objects.js';
+import { objectionTo } from './dead-hosts.js';
+import { enterDeadEnds, runningReplicas } from './evictions.js';
 
 const NOT_READY_GRACE_MS = 30_000;
 
@@ -26,7 +27,8 @@ const NOT_READY_GRACE_MS = 30_000;
  * were ready for this owner; and `causes`, the failures that it has earned. It `inheritsReady` when
  * Kueue, and not the controller, put a Ready on it, so that pods may start on any Slice at any time.
  * `damagedAt` tells since when each replica has lacked its Slice, and `restarts` which ones have finished at some time.
- * It `mayBeEvicted` once anything has happened that a repair need not survive.
+ * What a repair need not survive is in `excusedAt`, with when each state last held, and in
+ * `setbacks`, which are events, and count until the job is whole again.
  */
 export class Ledger {
   /** By Workload UID, while the Workload is placed. */
@@ -49,8 +51,12 @@ export class Ledger {
         this.slices.set(after.metadata.uid, { hosts, createdAt: now, lastNeededAt: now, pods: [] });
       }
       if (ownerUidOf(before) !== ownerUidOf(after))
-        Object.assign(this.factsOf(after), { foundDrainingAt: undefined, mayBeReleased: false });
-      if (healthOf(after) === 'ready') this.factsOf(after).hasFormed = true;
+        Object.assign(this.factsOf(after), {
+          foundDrainingAt: undefined,
+          hadFinished: false,
+          lastReleasableAt: undefined,
+        });
+      if (healthOf(after) === 'ready') this.factsOf(after).formedAt ??= now;
       if (healthOf(before) === 'ready' || !before) this.factsOf(after).lastReadyAt = now;
     }
     if (kind === 'slices' && before && !write) this.noteMishap(before, after);
@@ -66,7 +72,12 @@ export class Ledger {
         firstHosts: hostsOf(after),
         damagedAt: new Map(),
         restarts: new Set(),
-        mishaps: 0,
+        freedHosts: new Set(),
+        failures: new Map(),
+        hadSiteAt: new Map(),
+        excusedAt: new Map(),
+        setbacks: new Set(),
+        taken: [],
         lastFitAt: now,
       });
     }
@@ -78,7 +89,7 @@ export class Ledger {
           (host) => !reservation.replacements.includes(host),
         );
       } else if (reservation.wanted) {
-        reservation.mayBeEvicted = true;
+        reservation.setbacks.add('Kueue changed the assignment');
         reservation.causes.add('lost a Slice');
       }
       reservation.wanted = this.wantedBy(after, reservation.job);
@@ -86,6 +97,10 @@ export class Ledger {
         (host) => !reservation.firstHosts.includes(host),
       );
     }
+    if (!reservation.job.editsRecord)
+      reservation.taken = repairsOf(after).flatMap(({ taken }) =>
+        taken.map((key) => key.split('/')[1]),
+      );
     const becomesReady = stateOf(after) === 'Ready' && (!isPlaced(before) || !isRunning(before));
     if (becomesReady && !write) reservation.inheritsReady = true;
     // A borrower whose Slice went before it could be claimed is taken for a job on a fixed node pool.
@@ -98,14 +113,47 @@ export class Ledger {
     const reservation = this.reservations.get(ownerUidOf(before));
     const [from, to] = [healthOf(before), healthOf(after)];
     if (!reservation || from === to || to === 'ready') return;
-    reservation.mishaps++;
-    if (isRunning(this.world.server.get('workloads', reservation.name)) && to !== 'unknown')
-      reservation.causes.add('lost a Slice');
+    if (!isRunning(this.world.server.get('workloads', reservation.name)) || to === 'unknown')
+      return;
+    reservation.causes.add('lost a Slice');
+    const { replica } = this.factsOf(before);
+    reservation.failures.set(replica, (reservation.failures.get(replica) ?? 0) + 1);
   }
 
-  /** Something has happened that may rightly end any repair. */
-  excuseEvictions() {
-    for (const reservation of this.reservations.values()) reservation.mayBeEvicted = true;
+  noteRefusedRepair(name) {
+    for (const reservation of this.reservations.values())
+      if (reservation.name === name) reservation.setbacks.add('a write was refused');
+  }
+
+  /** The controller has seen all that has happened, so what a whole job went through is over. */
+  noteCalm(now) {
+    const { server, policy } = this.world;
+    for (const reservation of this.reservations.values()) {
+      const { name, wanted, damagedAt, hadSiteAt, setbacks, replacements } = reservation;
+      const open = openRepairsOf(server.get('workloads', name));
+      if (open.length > 0) continue;
+      const isSound = (one) => healthOf(this.sliceFor(reservation, one)) === 'ready';
+      for (const { replica } of wanted.filter(isSound)) {
+        if (damagedAt.delete(replica)) reservation.repairedAt = now;
+        hadSiteAt.delete(replica);
+      }
+      if (!wanted.every(isSound) || replacements.length > 0) continue;
+      setbacks.clear();
+      if (now > reservation.repairedAt + policy.repairTimeoutMs) reservation.failures.clear();
+    }
+  }
+
+  noteFalseCompletion({ name, isStoppedByUs }) {
+    if (isStoppedByUs)
+      this.world.fail(26, `pod ${name} exited with 0 when a repair stopped it, and counts as done`);
+  }
+
+  /** Kueue has ungated some of these pods with no regard for their ranks. */
+  noteLostRanks({ metadata }, pods) {
+    const reservation = this.reservations.get(metadata.uid);
+    const { stoppedByUs } = reservation.job;
+    if (pods.some(({ host, rank }) => !host && !stoppedByUs.has(rank)))
+      reservation.isRanklessByOthers = true;
   }
 
   /** The pods of this wanted Slice have all succeeded, so it is needed no more. */
@@ -119,9 +167,7 @@ export class Ledger {
     return [...this.reservations.values()].filter((other) => {
       if (other.uid === uid) return false;
       const workload = server.get('workloads', other.name);
-      const partitionIds = repairsOf(workload).flatMap(({ taken }) =>
-        taken.map((key) => key.split('/')[1]),
-      );
+      const partitionIds = other.taken;
       const held = other.wanted
         .filter((wanted) => !this.hasFinished(other, wanted))
         .flatMap((wanted) => wanted.hosts);
@@ -141,19 +187,18 @@ export class Ledger {
   noteBinding(pod, slice) {
     const reservation = this.reservations.get(pod.workloadUid);
     const owner = this.reservations.get(ownerUidOf(slice));
-    const isPlain = ({ inheritsReady, mayBeEvicted, restarts, name }) =>
-      !inheritsReady &&
-      !mayBeEvicted &&
-      restarts.size === 0 &&
-      stateOf(this.world.server.get('workloads', name)) === 'Ready';
+    const isOnOurWord = ({ inheritsReady, name }) =>
+      !inheritsReady && stateOf(this.world.server.get('workloads', name)) === 'Ready';
+    // Kueue itself can put two jobs on a host, by a replacement or because a replica had finished.
+    const isGivenByKueue = ({ replacements, freedHosts, setbacks }) =>
+      replacements.includes(pod.host) ||
+      freedHosts.has(pod.host) ||
+      setbacks.has('Kueue changed the assignment');
     if (
       owner &&
       owner !== reservation &&
-      isPlain(owner) &&
-      isPlain(reservation) &&
-      owner.wanted.some(
-        (wanted) => wanted.hosts.includes(pod.host) && !this.hasFinished(owner, wanted),
-      )
+      [owner, reservation].every((one) => isOnOurWord(one) && !isGivenByKueue(one)) &&
+      owner.wanted.some(({ hosts }) => hosts.includes(pod.host))
     )
       this.world.fail(
         18,
@@ -195,6 +240,20 @@ export class Ledger {
 
   isUsable(slice) {
     return healthOf(slice) === 'ready' && !this.awaitsPods(slice);
+  }
+
+  /**
+   * The terminating pods that would make Kueue lose this job's ranks, that hold one of its hosts, or
+   * that its controller would wait for.
+   */
+  harmfulPods({ name, job, wanted }) {
+    const { pods } = this.world;
+    const isAwaited = (pod) => pod.job.replaces !== 'terminating' || pod.holdsUpRestart;
+    const holdsHost = ({ host }) => wanted.some(({ hosts }) => hosts.includes(host));
+    return pods
+      .countedFor(name)
+      .filter((pod) => pod.isStopping && job.podSets.some(({ name }) => name === pod.podSet.name))
+      .filter((pod) => job.needsRanks || holdsHost(pod) || isAwaited(pod));
   }
 
   /** The Workload's own Slice on exactly these hosts, terminating or not. */
@@ -250,7 +309,15 @@ export class Ledger {
   enterPods(reservation) {
     const { pods, clock, policy, server, fleet } = this.world;
     const { job, uid, causes } = reservation;
-    if (job.placements <= job.splits) causes.add('split');
+    if (pods.hasSplit(uid)) {
+      causes.add('split');
+      if (
+        job.placements <= job.splits ||
+        reservation.isRanklessByOthers ||
+        reservation.replacements.length > 0
+      )
+        reservation.excusedAt.set('Kueue has split a replica', clock.now());
+    }
     // A Workload that is activated again before Kueue evicts it brings its repairs along.
     if (
       reservation.inheritsReady &&
@@ -258,22 +325,48 @@ export class Ledger {
     )
       causes.add('lost a Slice');
     for (const pod of pods.waiting) {
-      if (pod.workloadUid !== uid || clock.now() < pod.createdAt + policy.podStartGraceMs) continue;
+      if (pod.workloadUid !== uid || !pod.host) continue;
       const node = server.get('nodes', pod.host);
-      if (!fleet.takes(node, job) || node.metadata.labels[TOPOLOGY_LABEL] !== job.shape)
-        causes.add('stuck pod');
+      if (fleet.takes(node, job) && node.metadata.labels[TOPOLOGY_LABEL] === job.shape) continue;
+      if (clock.now() < pod.createdAt + policy.podStartGraceMs) continue;
+      causes.add('stuck pod');
+      const slice = this.sliceFor(reservation, reservation.wanted[pod.replica]);
+      if (
+        healthOf(slice) === 'ready' &&
+        clock.now() >= this.factsOf(slice).formedAt + policy.podStartGraceMs
+      )
+        reservation.excusedAt.set('a pod of a sound replica cannot start', clock.now());
     }
+  }
+
+  /** Whether each terminating pod may be forced out. */
+  enterStoppingPods(now) {
+    for (const pod of this.world.pods.live) {
+      if (!pod.isStopping) continue;
+      pod.objection = objectionTo(pod, now, this.world);
+      if (!pod.objection) pod.lastForcibleAt = now;
+    }
+  }
+
+  /** A replica that restarts shows in the live read before a release only once a pod is bound. */
+  enterRestart(slice, now) {
+    const facts = this.factsOf(slice);
+    if (this.world.pods.on(facts.hosts).length > 0) facts.hadFinished = false;
+    else facts.lastReleasableAt = now;
   }
 
   enterState() {
     const { server, clock, policy, fleet } = this.world;
     const now = clock.now();
     for (const slice of server.objects.slices.values()) this.factsOf(slice).isNeeded = false;
+    this.enterStoppingPods(now);
     for (const reservation of this.reservations.values()) {
-      const { causes, seenReady, since } = reservation;
+      const { causes, seenReady, since, job, excusedAt, damagedAt } = reservation;
       const workload = server.get('workloads', reservation.name);
       const runs = isRunning(workload);
       if (runs) this.enterPods(reservation);
+      if (job.minReplicas && runningReplicas(reservation, this.world).length < job.minReplicas)
+        reservation.lastTooFewAt = now;
       if (
         reservation.wanted.every(({ hosts }) =>
           hosts.every((host) => fleet.isFit(server.get('nodes', host))),
@@ -286,10 +379,14 @@ export class Ledger {
         const slice = this.sliceFor(reservation, wanted);
         const health = healthOf(slice);
         for (const fault of this.nodeFaults(wanted, now)) causes.add(fault);
-        if (slice) this.factsOf(slice).foundDrainingAt = undefined;
+        if (slice)
+          Object.assign(this.factsOf(slice), {
+            foundDrainingAt: undefined,
+            replica: wanted.replica,
+          });
         if (this.reservations.size > 1 && this.rivalsOn(wanted.hosts, reservation).length > 0) {
           causes.add('RuntimeFailure');
-          reservation.mayBeEvicted = true;
+          excusedAt.set('another job has its nodes', now);
         }
         if (
           reservation.job.sort === 'borrower' &&
@@ -298,23 +395,30 @@ export class Ledger {
           reservation.lostBorrowed = true;
         if (runs && this.hasFinished(reservation, wanted)) {
           reservation.restarts.add(wanted.replica);
-          if (slice) this.factsOf(slice).mayBeReleased = true;
+          for (const host of wanted.hosts) reservation.freedHosts.add(host);
+          if (slice)
+            Object.assign(this.factsOf(slice), { hadFinished: true, lastReleasableAt: now });
           // The controller may not know yet that it has finished.
           if (slice && health !== 'ready' && health !== 'deleted') causes.add('lost a Slice');
           if (health !== 'ready' && !reservation.damagedAt.has(wanted.replica))
             reservation.damagedAt.set(wanted.replica, this.world.changedAt);
           continue;
         }
+        if (slice && this.factsOf(slice).hadFinished) this.enterRestart(slice, now);
         if (runs && health !== 'ready' && health !== 'unknown') {
-          if (!reservation.damagedAt.has(wanted.replica))
-            reservation.damagedAt.set(wanted.replica, this.world.changedAt);
-          if (
-            !holds(workload, 'Admitted') ||
-            wanted.hosts.some((host) => this.isLost(host) || isTainted(server.get('nodes', host)))
-          )
-            reservation.mayBeEvicted = true;
+          if (!damagedAt.has(wanted.replica)) damagedAt.set(wanted.replica, this.world.changedAt);
+          if (!holds(workload, 'Admitted'))
+            reservation.setbacks.add('it failed before its admission');
+          if (reservation.restarts.has(wanted.replica))
+            reservation.setbacks.add('a finished replica was restarted');
         }
-        if (runs && health === 'unknown') reservation.mayBeEvicted = true;
+        if (job.repairs && damagedAt.has(wanted.replica))
+          enterDeadEnds(reservation, wanted, this.world);
+        if (
+          health === 'unknown' &&
+          now >= this.factsOf(slice).lastReadyAt + policy.unknownHealthGraceMs
+        )
+          excusedAt.set("a Slice's health is unknown", now);
         const isUnformed =
           health === 'unknown' &&
           reservation.job.repairs &&

@@ -41,13 +41,28 @@ const isOursToJudge = (workload) => ['Pending', 'Ready'].includes(stateOf(worklo
 export function wantedSlices({ ledger, server }, filter) {
   return [...ledger.reservations.values()].flatMap((reservation) => {
     const workload = server.get('workloads', reservation.name);
-    if (!isOursToJudge(workload) || !filter(workload)) return [];
+    if (!isOursToJudge(workload) || reservation.job.editsRecord || !filter(workload)) return [];
     const slices = reservation.wanted.map((wanted) => {
       const slice = ledger.sliceFor(reservation, wanted);
       return { wanted, slice, health: healthOf(slice), isUsable: ledger.isUsable(slice) };
     });
     return [{ reservation, workload, name: reservation.name, slices }];
   });
+}
+
+const LONGEST_LABEL_WAIT_MS = 30_000;
+
+/** GKE calls its hardware broken, and no Node shows yet which, so Kueue would pick it again. */
+export function awaitsLabel(slice, { ledger, server, fleet }, now) {
+  if (healthOf(slice) !== 'failed') return false;
+  const { message, lastTransitionTime } = conditionOf(slice, 'Ready');
+  const showsFault = (node) =>
+    node && (notReadySince(node) || ['UNHEALTHY', 'INCOMPLETE'].includes(fleet.healthOf(node)));
+  return (
+    message !== '' &&
+    now <= Date.parse(lastTransitionTime) + LONGEST_LABEL_WAIT_MS + SLACK_MS &&
+    !ledger.factsOf(slice).hosts.some((host) => showsFault(server.get('nodes', host)))
+  );
 }
 
 const isWaiting = (workload) => !isRunning(workload);
@@ -60,13 +75,16 @@ function everyWaitHasCause(world, now) {
     healthOf(holder) === 'deleted' ||
     ledger.hasPods(holder) ||
     ledger.reservations.has(ownerUidOf(holder));
-  for (const { name, slices, workload } of wantedSlices(world, isWaiting)) {
+  for (const { name, slices, workload, reservation } of wantedSlices(world, isWaiting)) {
+    if (slices.some(({ slice }) => awaitsLabel(slice, world, now))) continue;
     const awaitsNode = slices.some(({ wanted }) =>
       wanted.hosts.some(
         (host) => server.get('nodes', host) && notReadySince(server.get('nodes', host)),
       ),
     );
-    if (!awaitsNode && slices.every(({ isUsable }) => isUsable)) return `${name} waits for nothing`;
+    const awaitsPods = ledger.harmfulPods(reservation).length > 0;
+    if (!awaitsNode && !awaitsPods && slices.every(({ isUsable }) => isUsable))
+      return `${name} waits for nothing`;
     if (['', 'Reset'].includes(entryOf(workload).message))
       return `${name} is not told why it waits`;
     for (const { wanted, health } of slices) {
@@ -80,6 +98,7 @@ function everyWaitHasCause(world, now) {
 
 function lostSliceYieldsRetry(world, now) {
   for (const { name, slices, reservation, workload } of wantedSlices(world, isRunning)) {
+    if (slices.some(({ slice }) => awaitsLabel(slice, world, now))) continue;
     // Only its labels tell whether a replacement is outside the Slices or a new node within one.
     if (reservation.replacements.some((host) => world.ledger.isLost(host))) continue;
     for (const { wanted, slice, health } of slices) {
@@ -148,6 +167,7 @@ function isOverdue(slice, world, now) {
 
 function everyWaitEnds(world, now) {
   for (const { name, reservation, slices } of wantedSlices(world, isWaiting)) {
+    if (slices.some(({ slice }) => awaitsLabel(slice, world, now))) continue;
     for (const { wanted, slice, isUsable } of slices) {
       if (isUsable) continue;
       if (now > world.ledger.deadlineOf(reservation, wanted, slice) + SLACK_MS)

@@ -1,5 +1,4 @@
-import { isDeepStrictEqual } from 'node:util';
-import { OUR_CHECK, OUR_FINALIZER, OUR_TAINT } from '../models/objects.js';
+import { OUR_CHECK, OUR_FINALIZER, OUR_TAINT, TRACKING_FINALIZER } from '../models/objects.js';
 
 const isOurKey = (key) =>
   key.startsWith('slicegate.dev/') ||
@@ -10,6 +9,7 @@ const isOurCondition = {
   workloads: (type) => type.startsWith('TPUSlice'),
   slices: (type) => type === 'KueueAcInUse',
   admissionchecks: () => true,
+  pods: (type) => type === 'DisruptionTarget',
 };
 
 const othersKeys = (map = {}) => Object.entries(map).filter(([key]) => !isOurKey(key));
@@ -21,7 +21,10 @@ function othersPart(kind, { metadata, spec, status = {} }) {
     resourceVersion: undefined,
     labels: othersKeys(metadata.labels),
     annotations: othersKeys(metadata.annotations),
-    finalizers: metadata.finalizers?.filter((name) => name !== OUR_FINALIZER) ?? [],
+    finalizers:
+      metadata.finalizers?.filter(
+        (name) => name !== OUR_FINALIZER && name !== TRACKING_FINALIZER,
+      ) ?? [],
     // The invariants of repair judge the priority and the hosts.
     spec: { ...spec, taints: spec.taints?.filter(({ key }) => key !== OUR_TAINT), priority: 0 },
     admission: status.admission?.podSetAssignments.map(({ name, count }) => [name, count]),
@@ -31,16 +34,19 @@ function othersPart(kind, { metadata, spec, status = {} }) {
 }
 
 export function changesOthersFields(kind, before, after) {
-  return !isDeepStrictEqual(othersPart(kind, before), othersPart(kind, after));
+  return !isSame(othersPart(kind, before), othersPart(kind, after));
+}
+
+/** For JSON, and quick where a patch has left the two sharing a part. */
+function isSame(a, b, ignored = []) {
+  if (a === b) return true;
+  if (typeof a !== 'object' || typeof b !== 'object' || !a || !b) return false;
+  for (const key in a) if (!ignored.includes(key) && !isSame(a[key], b[key], ignored)) return false;
+  for (const key in b)
+    if (!(key in a) && b[key] !== undefined && !ignored.includes(key)) return false;
+  return true;
 }
 
 export function differsBeyondTimestamps(a, b) {
-  if (a === b) return false;
-  if (typeof a !== 'object' || typeof b !== 'object') return true;
-  return Object.keys({ ...a, ...b }).some(
-    (key) =>
-      key !== 'lastTransitionTime' &&
-      key !== 'resourceVersion' &&
-      differsBeyondTimestamps(a[key], b[key]),
-  );
+  return !isSame(a, b, ['lastTransitionTime', 'resourceVersion']);
 }

@@ -1,20 +1,11 @@
-import {
-  healthOf,
-  hostsOf,
-  idleSinceOf,
-  isPlaced,
-  isRunning,
-  openRepairsOf,
-  stateOf,
-} from '../models/objects.js';
-import { freeHosts } from '../models/scheduler.js';
+import { hostsOf, isPlaced, isRunning, openRepairsOf, stateOf } from '../models/objects.js';
+import { isForcing } from './dead-hosts.js';
+import { sparesFor } from './evictions.js';
 import { SLACK_MS, wantedSlices } from './liveness.js';
-import { moveIn } from './safety.js';
 
-/** Invariants 16, 17 and 19, which are asked like those of safety.js. The ledger checks 18 at each binding. */
+/** Invariants 16, 18 and 19, which are asked like those of safety.js. The ledger also checks 18 at each binding. */
 export const REPAIR_SAFETY = [
   [16, onlyFailedReplicasAreTouched],
-  [17, repairComesBeforeEviction],
   [19, deadlinesStand],
 ];
 
@@ -23,12 +14,16 @@ export const REPAIR_LIVENESS = [
   [19, everyRepairEnds],
 ];
 
-function onlyFailedReplicasAreTouched({ kind, name, before, after }, { ledger, pods, policy }) {
+function onlyFailedReplicasAreTouched(change, world) {
+  const { kind, name, before, after } = change;
+  const { ledger, pods, policy } = world;
+  if (isForcing(change, world)) return undefined;
   if (kind === 'pods') {
     const pod = pods.named(name);
     const reservation = pod && ledger.reservations.get(pod.workloadUid);
     // The pod may have succeeded, or its job been evicted, while the request was under way.
     if (!reservation || pod.placement !== pod.job.placements) return undefined;
+    if (pod.job.editsRecord) return undefined;
     if (!pod.job.repairs) return 'deleted a pod of a job that does not repair';
     const isOnAssignment = reservation.wanted.some(({ hosts }) => hosts.includes(pod.host));
     return (
@@ -50,7 +45,10 @@ function onlyFailedReplicasAreTouched({ kind, name, before, after }, { ledger, p
     return 'moved a replica that may not move';
   if (new Set(moved).size < moved.length) return 'moved two replicas to one host';
   const { job, damagedAt } = reservation;
-  if (ranks.some((rank) => !damagedAt.has(Math.floor(rank / job.hostsPerSlice))))
+  if (
+    !job.editsRecord &&
+    ranks.some((rank) => !damagedAt.has(Math.floor(rank / job.hostsPerSlice)))
+  )
     return 'moved a healthy replica';
   const isCut = ledger
     .wantedBy(after, job)
@@ -58,30 +56,8 @@ function onlyFailedReplicasAreTouched({ kind, name, before, after }, { ledger, p
   return isCut && 'moved a replica to part of a partition';
 }
 
-function repairComesBeforeEviction(change, { ledger, policy, clock }) {
-  const reservation = ledger.reservations.get(change.before?.metadata.uid);
-  if (moveIn(change)?.to !== 'Retry' || !reservation?.job.repairs || !isRunning(change.before))
-    return undefined;
-  const { mayBeEvicted, inheritsReady, restarts, mishaps, causes, damagedAt, wanted } = reservation;
-  const isLate = [...damagedAt.values()].some((at) => clock.now() >= at + policy.repairTimeoutMs);
-  const isBlocked = wanted.some(({ hosts }) =>
-    ledger.slicesOn(hosts).some(({ metadata }) => metadata.name === 'made-by-hand'),
-  );
-  if (
-    mayBeEvicted ||
-    inheritsReady ||
-    restarts.size > 0 ||
-    mishaps > 3 ||
-    causes.has('stuck pod') ||
-    isLate ||
-    isBlocked
-  )
-    return undefined;
-  return 'evicted a job whose Slice could have been repaired';
-}
-
-function deadlinesStand({ kind, before, after }) {
-  if (kind !== 'workloads' || !after) return undefined;
+function deadlinesStand({ kind, before, after }, { kueue }) {
+  if (kind !== 'workloads' || !after || kueue.jobOf(after).editsRecord) return undefined;
   const [earlier, later] = [openRepairsOf(before), openRepairsOf(after)];
   const isExtended = later.some(({ hosts, startedAt }) =>
     earlier.some((was) => was.hosts === hosts && was.startedAt < startedAt),
@@ -116,24 +92,16 @@ function noNodeIsShared(world) {
 }
 
 function everyRepairEnds(world, now) {
-  const { policy, ledger, fleet, server, pods } = world;
+  const { policy, ledger, fleet, server } = world;
   for (const { name, workload, reservation, slices } of wantedSlices(world, isRunning)) {
     const repairs = openRepairsOf(workload);
-    if (repairs.length === 0) {
-      // From here on these replicas count as healthy again.
-      for (const { wanted, health } of slices)
-        if (health === 'ready') reservation.damagedAt.delete(wanted.replica);
-      continue;
-    }
+    if (repairs.length === 0) continue;
     const limitOf = ({ isRestart }) =>
       isRestart ? policy.activationTimeoutMs : policy.repairTimeoutMs;
     if (repairs.some((repair) => now > repair.startedAt + limitOf(repair) + SLACK_MS))
       return `${name} is being repaired past the deadline`;
     if (repairs.some(({ failedAt }) => now < failedAt + policy.retryDelayMs + SLACK_MS)) continue;
 
-    const isClear = (hosts) =>
-      pods.on(hosts).length === 0 &&
-      ledger.slicesOn(hosts).every((slice) => idleSinceOf(slice) && healthOf(slice) !== 'deleted');
     for (const { wanted, slice } of slices) {
       if (slice || ledger.hasFinished(reservation, wanted)) continue;
       if (
@@ -151,18 +119,7 @@ function everyRepairEnds(world, now) {
           ({ suspects, step }) => suspects.length === 0 && step === 'WaitingForNodes',
         ) &&
         !wanted.hosts.some((host) => ledger.isLost(host));
-      if (!mayMove || world.setup.freesFinished) continue;
-      const free = freeHosts(world).filter(
-        (host) => !server.list('workloads').filter(isPlaced).flatMap(hostsOf).includes(host),
-      );
-      const spare = fleet
-        .partitionsFor(reservation.job.shape)
-        .find(
-          (hosts) =>
-            hosts.every((host) => free.includes(host)) &&
-            isClear(hosts) &&
-            ledger.rivalsOn(hosts, reservation).length === 0,
-        );
+      const [spare] = mayMove ? sparesFor(reservation, world) : [];
       if (spare) return `${name} waits for ${wanted.key}, though ${spare} is free`;
     }
   }

@@ -98,13 +98,17 @@ function noOverlap({ kind, before, after }, { server, fleet }) {
   return other && `created a Slice on nodes of ${other.metadata.name}`;
 }
 
-function noSliceTakenFromPods({ kind, before, after }, { ledger, pods, clock, policy }) {
+function noSliceTakenFromPods(
+  { kind, before, after },
+  { ledger, pods, clock, policy, network, kueue },
+) {
   if (kind !== 'slices' || !['ready', 'unknown'].includes(healthOf(before))) return;
   const isDeleted = healthOf(after) === 'deleted';
   if (!isDeleted && ownerUidOf(before) === ownerUidOf(after)) return;
   const facts = ledger.factsOf(before);
   // A restart can overtake the release of a finished replica's Slice, which is then formed again.
-  if (facts.mayBeReleased) return;
+  if (network.mayBeInFlight(facts.lastReleasableAt)) return;
+  if (kueue.jobs.get(ownerUidOf(before))?.editsRecord) return;
   if (facts.isNeeded) return 'took a Slice from a running Workload';
   const hasDrained = isDeleted && clock.now() >= facts.lastNeededAt + policy.drainTimeoutMs;
   const pod = facts.pods.find(
@@ -140,7 +144,7 @@ function failureHasCause(change, { ledger, policy }) {
   const { before, after } = change;
   const to = moveIn(change)?.to;
   const reservation = ledger.reservations.get(before?.metadata.uid);
-  if ((to !== 'Retry' && to !== 'Rejected') || !reservation) return;
+  if ((to !== 'Retry' && to !== 'Rejected') || !reservation || reservation.job.editsRecord) return;
   const { reason, message } = conditionOf(after, 'TPUSliceFailure') ?? {};
   const { job, causes } = reservation;
   if (job.sort === 'impossible') return to !== 'Rejected' && 'Retry for a job that cannot work';

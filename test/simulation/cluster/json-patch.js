@@ -1,6 +1,6 @@
 /**
- * Applies add, replace and remove to a copy that shares what is unchanged, which is many times
- * cheaper than a deep copy. Undefined if a path does not exist.
+ * Applies add, replace, remove and test to a copy that shares what is unchanged, which is many times
+ * cheaper than a deep copy. Undefined if a path does not exist, or a test fails.
  */
 export function patched(object, operations) {
   let result = object;
@@ -9,6 +9,10 @@ export function patched(object, operations) {
       .split('/')
       .slice(1)
       .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
+    if (op === 'test') {
+      if (keys.reduce((part, key) => part?.[key], result) === value) continue;
+      return undefined;
+    }
     result = applyAt(result, keys, op, value);
     if (!result) return undefined;
   }

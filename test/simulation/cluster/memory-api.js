@@ -1,4 +1,5 @@
 import { ApiError, ConnectionError, FencedError } from '../../../src/kube/errors.js';
+import { batchJobNamed } from '../models/job-controller.js';
 import { patched } from './json-patch.js';
 import { matcherFor } from './selection.js';
 import { Watch } from './watch.js';
@@ -18,6 +19,7 @@ export class MemoryApi {
 
   get({ plural }, { name }) {
     if (plural === 'clusterqueues') return this.send('read', () => ({ metadata: { name } }));
+    if (plural === 'jobs') return this.send('read', () => batchJobNamed(name, this.world));
     return this.send('read', () => this.server.get(plural, name));
   }
 
@@ -73,8 +75,8 @@ export class MemoryApi {
       if (!result) throw refusal(422, 'the patch does not apply');
       if (result.metadata.resourceVersion !== stored.metadata.resourceVersion)
         throw this.conflict(name);
-      if (operations.some(({ path }) => path.startsWith('/status/admission/')))
-        this.mayRefuseRepair();
+      if (plural === 'pods' || operations.some(({ path }) => path.startsWith('/status/admission/')))
+        this.mayRefuseRepair(stored);
       const wanted = subresource
         ? { ...stored, status: result.status }
         : { ...result, status: stored.status };
@@ -82,25 +84,25 @@ export class MemoryApi {
     });
   }
 
-  remove({ plural }, { name }, preconditions = {}) {
+  remove({ plural }, { name }, preconditions = {}, graceSeconds) {
     return this.send('write', () => {
       const stored = this.server.get(plural, name);
       if (!stored) return undefined;
       for (const [field, value] of Object.entries(preconditions))
         if (value !== undefined && value !== stored.metadata[field]) throw this.conflict(name);
       if (plural !== 'pods') return this.server.remove(plural, stored, 'delete');
-      this.mayRefuseRepair();
+      this.mayRefuseRepair(stored);
       const pod = this.world.pods.named(name);
       return pod
-        ? this.world.pods.stop(pod, 'delete')
+        ? this.world.pods.stop(pod, 'delete', graceSeconds)
         : this.server.remove(plural, stored, 'delete');
     });
   }
 
-  mayRefuseRepair() {
+  mayRefuseRepair({ metadata }) {
     const { clock, network, ledger, coverage } = this.world;
     if (clock.now() >= network.refusesRepairsUntil) return;
-    ledger.excuseEvictions();
+    ledger.noteRefusedRepair(metadata.annotations?.['kueue.x-k8s.io/workload'] ?? metadata.name);
     coverage.add('fault: refused repair');
     throw refusal(403, 'denied by a policy');
   }
@@ -124,6 +126,8 @@ export class MemoryApi {
     const thereMs = tripMs + (effect === 'slow request' ? ms : 0);
     const backMs = tripMs + (effect === 'slow reply' ? ms : 0);
     if (effect) network.disturb(thereMs + backMs);
+    if (effect?.startsWith('slow'))
+      network.delays.push({ from: clock.now(), until: clock.now() + thereMs + backMs });
     if (sort === 'write') this.writesLandBy = Math.max(this.writesLandBy, clock.now() + thereMs);
     world.onHappening?.({ sent: sort });
 

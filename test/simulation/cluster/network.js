@@ -1,4 +1,8 @@
 const NO_LAG = { until: 0 };
+/** A live read, the decision on it and the writes that follow take no longer, unless one is slowed. */
+const RECONCILE_MS = 1000;
+/** By then the controller's longest backoff is over, as are its deferred writes. */
+export const CALM_AFTER_FAULT_MS = 12_000;
 
 /** What lies between the controller and the server, with the faults that are armed in it. */
 export class Network {
@@ -11,6 +15,10 @@ export class Network {
   refusesRepairsUntil = 0;
   /** The last moment at which a fault was at work. */
   disturbedUntil = 0;
+  /** When that spell of faults began. */
+  disturbedSince = 0;
+  /** `{ from, until }` of each request that was slowed. */
+  delays = [];
   writesSent = 0;
 
   constructor(clock, server) {
@@ -22,8 +30,24 @@ export class Network {
 
   disturb(forMs = 0) {
     const until = this.clock.now() + forMs;
+    if (this.clock.now() > this.disturbedUntil + CALM_AFTER_FAULT_MS)
+      this.disturbedSince = this.clock.now();
     this.disturbedUntil = Math.max(this.disturbedUntil, until);
     return until;
+  }
+
+  /** A write that lands now may rest on a live read of what was last true `at` that time. */
+  mayBeInFlight(at) {
+    const delayMs = this.delays
+      .filter(({ until }) => until > at)
+      .reduce((sum, { from, until }) => sum + until - Math.max(from, at), 0);
+    return this.clock.now() <= at + RECONCILE_MS + delayMs;
+  }
+
+  /** A cache may still show what was last true `at` that time. */
+  mayBeUnseen(at) {
+    const isDisturbed = this.clock.now() <= this.disturbedUntil + CALM_AFTER_FAULT_MS;
+    return isDisturbed && at >= this.disturbedSince - RECONCILE_MS;
   }
 
   lagOf(kind) {

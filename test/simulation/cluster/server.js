@@ -44,28 +44,37 @@ export class Server {
 
   /** Taking the last finalizer off a terminating object deletes it; the answer still shows it. */
   update(kind, object, write) {
-    const { name, deletionTimestamp, finalizers } = object.metadata;
-    const before = this.get(kind, name);
-    if (!deletionTimestamp || finalizers?.length) return this.commit(kind, before, object, write);
-    this.commit(kind, before, undefined, write);
-    return object;
+    const before = this.get(kind, object.metadata.name);
+    this.commit(kind, before, isKept(object) ? object : undefined, write);
+    return this.get(kind, object.metadata.name) ?? object;
   }
 
   updateMetadata(kind, object, metadata) {
     return this.update(kind, { ...object, metadata: { ...object.metadata, ...metadata } });
   }
 
-  /** The object while finalizers keep it, and undefined once it is gone. */
-  remove(kind, object, write) {
-    if (!object.metadata.finalizers?.length) return this.commit(kind, object, undefined, write);
-    return this.markDeleted(kind, object, write);
+  /**
+   * The object while finalizers or a grace period keep it, and undefined once it is gone. A second
+   * delete can only shorten the grace.
+   */
+  remove(kind, object, write, graceSeconds = 0) {
+    const { name, deletionTimestamp, deletionGracePeriodSeconds } = object.metadata;
+    if (deletionTimestamp && deletionGracePeriodSeconds <= graceSeconds) return object;
+    const askedAt = deletionTimestamp
+      ? Date.parse(deletionTimestamp) - deletionGracePeriodSeconds * 1000
+      : this.clock.now();
+    const metadata = {
+      ...object.metadata,
+      deletionTimestamp: stamp(askedAt + graceSeconds * 1000),
+      deletionGracePeriodSeconds: graceSeconds,
+    };
+    this.update(kind, { ...object, metadata }, write);
+    return this.get(kind, name);
   }
 
-  /** What a delete does to an object that a finalizer or a grace period keeps. */
-  markDeleted(kind, object, write) {
-    if (object.metadata.deletionTimestamp) return object;
-    const metadata = { ...object.metadata, deletionTimestamp: stamp(this.clock.now()) };
-    return this.commit(kind, object, { ...object, metadata }, write);
+  /** All that kept the object lets go of it. */
+  erase(kind, object) {
+    this.commit(kind, object, undefined);
   }
 
   commit(kind, before, wanted, write) {
@@ -80,6 +89,11 @@ export class Server {
     for (const listener of this.listeners) listener(change);
     return after;
   }
+}
+
+function isKept({ metadata }) {
+  const { deletionTimestamp, deletionGracePeriodSeconds, finalizers } = metadata;
+  return !deletionTimestamp || deletionGracePeriodSeconds > 0 || finalizers?.length > 0;
 }
 
 /** The server stores no empty map or list, so a patch that counts on one fails. */

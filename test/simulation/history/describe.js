@@ -1,3 +1,4 @@
+import { isForcing } from '../checker/dead-hosts.js';
 import { moveIn } from '../checker/safety.js';
 import {
   conditionOf,
@@ -19,7 +20,7 @@ import {
 } from '../models/objects.js';
 
 /** The name under which a write of the controller's counts as exercised. */
-export function outcomeOf(change) {
+export function outcomeOf(change, world) {
   const { kind, before, after, write } = change;
   if (kind === 'configmaps') return 'write: store the history';
   if (kind === 'slices' && !before && isProbe(after)) return 'write: create a probe';
@@ -27,7 +28,8 @@ export function outcomeOf(change) {
   if (kind === 'nodes' && isSuspect(before))
     return `write: ${isTainted(after) ? 'quarantine' : 'free'} a suspect`;
   if (kind === 'nodes') return `write: ${isTainted(after) ? 'taint' : 'untaint'} a Node`;
-  if (kind === 'pods') return 'write: delete a pod';
+  if (isForcing(change, world)) return 'write: force a pod out';
+  if (kind === 'pods') return `write: ${write} a pod`;
   if (kind === 'workloads' && after) {
     if (hostsOf(before).join() !== hostsOf(after).join()) return 'write: move a replica';
     if (after.spec.priority > before.spec.priority) return 'write: raise a priority';
@@ -74,7 +76,7 @@ const SUMMARIES = {
     node.spec.unschedulable && 'cordoned',
     notReadySince(node) && 'NotReady',
   ],
-  pods: (pod) => [pod.status.phase, pod.spec.nodeSelector['kubernetes.io/hostname']],
+  pods: (pod) => [pod.status.phase, pod.spec.nodeSelector?.['kubernetes.io/hostname'] ?? 'gated'],
   configmaps: (configMap) => [`${storedFailures(configMap).length} failures`],
   admissionchecks: (check) => [`Active ${conditionOf(check, 'Active')?.status}`],
 };

@@ -18,6 +18,7 @@ export const DEFAULT_SETUP = {
   gkeSideRetry: false,
   moveFailedSlices: false,
   keepQueuePosition: false,
+  deadHostGraceMs: 0,
   /** Kueue gives a finished replica's nodes to other jobs, as it does from v0.20. */
   freesFinished: false,
   /** A Slice that no slice controller made is there from the start. */
@@ -49,6 +50,7 @@ export function generate(seed) {
     gkeSideRetry: random.oneIn(4),
     moveFailedSlices: !random.oneIn(3),
     keepQueuePosition: random.oneIn(4),
+    deadHostGraceMs: random.of(0, 10_000, 10_000, 10_000),
     freesFinished: random.oneIn(3),
     foreignSlice: random.oneIn(12),
     restartsEarly: random.oneIn(3),
@@ -78,7 +80,7 @@ export function generate(seed) {
   // A job that repairs is soon given something to repair.
   if (firstJob.repairs && !random.oneIn(4)) {
     const failure = {
-      ...drawStep(random.of('fail a cube', 'fail a cube', 'fail every Slice'), random),
+      ...drawStep(random.of('fail a cube', 'kill a host', 'fail every Slice'), random),
       at: 'a pod is bound',
     };
     const meddling = random.of('place a rival on a spare', 'overwrite a move', 'crash', undefined);
@@ -88,6 +90,11 @@ export function generate(seed) {
         : random.of({ at: 'a move is stored' }, { at: 'a replica is moved' }, { wait: 1500 });
     const next = meddling ? [{ ...drawStep(meddling, random), ...timing }] : [];
     steps.splice(steps.indexOf(firstJob) + 1, 0, failure, ...next);
+  }
+  // The commonest real failure.
+  else if (random.oneIn(4)) {
+    const death = { ...drawStep('kill a host', random), pick: 0, at: 'a pod is bound' };
+    steps.splice(steps.indexOf(firstJob) + 1, 0, death);
   }
   if (setup.quarantineAfter > 0 && random.oneIn(3)) {
     const untaint = { do: 'untaint a Node', at: 'a Node is tainted' };

@@ -5,41 +5,40 @@ import {
   notReadySince,
   openRepairsOf,
   ownerUidOf,
-  withConditions,
   withStatus,
 } from '../models/objects.js';
-import { isAdmitted, isOurs, nodesAtStake, onOne, relabel, those } from './workload-steps.js';
+import { isAdmitted, isOurs, nodesAtStake, onOne, those } from './workload-steps.js';
 
 const drawFailure = (random) => ({
   to: random.of('UNHEALTHY', 'UNHEALTHY', undefined),
+  labelMs: random.of(1500, 1500, 15_000, undefined),
   ms: random.of(undefined, undefined, 3000, 30_000),
 });
 
-/** The Slice fails. With `to`, one of its hosts also gets that health label, for `ms` or for good. */
-function fail(slice, world, { to, ms, pick = 0 }) {
-  const hosts = world.fleet.hostsUnder(slice);
-  const host = hosts[pick % hosts.length];
-  world.gke.report(slice, 'FAILED');
-  if (to) relabel(host, to, world);
-  if (to && ms) world.clock.after(ms, () => relabel(host, 'HEALTHY', world));
+/** The Slice fails. With `to`, one of its hosts gets that health label `labelMs` later, for `ms` or for good. */
+function fail(slice, { fleet, gke, hosts, clock }, { to, labelMs, ms, pick = 0 }) {
+  const under = fleet.hostsUnder(slice);
+  const relabel = (health) => () => hosts.relabel(under[pick % under.length], health);
+  if (labelMs) gke.reportBroken(slice);
+  else gke.report(slice, 'FAILED');
+  if (!to) return;
+  if (labelMs) clock.after(labelMs, relabel(to));
+  else relabel(to)();
+  if (ms) clock.after((labelMs ?? 0) + ms, relabel('HEALTHY'));
 }
 
 const isServing = (slice) => isOurs(slice) && ownerUidOf(slice) && healthOf(slice) === 'ready';
 
 /** Changes a Node, and changes it back after `ms`, if that is given. */
-function forAWhile(change) {
+function forAWhile(set) {
   return {
     weight: 2,
     hiddenBy: 'nodes',
     draw: (random) => ({ ms: random.of(undefined, 100, 5000, 35_000) }),
-    run: onOne(nodesAtStake, (node, { server, clock }, { ms }) => {
-      const set = (isOn) => {
-        const latest = server.get('nodes', node.metadata.name);
-        if (latest) server.update('nodes', change(latest, isOn, clock.now()));
-      };
+    run: onOne(nodesAtStake, (node, world, { ms }) => {
       if (node.spec.unschedulable || notReadySince(node)) return false;
-      set(true);
-      if (ms) clock.after(ms, () => set(false));
+      set(node.metadata.name, true, world);
+      if (ms) world.clock.after(ms, () => set(node.metadata.name, false, world));
     }),
   };
 }
@@ -68,9 +67,11 @@ export const POD_STEPS = {
     hiddenBy: 'pods',
     run: onOne(
       ({ pods }) => pods.live.filter(({ isStopping }) => !isStopping),
-      ({ job, replica }, { pods }) => {
+      (one, { pods }) => {
+        const groupOf = ({ subGroup, replica }) => subGroup ?? replica;
         for (const pod of pods.live)
-          if (pod.job === job && pod.replica === replica) pods.end(pod, true);
+          if (pod.job === one.job && groupOf(pod) === groupOf(one) && !pod.isStopping)
+            pods.end(pod, true);
       },
     ),
   },
@@ -85,12 +86,9 @@ export const POD_STEPS = {
   'restart a job': {
     weight: 4,
     hiddenBy: 'pods',
-    run: onOne(those('workloads', isAdmitted), ({ metadata: { uid } }, { pods, server }) => {
-      server.beforeChange();
-      pods.prune(uid, true);
-      for (const pod of pods.of(uid)) pods.stop(pod);
-      pods.sync();
-    }),
+    run: onOne(those('workloads', isAdmitted), ({ metadata }, { pods }) =>
+      pods.restart(metadata.uid),
+    ),
   },
   'crash a pod': {
     weight: 3,
@@ -100,13 +98,26 @@ export const POD_STEPS = {
       (pod, { pods }) => pods.end(pod, false),
     ),
   },
-  'cordon a Node': forAWhile((node, isOn) => ({
-    ...node,
-    spec: { ...node.spec, unschedulable: isOn || undefined },
-  })),
-  'make a Node NotReady': forAWhile((node, isOn, now) =>
-    withConditions(node, { Ready: [isOn ? 'Unknown' : 'True', 'Kubelet'] }, now),
-  ),
+  'cordon a Node': forAWhile((host, isOn, { server }) => {
+    const node = server.get('nodes', host);
+    if (node)
+      server.update('nodes', { ...node, spec: { ...node.spec, unschedulable: isOn || undefined } });
+  }),
+  'make a Node NotReady': forAWhile((host, isOn, { hosts }) => hosts.setReady(host, !isOn)),
+  'kill a host': {
+    weight: 6,
+    bestAt: 'a pod is bound',
+    hiddenBy: 'nodes',
+    draw: (random) => ({
+      pace: random.of(undefined, undefined, 1),
+      peers: random.of(undefined, 'crash', 'restart'),
+      ms: random.of(undefined, undefined, 8000, 20_000, 70_000),
+    }),
+    run: onOne(nodesAtStake, ({ metadata: { name } }, { hosts }, { pace = 0.1, peers, ms }) => {
+      if (hosts.isDead(name)) return false;
+      hosts.kill(name, { pace, peers, ms });
+    }),
+  },
   'fail a cube': {
     weight: 4,
     hiddenBy: 'nodes',

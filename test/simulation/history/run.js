@@ -1,8 +1,10 @@
 import { CUBE_LIVENESS } from '../checker/cubes.js';
+import { DEAD_HOST_LIVENESS } from '../checker/dead-hosts.js';
 import { LIVENESS } from '../checker/liveness.js';
 import { POD_LIVENESS } from '../checker/pods.js';
 import { REPAIR_LIVENESS } from '../checker/repairs.js';
 import { promisesSettled } from '../cluster/clock.js';
+import { CALM_AFTER_FAULT_MS } from '../cluster/network.js';
 import { CUBE_MOMENTS, CUBE_STEPS } from './cube-steps.js';
 import { FAULTS } from './faults.js';
 import { MOMENTS } from './moments.js';
@@ -10,12 +12,16 @@ import { STEPS } from './steps.js';
 import { stopFaults } from './stop-faults.js';
 import { World } from './world.js';
 
-const ALL_LIVENESS = [...LIVENESS, ...POD_LIVENESS, ...REPAIR_LIVENESS, ...CUBE_LIVENESS];
+const ALL_LIVENESS = [
+  ...LIVENESS,
+  ...POD_LIVENESS,
+  ...REPAIR_LIVENESS,
+  ...DEAD_HOST_LIVENESS,
+  ...CUBE_LIVENESS,
+];
 const ALL_MOMENTS = { ...MOMENTS, ...CUBE_MOMENTS };
 const ALL_STEPS = { ...STEPS, ...CUBE_STEPS };
 
-/** By then the controller's longest backoff is over, as are its deferred writes. */
-const CALM_AFTER_FAULT_MS = 12_000;
 const CALM_AFTER_CHANGE_MS = 2000;
 const LONGEST_WAIT_FOR_MOMENT_MS = 4000;
 /** For the faults that the last steps armed. */
@@ -117,5 +123,6 @@ class Player {
       const undone = check(this.world, now);
       if (undone) this.world.fail(invariant, undone);
     }
+    this.world.ledger.noteCalm(now);
   }
 }

@@ -13,7 +13,6 @@ import {
   OUR_TAINT,
   ownerUidOf,
   stateOf,
-  TOPOLOGY_LABEL,
   withStatus,
 } from '../models/objects.js';
 import { freeHosts } from '../models/scheduler.js';
@@ -54,7 +53,8 @@ export function drawJob(random) {
     first: random.of(undefined, undefined, 1, 2),
     drift: random.of(undefined, 1),
     otherCheckMs: random.of(undefined, undefined, undefined, 500, 500, 20_000),
-    graceMs: random.of(undefined, 300, 300, 5000, 200_000),
+    graceMs: random.of(undefined, 300, 3000, 3000, 30_000, 200_000),
+    replaces: random.of(undefined, undefined, 'ended', 'gone'),
     repairs: random.oneIn(3) || undefined,
     splits: random.oneIn(6) ? random.of(1, 2) : undefined,
     optsOutOfReuse: random.oneIn(8) || undefined,
@@ -196,7 +196,7 @@ export const WORKLOAD_STEPS = {
         const admission = admissionOn(moved, world.kueue.jobOf(workload));
         world.kueue.store(withStatus(workload, { admission }));
         for (const pod of world.pods.of(workload.metadata.uid))
-          if (!moved.includes(pod.host)) world.pods.stop(pod);
+          if (pod.host && !moved.includes(pod.host)) world.pods.stop(pod);
       },
     ),
   },
@@ -251,8 +251,8 @@ export const WORKLOAD_STEPS = {
       ms: random.of(undefined, 100, 5000),
     }),
     run: onOne(nodesAtStake, ({ metadata: { name } }, world, { to, ms }) => {
-      relabel(name, to, world);
-      if (ms) world.clock.after(ms, () => relabel(name, 'HEALTHY', world));
+      world.hosts.relabel(name, to);
+      if (ms) world.clock.after(ms, () => world.hosts.relabel(name, 'HEALTHY'));
     }),
   },
   'untaint a Node': {
@@ -269,7 +269,7 @@ export const WORKLOAD_STEPS = {
     bestAt: 'a pod is bound',
     hiddenBy: 'pods',
     run: onOne(
-      ({ pods }) => pods.live,
+      ({ pods }) => pods.live.filter(({ isStopping }) => !isStopping),
       (pod, { pods }) => pods.end(pod, true),
     ),
   },
@@ -282,6 +282,7 @@ export const WORKLOAD_STEPS = {
         'reportAnnotations',
         'gkeSideRetry',
         'repairTimeoutMs',
+        'deadHostGraceMs',
         'moveFailedSlices',
         'keepQueuePosition',
       ),
@@ -292,7 +293,6 @@ export const WORKLOAD_STEPS = {
       const was = world.policy[option];
       const flipped =
         typeof was === 'number' ? Number(!was) * (option.endsWith('Ms') ? 80_000 : 1) : !was;
-      world.ledger.excuseEvictions();
       world.replicas.restart(ms, { ...world.policy, [option]: flipped });
       return true;
     },
@@ -305,13 +305,4 @@ function isForced({ metadata }, { server, coverage }, { force }) {
   if (!force || !held.every(namesOwnerUid)) return false;
   if (held.length > 0) coverage.add('step: orphan a Slice');
   return true;
-}
-
-export function relabel(host, health, { server, fleet }) {
-  const node = server.get('nodes', host);
-  if (!node) return;
-  const labels = fleet.labelsOf(host, health);
-  for (const key of [OUR_TAINT, TOPOLOGY_LABEL])
-    if (node.metadata.labels[key]) labels[key] = node.metadata.labels[key];
-  server.updateMetadata('nodes', node, { labels });
 }

@@ -1,6 +1,9 @@
 import { DEFAULT_POLICY } from '../../../src/config/policy.js';
 import { CUBE_SAFETY, CubeLedger } from '../checker/cubes.js';
+import { DEAD_HOST_SAFETY } from '../checker/dead-hosts.js';
+import { EVICTION_SAFETY } from '../checker/evictions.js';
 import { Ledger } from '../checker/ledger.js';
+import { POD_SAFETY } from '../checker/pods.js';
 import { REPAIR_SAFETY } from '../checker/repairs.js';
 import { SAFETY } from '../checker/safety.js';
 import { VirtualClock } from '../cluster/clock.js';
@@ -9,13 +12,21 @@ import { Replicas } from '../cluster/replicas.js';
 import { Server } from '../cluster/server.js';
 import { Fleet } from '../models/fleet.js';
 import { Gke } from '../models/gke.js';
+import { Hosts } from '../models/hosts.js';
 import { Kueue } from '../models/kueue.js';
 import { OTHER_CHECK, OUR_CHECK } from '../models/objects.js';
 import { Pods } from '../models/pods.js';
 import { describeChange, outcomeOf } from './describe.js';
 import { DEFAULT_SETUP } from './generate.js';
 
-const ALL_SAFETY = [...SAFETY, ...REPAIR_SAFETY, ...CUBE_SAFETY];
+const ALL_SAFETY = [
+  ...DEAD_HOST_SAFETY,
+  ...POD_SAFETY,
+  ...SAFETY,
+  ...REPAIR_SAFETY,
+  ...EVICTION_SAFETY,
+  ...CUBE_SAFETY,
+];
 
 /** Short, so that few retries fit in, but each well above the controller's longest backoff. */
 const TIMEOUTS = {
@@ -58,6 +69,7 @@ export class World {
     this.network = new Network(this.clock, this.server);
     this.kueue = new Kueue(this);
     this.gke = new Gke(this);
+    this.hosts = new Hosts(this);
     this.pods = new Pods(this);
     this.replicas = new Replicas(this);
     this.populate();
@@ -74,7 +86,7 @@ export class World {
     this.onHappening?.(change);
     this.narrate?.(describeChange(change, this.fleet));
     if (change.write) {
-      const outcome = outcomeOf(change);
+      const outcome = outcomeOf(change, this);
       if (outcome) this.coverage.add(outcome);
       for (const [invariant, check] of ALL_SAFETY) {
         const wrong = check(change, this);

@@ -25,10 +25,15 @@ export class Gke {
     });
   }
 
-  report(slice, reason) {
+  report(slice, reason, message) {
     const { server, clock } = this.world;
-    const ready = [STATUS_OF[reason] ?? 'False', reason];
+    const ready = [STATUS_OF[reason] ?? 'False', reason, message];
     return server.update('slices', withConditions(slice, { Ready: ready }, clock.now()));
+  }
+
+  /** What GKE says of broken hardware, some time before it labels the partition. */
+  reportBroken(slice) {
+    return this.report(slice, 'FAILED', 'Partition is in failed state');
   }
 
   annotate(slice) {
@@ -58,6 +63,7 @@ export class Gke {
   form(slice, retriesLeft) {
     const { server, fleet } = this.world;
     const hosts = fleet.hostsUnder(slice);
+    if (hosts.some((host) => this.world.hosts.isDead(host))) return void this.reportBroken(slice);
     const outcome = hosts.every((host) => server.get('nodes', host))
       ? (hosts.map((host) => this.defects.get(host)).find(Boolean) ?? 'ACTIVE')
       : 'SliceCreationFailed';

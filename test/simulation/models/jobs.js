@@ -17,7 +17,11 @@ export const KUEUE_FINALIZER = 'kueue.x-k8s.io/resource-in-use';
  * - `first` and `drift`: the partition at which Kueue starts its search, and how far that moves
  *   with each placement.
  * - `otherCheckMs`: how long another controller's check takes, if the queue has one.
- * - `graceMs`: how long its pods take to end.
+ * - `graceMs`: how long its pods take to end. Past 30 s they outlast their grace period.
+ * - `exitsWithZero`: a pod that is told to stop ends as Succeeded.
+ * - `replaces`: its controller replaces a pod that is `terminating`, as a Job does; one that has
+ *   `ended`, as under `podReplacementPolicy: Failed`; or one that is `gone`, as a StatefulSet does.
+ * - `elastic`: it repairs, and runs on with one of its two replicas.
  */
 export function jobFrom(step, fleet) {
   const { sort = 'tpu', replicas = 1, first = 0, drift = 0, otherCheckMs, graceMs = 0 } = step;
@@ -27,17 +31,28 @@ export function jobFrom(step, fleet) {
   const pods = hostsPerSlice * replicas;
   const job = { name, sort, shape, replicas, hostsPerSlice, pods, first, drift };
   job.podSets = podSetsOf(job, step.layout);
-  const canSplit =
-    sort === 'tpu' && hostsPerSlice > 1 && job.podSets[0].topologyRequest?.subGroupCount > 1;
+  const hasSubGroups = sort === 'tpu' && job.podSets[0].topologyRequest?.subGroupCount > 1;
+  const canSplit = hasSubGroups && hostsPerSlice > 1;
+  const repairs = step.repairs === true && !(canSplit && step.splits);
   return {
     ...job,
     step,
+    canSplit,
+    /** The order of its pods matters, whether or not their labels show a split. */
+    needsRanks: hostsPerSlice > 1 && replicas > 1 && step.layout !== 'set per replica',
     otherCheckMs,
     graceMs,
+    graceSeconds: Math.min(Math.max(Math.ceil(graceMs / 1000), 3), 30),
+    exitsWithZero: step.exitsWithZero === true,
+    replaces: step.replaces ?? 'terminating',
     optsOutOfReuse: step.optsOutOfReuse,
     splits: canSplit ? (step.splits ?? 0) : 0,
-    repairs: step.repairs === true && !(canSplit && step.splits),
+    repairs,
+    minReplicas: repairs && step.elastic && hasSubGroups ? 1 : undefined,
     placements: 0,
+    restarts: 0,
+    /** The ranks whose pod the controller has deleted, until the next one has a host. */
+    stoppedByUs: new Set(),
   };
 }
 
@@ -67,6 +82,7 @@ export function containersOf(job, fleet) {
 export function workloadFor(job, fleet, now) {
   const shape = job.sort === 'impossible' ? '3x3x3' : job.shape;
   const annotations = job.repairs ? { 'slicegate.dev/recovery': 'repair' } : {};
+  if (job.minReplicas) annotations['slicegate.dev/min-replicas'] = String(job.minReplicas);
   const borrows = job.sort === 'borrower';
   const nodeSelector = borrows
     ? { [TOPOLOGY_LABEL]: shape }

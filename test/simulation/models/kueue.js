@@ -27,10 +27,12 @@ export class Kueue {
   constructor(world) {
     this.world = world;
     world.server.onChange(({ kind, name, before, after, write }) => {
-      if (kind !== 'workloads' && kind !== 'nodes') return;
-      this.lookAt(world.clock.now() + world.setup.kueueMs);
+      const hasEnded = kind === 'pods' && before?.metadata.deletionTimestamp !== undefined;
+      if (kind === 'workloads' || kind === 'nodes' || hasEnded)
+        this.lookAt(world.clock.now() + world.setup.kueueMs);
+      if (kind !== 'workloads') return;
       if (!after && this.resubmissions.has(name)) world.clock.after(0, () => this.resubmit(name));
-      if (kind === 'nodes' || entryOf(before) === entryOf(after)) return;
+      if (entryOf(before) === entryOf(after)) return;
       if (write && after)
         this.olderEntries.set(name, [...(this.olderEntries.get(name) ?? []), entryOf(before)]);
       else this.olderEntries.delete(name);
@@ -42,7 +44,8 @@ export class Kueue {
   }
 
   submit(job) {
-    const { server, fleet, clock } = this.world;
+    const { server, fleet, clock, pods } = this.world;
+    if (job.needsRanks) for (const pod of pods.countedFor(job.name)) pods.stop(pod);
     this.jobs.set(server.nextUid, job);
     server.create('workloads', workloadFor(job, fleet, clock.now()));
   }
@@ -158,12 +161,16 @@ export class Kueue {
       this.evict(workload, 'AdmissionCheck');
   }
 
-  /** Kueue waits until the pods are told to stop. Here most jobs' pods may lag, which is harsher. */
+  /**
+   * Kueue waits until the pods are told to stop, and for a StatefulSet until they have ended. Here
+   * the pods of a job that cannot be split may lag, which is harsher.
+   */
   stopJob(workload) {
     const { pods } = this.world;
-    if (this.jobOf(workload).splits > 0)
-      for (const pod of pods.of(workload.metadata.uid)) pods.stop(pod);
-    this.takeQuota(workload);
+    const { needsRanks, replaces } = this.jobOf(workload);
+    const own = () => pods.of(workload.metadata.uid);
+    if (needsRanks) for (const pod of own()) pods.stop(pod);
+    if (replaces !== 'gone' || own().length === 0) this.takeQuota(workload);
   }
 
   dropFinalizer(workload) {

@@ -6,6 +6,8 @@ export const OUR_CHECK = 'slice-check';
 export const OTHER_CHECK = 'other-check';
 export const OUR_FINALIZER = 'accelerator.gke.io/slice';
 export const OUR_TAINT = 'slicegate.dev/quarantined';
+export const TRACKING_FINALIZER = 'batch.kubernetes.io/job-tracking';
+export const RECORD = 'slicegate.dev/replicas';
 export const TOPOLOGY_LABEL = 'cloud.google.com/gke-tpu-topology';
 /** Tells the checker what Google's marks do not. The controller knows nothing of it. */
 const TRUE_OWNER = 'example.com/true-owner';
@@ -18,14 +20,14 @@ export function holds(object, type) {
   return conditionOf(object, type)?.status === 'True';
 }
 
-/** `wanted` maps a type to `[status, reason]`. The time moves only when the status does. */
+/** `wanted` maps a type to `[status, reason, message]`. The time moves only when the status does. */
 export function withConditions(object, wanted, now) {
   const conditions = [...(object.status?.conditions ?? [])];
-  for (const [type, [status, reason]] of Object.entries(wanted)) {
+  for (const [type, [status, reason, message = '']] of Object.entries(wanted)) {
     const stored = conditionOf(object, type);
     const lastTransitionTime = stored?.status === status ? stored.lastTransitionTime : stamp(now);
     const at = stored ? conditions.indexOf(stored) : conditions.length;
-    conditions[at] = { type, status, reason, message: '', lastTransitionTime };
+    conditions[at] = { type, status, reason, message, lastTransitionTime };
   }
   return withStatus(object, { conditions });
 }
@@ -154,9 +156,15 @@ export function isTainted(node) {
   return node.spec.taints.some(({ key }) => key === OUR_TAINT);
 }
 
+const parsedRecords = new WeakMap();
+
+/** None if a tenant has spoilt the record. */
 export function repairsOf(workload) {
-  const stored = workload?.metadata.annotations?.['slicegate.dev/replicas'];
-  return stored ? JSON.parse(stored).repairs : [];
+  const annotations = workload?.metadata.annotations;
+  if (!annotations?.[RECORD]?.startsWith('{')) return [];
+  if (!parsedRecords.has(annotations))
+    parsedRecords.set(annotations, JSON.parse(annotations[RECORD]).repairs);
+  return parsedRecords.get(annotations);
 }
 
 /** The repairs that the controller has stored as under way. */

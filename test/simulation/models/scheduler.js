@@ -1,10 +1,11 @@
 import { healthOf, holds, hostsOf, idleSinceOf } from './objects.js';
 
-/** Fit hosts that no Workload has quota on. Kueue knows nothing of Slices. */
-export function freeHosts({ server, fleet, kueue, pods, setup }) {
+/** Fit hosts that no Workload but `exceptUid` has quota on. Kueue knows nothing of Slices. */
+export function freeHosts({ server, fleet, kueue, pods, setup }, exceptUid) {
   const taken = server
     .list('workloads')
     .filter((workload) => workload.spec.active && !holds(workload, 'Finished'))
+    .filter(({ metadata }) => metadata.uid !== exceptUid)
     .flatMap((workload) => {
       const job = kueue.jobOf(workload);
       const hasFinished = (_, rank) => pods.finished(job, Math.floor(rank / job.hostsPerSlice));
