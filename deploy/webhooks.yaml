@@ -59,7 +59,7 @@ webhooks:
           || [[oldObject, object].map(job, [job.?spec.?template.orValue({})]
           .map(template,
             template.?metadata.?annotations[?'cloud.google.com/gke-tpu-slice-topology'].hasValue(), [
-              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery',
+              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery', 'slicegate.dev/min-replicas',
                 'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-slice-size']
                 .map(key, template.metadata.annotations[?key])),
               dyn(template.?spec.?affinity.orValue({})),
@@ -124,7 +124,7 @@ webhooks:
             .map(item, item.?template.?spec.?template.orValue({}))
           .map(template,
             template.?metadata.?annotations[?'cloud.google.com/gke-tpu-slice-topology'].hasValue(), [
-              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery',
+              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery', 'slicegate.dev/min-replicas',
                 'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-slice-size']
                 .map(key, template.metadata.annotations[?key])),
               dyn(template.?spec.?affinity.orValue({})),
@@ -144,7 +144,9 @@ webhooks:
             .map(item, item.?template.?spec.?parallelism.orValue(dyn(1))))].exists(pair, pair[0] != pair[1])
           || [[oldObject, object].map(job, job.?spec.?replicatedJobs.orValue([])
             .map(item, item.?template.?metadata.?annotations[?'alpha.jobset.sigs.k8s.io/exclusive-topology'].orValue(dyn(0))))].exists(pair, pair[0] != pair[1])
-          || [[oldObject, object].map(job, [job.?metadata.?annotations[?'alpha.jobset.sigs.k8s.io/exclusive-topology'].orValue(dyn(0))])].exists(pair, pair[0] != pair[1]))
+          || [[oldObject, object].map(job, [job.?metadata.?annotations[?'alpha.jobset.sigs.k8s.io/exclusive-topology'].orValue(dyn(0))])].exists(pair, pair[0] != pair[1])
+          || [[oldObject, object].map(job, job.?spec.?replicatedJobs.orValue([])
+            .map(item, item.?template.?spec.?template.?metadata.?annotations[?'alpha.jobset.sigs.k8s.io/exclusive-topology'].orValue(dyn(0))))].exists(pair, pair[0] != pair[1]))
   - name: mleaderworkerset.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -193,7 +195,7 @@ webhooks:
             + [job.?spec.?leaderWorkerTemplate.?workerTemplate.orValue({})])
           .map(template,
             template.?metadata.?annotations[?'cloud.google.com/gke-tpu-slice-topology'].hasValue(), [
-              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery',
+              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery', 'slicegate.dev/min-replicas',
                 'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-slice-size']
                 .map(key, template.metadata.annotations[?key])),
               dyn(template.?spec.?affinity.orValue({})),
@@ -263,7 +265,7 @@ webhooks:
             .map(item, item.?template.orValue({})))
           .map(template,
             template.?metadata.?annotations[?'cloud.google.com/gke-tpu-slice-topology'].hasValue(), [
-              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery',
+              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery', 'slicegate.dev/min-replicas',
                 'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-slice-size']
                 .map(key, template.metadata.annotations[?key])),
               dyn(template.?spec.?affinity.orValue({})),
@@ -339,7 +341,7 @@ webhooks:
             .map(item, item.?template.orValue({})))
           .map(template,
             template.?metadata.?annotations[?'cloud.google.com/gke-tpu-slice-topology'].hasValue(), [
-              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery',
+              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery', 'slicegate.dev/min-replicas',
                 'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-slice-size']
                 .map(key, template.metadata.annotations[?key])),
               dyn(template.?spec.?affinity.orValue({})),
@@ -448,7 +450,7 @@ webhooks:
           || [[oldObject, object].map(job, [job.?spec.?template.orValue({})]
           .map(template,
             template.?metadata.?annotations[?'cloud.google.com/gke-tpu-slice-topology'].hasValue(), [
-              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery',
+              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery', 'slicegate.dev/min-replicas',
                 'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-slice-size']
                 .map(key, template.metadata.annotations[?key])),
               dyn(template.?spec.?affinity.orValue({})),
@@ -510,7 +512,7 @@ webhooks:
           || [[oldObject, object].map(job, [job.?spec.?template.orValue({})]
           .map(template,
             template.?metadata.?annotations[?'cloud.google.com/gke-tpu-slice-topology'].hasValue(), [
-              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery',
+              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery', 'slicegate.dev/min-replicas',
                 'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-slice-size']
                 .map(key, template.metadata.annotations[?key])),
               dyn(template.?spec.?affinity.orValue({})),
@@ -567,7 +569,7 @@ webhooks:
           || [[oldObject, object].map(job, [job]
           .map(template,
             template.?metadata.?annotations[?'cloud.google.com/gke-tpu-slice-topology'].hasValue(), [
-              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery',
+              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery', 'slicegate.dev/min-replicas',
                 'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-slice-size']
                 .map(key, template.metadata.annotations[?key])),
               dyn(template.?spec.?affinity.orValue({})),
@@ -579,6 +581,11 @@ webhooks:
                 .map(each, each.?resources.?requests.?cpu.hasValue())),
               dyn(template.?spec.?containers.orValue([])
                 .map(each, string(each.?resources.?limits[?'google.com/tpu'].orValue(dyn(0)))))]))].exists(pair, pair[0] != pair[1])
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, kube-node-lease]
   - name: mrayservice.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -630,7 +637,7 @@ webhooks:
             .map(item, item.?template.orValue({})))
           .map(template,
             template.?metadata.?annotations[?'cloud.google.com/gke-tpu-slice-topology'].hasValue(), [
-              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery',
+              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery', 'slicegate.dev/min-replicas',
                 'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-slice-size']
                 .map(key, template.metadata.annotations[?key])),
               dyn(template.?spec.?affinity.orValue({})),
@@ -701,7 +708,7 @@ webhooks:
             .map(item, item.?template.?spec.?template.orValue({}))
           .map(template,
             template.?metadata.?annotations[?'cloud.google.com/gke-tpu-slice-topology'].hasValue(), [
-              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery',
+              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery', 'slicegate.dev/min-replicas',
                 'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-slice-size']
                 .map(key, template.metadata.annotations[?key])),
               dyn(template.?spec.?affinity.orValue({})),
@@ -751,7 +758,7 @@ webhooks:
             .map(item, item.?template.?spec.?template.orValue({}))
           .map(template,
             template.?metadata.?annotations[?'cloud.google.com/gke-tpu-slice-topology'].hasValue(), [
-              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery',
+              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery', 'slicegate.dev/min-replicas',
                 'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-slice-size']
                 .map(key, template.metadata.annotations[?key])),
               dyn(template.?spec.?affinity.orValue({})),
@@ -771,7 +778,9 @@ webhooks:
             .map(item, item.?template.?spec.?parallelism.orValue(dyn(1))))].exists(pair, pair[0] != pair[1])
           || [[oldObject, object].map(job, job.?spec.?template.?spec.?replicatedJobs.orValue([])
             .map(item, item.?template.?metadata.?annotations[?'alpha.jobset.sigs.k8s.io/exclusive-topology'].orValue(dyn(0))))].exists(pair, pair[0] != pair[1])
-          || [[oldObject, object].map(job, [job.?spec.?template.?metadata.?annotations[?'alpha.jobset.sigs.k8s.io/exclusive-topology'].orValue(dyn(0))])].exists(pair, pair[0] != pair[1]))
+          || [[oldObject, object].map(job, [job.?spec.?template.?metadata.?annotations[?'alpha.jobset.sigs.k8s.io/exclusive-topology'].orValue(dyn(0))])].exists(pair, pair[0] != pair[1])
+          || [[oldObject, object].map(job, job.?spec.?template.?spec.?replicatedJobs.orValue([])
+            .map(item, item.?template.?spec.?template.?metadata.?annotations[?'alpha.jobset.sigs.k8s.io/exclusive-topology'].orValue(dyn(0))))].exists(pair, pair[0] != pair[1]))
   - name: mclustertrainingruntime.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -803,7 +812,7 @@ webhooks:
             .map(item, item.?template.?spec.?template.orValue({}))
           .map(template,
             template.?metadata.?annotations[?'cloud.google.com/gke-tpu-slice-topology'].hasValue(), [
-              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery',
+              dyn(['cloud.google.com/gke-tpu-slice-topology', 'slicegate.dev/recovery', 'slicegate.dev/min-replicas',
                 'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-slice-size']
                 .map(key, template.metadata.annotations[?key])),
               dyn(template.?spec.?affinity.orValue({})),
@@ -823,7 +832,9 @@ webhooks:
             .map(item, item.?template.?spec.?parallelism.orValue(dyn(1))))].exists(pair, pair[0] != pair[1])
           || [[oldObject, object].map(job, job.?spec.?template.?spec.?replicatedJobs.orValue([])
             .map(item, item.?template.?metadata.?annotations[?'alpha.jobset.sigs.k8s.io/exclusive-topology'].orValue(dyn(0))))].exists(pair, pair[0] != pair[1])
-          || [[oldObject, object].map(job, [job.?spec.?template.?metadata.?annotations[?'alpha.jobset.sigs.k8s.io/exclusive-topology'].orValue(dyn(0))])].exists(pair, pair[0] != pair[1]))
+          || [[oldObject, object].map(job, [job.?spec.?template.?metadata.?annotations[?'alpha.jobset.sigs.k8s.io/exclusive-topology'].orValue(dyn(0))])].exists(pair, pair[0] != pair[1])
+          || [[oldObject, object].map(job, job.?spec.?template.?spec.?replicatedJobs.orValue([])
+            .map(item, item.?template.?spec.?template.?metadata.?annotations[?'alpha.jobset.sigs.k8s.io/exclusive-topology'].orValue(dyn(0))))].exists(pair, pair[0] != pair[1]))
   - name: mqueuedlater.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None

@@ -77,6 +77,7 @@ export function optionsOf(command: Command, inCluster: boolean): RunOptions {
       shapeFromSelector: policy.shapeFromSelector,
       healthAffinity: flags.defaultSliceHealthNodeAffinity,
       preferWarmSlices: flags.addPreferredNodeAffinity,
+      avoidHandMadeSlices: flags.avoidHandMadeSlices,
     },
     webhooksOnly: flags.webhooksOnly,
     leaderElect: flags.leaderElect,

@@ -1,5 +1,5 @@
-import { isDeepStrictEqual } from 'node:util';
 import { ACCELERATOR_LABEL, PARTITION_STATE_LABEL, TOPOLOGY_LABEL } from '../node/labels.js';
+import { type Mark, QUARANTINE_KEY } from '../node/quarantine-marks.js';
 import { ACCELERATOR, normalizeShape, type Shape } from '../slice/shape.js';
 import {
   type Container,
@@ -7,19 +7,28 @@ import {
   type NodeSelectorTerm,
   type PodSpec,
   type PodTemplate,
+  type Requirement,
   requiredTerms,
   requirementsOf,
 } from '../workload/pod-template.js';
-import { RECOVERY_ANNOTATION } from '../workload/recovery.js';
+import { MIN_REPLICAS_ANNOTATION, RECOVERY_ANNOTATION } from '../workload/recovery.js';
 import { SHAPE_ANNOTATION } from '../workload/request.js';
 import { GROUP_NAME, POD_INDEX_OFFSET } from './keys.js';
 import type { WebhookOptions } from './options.js';
 
-const HEALTH_STATES = { HEALTHY: ['HEALTHY'], HEALTHY_AND_DEGRADED: ['HEALTHY', 'DEGRADED'] };
+export const HEALTH_STATES = {
+  HEALTHY: ['HEALTHY'],
+  HEALTHY_AND_DEGRADED: ['HEALTHY', 'DEGRADED'],
+};
+export const NO_HAND_MADE_SLICE: Requirement = {
+  key: QUARANTINE_KEY,
+  operator: 'NotIn',
+  values: ['hand-made-slice' satisfies Mark],
+};
 const WARM_SLICE_WEIGHT = 100;
 export const NO_CPU = { cpu: '0' };
 /** The annotations that the controller reads from a Workload. */
-export const CARRIED_ANNOTATIONS = [SHAPE_ANNOTATION, RECOVERY_ANNOTATION];
+export const CARRIED_ANNOTATIONS = [SHAPE_ANNOTATION, RECOVERY_ANNOTATION, MIN_REPLICAS_ANNOTATION];
 
 // These edit a template in place. Its types have been checked, but any field may still be null.
 
@@ -37,7 +46,8 @@ export function addSliceRequest(
   const spec = (template.spec ??= {});
   respellSelectors(spec, shape);
   (spec.nodeSelector ??= {})[ACCELERATOR_LABEL] ??= ACCELERATOR;
-  requireHealth(spec, shape, HEALTH_STATES[options.healthAffinity]);
+  addRequirement(spec, health(shape, HEALTH_STATES[options.healthAffinity]));
+  if (options.avoidHandMadeSlices) addRequirement(spec, NO_HAND_MADE_SLICE);
   if (options.preferWarmSlices) preferWarmSlice(spec, shape);
 }
 
@@ -96,26 +106,35 @@ function nodeAffinityOf(spec: PodSpec): NodeAffinity {
   return ((spec.affinity ??= {}).nodeAffinity ??= {});
 }
 
-/** The states that the spec requires, if it does so in a form that `requireHealth` writes. */
-export function addedHealth(spec: PodSpec | undefined, shape: Shape): string[] | undefined {
-  const key = PARTITION_STATE_LABEL[shape.partitionShape];
-  const found = requiredTerms(spec)[0]?.matchExpressions?.find((each) => each.key === key);
-  return Object.values(HEALTH_STATES).find(
-    (states) => found?.operator === 'In' && isDeepStrictEqual(states, found.values),
-  );
+export function health(shape: Shape, states: string[]): Requirement {
+  return { key: PARTITION_STATE_LABEL[shape.partitionShape], operator: 'In', values: states };
 }
 
-export function requireHealth(spec: PodSpec, shape: Shape, states: string[]): void {
-  const key = PARTITION_STATE_LABEL[shape.partitionShape];
+/** Whether the spec has the requirement as `addRequirement` writes it. */
+export function hasRequirement(spec: PodSpec | undefined, requirement: Requirement): boolean {
+  const terms = requiredTerms(spec);
+  const isIn = ({ matchExpressions }: NodeSelectorTerm): boolean | undefined =>
+    matchExpressions?.some((each) => isSameRequirement(each, requirement));
+  return terms.length > 0 && terms.every(isIn);
+}
+
+export function isSameRequirement(a: Requirement, b: Requirement): boolean {
+  const text = ({ key, operator, values }: Requirement): string =>
+    JSON.stringify([key, operator, values]);
+  return text(a) === text(b);
+}
+
+/** Leaves a spec alone that has a requirement of its own for that label. */
+export function addRequirement(spec: PodSpec, requirement: Requirement): void {
   const mentioned = requirementsOf(spec).some(
-    (requirement) => requirement.key === key && requirement.values?.[0] !== null,
+    ({ key, values }) => key === requirement.key && values?.[0] !== null,
   );
   if (mentioned) return;
   const required = (nodeAffinityOf(spec).requiredDuringSchedulingIgnoredDuringExecution ??= {});
   if (!required.nodeSelectorTerms?.length) required.nodeSelectorTerms = [{}];
   // Terms are alternatives, so each needs the requirement.
   for (const term of required.nodeSelectorTerms)
-    (term.matchExpressions ??= []).push({ key, operator: 'In', values: [...states] });
+    (term.matchExpressions ??= []).push({ ...requirement, values: [...requirement.values!] });
 }
 
 export function preferWarmSlice(spec: PodSpec, shape: Shape): void {

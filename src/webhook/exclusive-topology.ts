@@ -1,24 +1,9 @@
-import { BLOCK_LABEL, HOSTNAME_LABEL, PARTITION_ID_LABEL } from '../node/labels.js';
-import { CUBE_CHIPS, parseShape, PARTITION_SHAPES, type Shape } from '../slice/shape.js';
+import type { Shape } from '../slice/shape.js';
+import { DOMAINS } from './domains.js';
 import { type Path, valueAt } from './fields.js';
 import { error, type Finding, warning } from './findings.js';
 import type { Gang } from './gang.js';
-import { NODE_POOL_LABEL } from './keys.js';
 import type { Reader } from './reader.js';
-
-/** The node labels that do not follow Slices, with the nodes that share a value of each. */
-const DOMAINS = new Map<unknown, { name: string; chips: number }>([
-  [BLOCK_LABEL, { name: 'block', chips: Infinity }],
-  [NODE_POOL_LABEL, { name: 'node pool (a cube)', chips: CUBE_CHIPS }],
-  [HOSTNAME_LABEL, { name: 'node', chips: 4 }],
-  ...PARTITION_SHAPES.map(
-    (shape) =>
-      [
-        PARTITION_ID_LABEL[shape],
-        { name: `${shape} partition`, chips: parseShape(shape).shape!.chips },
-      ] as const,
-  ),
-]);
 
 /** The gang's `exclusive-topology` annotations that name a part of the hardware. */
 export function exclusiveHardware(gang: Gang, job: Reader): Path[] {

@@ -6,6 +6,8 @@ export interface Finding {
   path: Path;
   /** What was found, and what to write instead. */
   message: string;
+  /** The edit that `check --port` makes for it: a field's new value, or else an item's removal. */
+  mend?: { value?: string | number };
 }
 
 export function error(path: Path, message: string): Finding {

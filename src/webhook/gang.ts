@@ -14,6 +14,13 @@ export function stated({ path, value, isDefault }: Count): string {
   return `${fieldName(path)} is ${isDefault ? 'not set, which means ' : ''}${value}`;
 }
 
+export interface BatchJob {
+  spec: Path;
+  name: string;
+  /** The spec of the JobSet that it is part of, if any. */
+  jobSetSpec?: Path;
+}
+
 /** The pods that would share one Slice, and how many times the job repeats them. */
 export interface Gang {
   name: string;
@@ -24,6 +31,8 @@ export interface Gang {
   partial?: { resources?: Path };
   /** The field that counts the pods. Without one, there is a single pod. */
   size?: Count;
+  /** Where one pod fills the shape, `size` counts Slices instead. */
+  repeatsSinglePods?: true;
   /** A field that must be the number of pods, or more. */
   atLeast?: Count;
   replicas?: Count;
@@ -33,11 +42,15 @@ export interface Gang {
   subgroups?: Path;
   /** Where an `exclusive-topology` annotation would apply to these pods. The first found counts. */
   exclusiveTopology?: Path[];
+  /** Set when each replica is a Workload of its own. */
+  workloadPerReplica?: true;
+  /** Set when the Job controller runs the pods. */
+  batchJob?: BatchJob;
   /**
-   * What deleting `pods` pods would do to the job, if anything. `optIn` is the annotation that asks
-   * for repair. Without this, the job's controller replaces deleted pods at once.
+   * What deleting pods would do to a job of another kind, if anything. `optIn` is the annotation that
+   * asks for repair. Without this, the job's controller replaces deleted pods at once.
    */
-  repairFindings?: (pods: number, optIn: Path) => Finding[];
+  repairFindings?: (optIn: Path) => Finding[];
 }
 
 /** The leader's comes first. */

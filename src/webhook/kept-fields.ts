@@ -2,7 +2,7 @@
 // into them. These put it back from the stored object, and not from today's rules or flags, so that
 // a job which another release or Google's controller prepared stays exactly as it is.
 import { isDeepStrictEqual } from 'node:util';
-import { ACCELERATOR_LABEL, PARTITION_STATE_LABEL } from '../node/labels.js';
+import { ACCELERATOR_LABEL } from '../node/labels.js';
 import type { Shape } from '../slice/shape.js';
 import {
   type NodeSelectorTerm,
@@ -13,14 +13,18 @@ import {
 import { parseQuantity } from '../workload/quantity.js';
 import { SHAPE_ANNOTATION } from '../workload/request.js';
 import {
-  addedHealth,
+  addRequirement,
   CARRIED_ANNOTATIONS,
+  hasRequirement,
+  health,
+  HEALTH_STATES,
+  isSameRequirement,
   isWarmPreference,
   NO_CPU,
+  NO_HAND_MADE_SLICE,
   preferWarmSlice,
   requestSomething,
   repeatAsTolerations,
-  requireHealth,
   respellSelectors,
 } from './additions.js';
 import { type Fields, isFields, setAt, valueAt } from './fields.js';
@@ -32,16 +36,17 @@ import {
   RUN_TOPOLOGY,
   SKIP_GKE_CHECK,
 } from './keys.js';
+import type { WebhookOptions } from './options.js';
 
 const KUEUE_PREFIX = 'kueue.x-k8s.io/';
-const PLACEMENT = [REQUIRED_TOPOLOGY, RUN_TOPOLOGY, RUN_SIZE, GROUP_NAME, SKIP_GKE_CHECK];
+const PLACEMENT = [REQUIRED_TOPOLOGY, RUN_TOPOLOGY, RUN_SIZE, GROUP_NAME];
 
 /** Gives `template` the additions that `old`, which asked for the same Slice, was stored with. */
 export function keepAdditions(template: PodTemplate, old: PodTemplate, shape: Shape): void {
   const had = old.metadata?.annotations ?? {};
   if (had[REQUIRED_TOPOLOGY] === undefined) return;
   const annotations = ((template.metadata ??= {}).annotations ??= {});
-  for (const key of [SHAPE_ANNOTATION, ...PLACEMENT])
+  for (const key of [SHAPE_ANNOTATION, ...PLACEMENT, SKIP_GKE_CHECK])
     if (had[key] !== undefined) annotations[key] = had[key];
   if (GROUP_NAME in had && !(POD_INDEX_OFFSET in had)) delete annotations[POD_INDEX_OFFSET];
 
@@ -58,32 +63,44 @@ function keepSelectors(spec: PodSpec, old: PodSpec, shape: Shape): void {
   respellSelectors(spec, shape);
   const accelerator = old.nodeSelector?.[ACCELERATOR_LABEL];
   if (accelerator) (spec.nodeSelector ??= {})[ACCELERATOR_LABEL] ??= accelerator;
-  const health = addedHealth(old, shape);
-  if (health) requireHealth(spec, shape, health);
+  const healths = Object.values(HEALTH_STATES).map((states) => health(shape, states));
+  for (const requirement of [...healths, NO_HAND_MADE_SLICE])
+    if (hasRequirement(old, requirement)) addRequirement(spec, requirement);
   const preferred = old.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution;
   if (preferred?.some((term) => isWarmPreference(term, shape))) preferWarmSlice(spec, shape);
 }
 
-/** Takes out the additions that were made for `shape`, which an edit in place leaves behind. */
-export function dropAdditions(template: PodTemplate, shape: Shape): void {
-  const { metadata, spec } = template;
+/**
+ * Takes out the additions for the shape `from`, which an edit in place leaves behind. Nothing marks
+ * an affinity as ours, so it goes only if it is what we would write, and does not suit the shape `to`.
+ */
+export function dropAdditions(
+  { metadata, spec }: PodTemplate,
+  { from, to }: { from: Shape; to: Shape | undefined },
+  options: WebhookOptions,
+): void {
   for (const key of PLACEMENT) delete metadata?.annotations?.[key];
-  if (addedHealth(spec, shape)) {
-    const key = PARTITION_STATE_LABEL[shape.partitionShape];
-    for (const term of requiredTerms(spec))
-      term.matchExpressions &&= term.matchExpressions.filter((each) => each.key !== key);
-  }
-  const affinity = spec?.affinity?.nodeAffinity;
-  // A term with no requirement matches no node.
-  if (affinity && requiredTerms(spec).every(isEmptyTerm))
-    delete affinity.requiredDuringSchedulingIgnoredDuringExecution;
-  if (affinity?.preferredDuringSchedulingIgnoredDuringExecution)
-    affinity.preferredDuringSchedulingIgnoredDuringExecution =
-      affinity.preferredDuringSchedulingIgnoredDuringExecution.filter(
-        (term) => !isWarmPreference(term, shape),
-      );
   if (spec?.tolerations)
     spec.tolerations = spec.tolerations.filter(({ key }) => !CARRIED_ANNOTATIONS.includes(key!));
+  const affinity = spec?.affinity?.nodeAffinity;
+  if (!affinity || from.name === to?.name) return;
+  if (affinity.preferredDuringSchedulingIgnoredDuringExecution)
+    affinity.preferredDuringSchedulingIgnoredDuringExecution =
+      affinity.preferredDuringSchedulingIgnoredDuringExecution.filter(
+        (term) => !isWarmPreference(term, from),
+      );
+  if (from.partitionShape === to?.partitionShape) return;
+  const ours = [
+    health(from, HEALTH_STATES[options.healthAffinity]),
+    ...(options.avoidHandMadeSlices ? [NO_HAND_MADE_SLICE] : []),
+  ].filter((requirement) => hasRequirement(spec, requirement));
+  for (const term of requiredTerms(spec))
+    term.matchExpressions &&= term.matchExpressions.filter(
+      (each) => !ours.some((requirement) => isSameRequirement(each, requirement)),
+    );
+  // A term with no requirement matches no node.
+  if (requiredTerms(spec).every(isEmptyTerm))
+    delete affinity.requiredDuringSchedulingIgnoredDuringExecution;
 }
 
 function isEmptyTerm({ matchExpressions, matchFields }: NodeSelectorTerm): boolean {

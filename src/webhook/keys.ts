@@ -27,6 +27,9 @@ export const SUSPENDING_PARENT = 'kueue.x-k8s.io/pod-suspending-parent';
 export const JOBSET_EXCLUSIVE = 'alpha.jobset.sigs.k8s.io/exclusive-topology';
 export const LEADER_WORKER_SET_EXCLUSIVE = 'leaderworkerset.sigs.k8s.io/exclusive-topology';
 
+/** On a Job template of a Kubeflow runtime: which part of a TrainJob overrides it. */
+export const TRAINJOB_STEP_LABEL = 'trainer.kubeflow.org/trainjob-ancestor-step';
+
 export const NODE_POOL_LABEL = 'cloud.google.com/gke-nodepool';
 /** Lets a template pass GKE's own TPU webhook before it has the topology selector. */
 export const SKIP_GKE_CHECK = 'cloud.google.com/skip-tpu-webhook-check';

@@ -1,21 +1,27 @@
 // Where each kind keeps its pod templates and its counts.
+import { TPU_RESOURCE } from '../workload/pod-template.js';
 import { SHAPE_ANNOTATION } from '../workload/request.js';
 import { annotationPath, type Path, valueAt } from './fields.js';
 import { error, warning } from './findings.js';
 import type { Count, Gang } from './gang.js';
-import { JOBSET_EXCLUSIVE, LEADER_WORKER_SET_EXCLUSIVE, POD_GROUP_SIZE } from './keys.js';
+import {
+  JOBSET_EXCLUSIVE,
+  LEADER_WORKER_SET_EXCLUSIVE,
+  POD_GROUP_SIZE,
+  TRAINJOB_STEP_LABEL,
+} from './keys.js';
 import type { Reader } from './reader.js';
-import { jobRepairFindings } from './recovery-rules.js';
 
-/** The replicated job of a Kubeflow runtime that a TrainJob's `spec.trainer` overrides. */
-const TRAINER_JOB = 'node';
+/** What Kubeflow's own runtimes call the replicated job that a TrainJob's `spec.trainer` overrides. */
+const USUAL_TRAINER_JOB = 'node';
+const TRAINER_RESOURCES = ['spec', 'trainer', 'resourcesPerNode'];
 
 function count(job: Reader, path: Path, whenMissing?: number): Count {
   return { path, value: job.count(path, whenMissing), isDefault: !job.has(path) };
 }
 
 function neverRepaired(reason: string): Gang['repairFindings'] {
-  return (_, optIn) => [
+  return (optIn) => [
     error(optIn, `repair deletes pods, and ${reason}; set this annotation to evict`),
   ];
 }
@@ -26,7 +32,7 @@ export function batchJob(job: Reader, spec: Path, name: string, jobSetSpec?: Pat
     template: [...spec, 'template'],
     size: count(job, [...spec, 'parallelism'], 1),
     atLeast: count(job, [...spec, 'completions'], Infinity),
-    repairFindings: (pods) => jobRepairFindings(job, { spec, name, jobSetSpec }, pods),
+    batchJob: { spec, name, jobSetSpec },
   };
 }
 
@@ -42,9 +48,11 @@ export function replicatedJobs(job: Reader, jobSet: Path = []): Gang[] {
         valueAt(job.object, mode) === 'NonIndexed'
           ? { path: mode, fix: 'set it to Indexed' }
           : undefined,
-      exclusiveTopology: [[...item, 'template'], jobSet].map((owner) =>
-        annotationPath(owner, JOBSET_EXCLUSIVE),
-      ),
+      exclusiveTopology: [
+        [...item, 'template'],
+        jobSet,
+        [...item, 'template', 'spec', 'template'],
+      ].map((owner) => annotationPath(owner, JOBSET_EXCLUSIVE)),
     };
   });
 }
@@ -61,6 +69,7 @@ export function leaderAndWorkers(job: Reader): Gang[] {
       size: count(job, [...group, 'size'], 1),
       replicas: count(job, ['spec', 'replicas'], 1),
       subgroups: job.has(subgroups) ? subgroups : undefined,
+      workloadPerReplica: true,
       exclusiveTopology: [annotationPath([], LEADER_WORKER_SET_EXCLUSIVE)],
     },
   ];
@@ -101,7 +110,12 @@ function rayReplicas(job: Reader, group: Path): Count {
 
 export function statefulSet(job: Reader): Gang[] {
   return [
-    { name: 'main', template: ['spec', 'template'], size: count(job, ['spec', 'replicas'], 1) },
+    {
+      name: 'main',
+      template: ['spec', 'template'],
+      size: count(job, ['spec', 'replicas'], 1),
+      repeatsSinglePods: true,
+    },
   ];
 }
 
@@ -112,6 +126,7 @@ export function deployment(job: Reader): Gang[] {
       name: 'main',
       template: ['spec', 'template'],
       replicas: count(job, ['spec', 'replicas'], 1),
+      workloadPerReplica: true,
       repairFindings: neverRepaired("a Deployment's Workload ends with its one pod"),
     },
   ];
@@ -139,37 +154,59 @@ function namesShape(job: Reader, template: Path): boolean {
   return job.has(annotationPath(template, SHAPE_ANNOTATION));
 }
 
+/** The label by which Kubeflow Trainer tells the replicated job of a pod template from the others. */
+function stepOf(job: Reader, template: Path): unknown {
+  return valueAt(job.object, [...template.slice(0, -2), 'metadata', 'labels', TRAINJOB_STEP_LABEL]);
+}
+
+/** The name of the trainer's job. The label may be in another object, and then we go by custom. */
+function trainerAmong(job: Reader, gangs: Gang[]): string | undefined {
+  const stepIs = (step: unknown) => (gang: Gang) => stepOf(job, gang.template) === step;
+  const unlabelled = gangs.filter(stepIs(undefined));
+  return (
+    gangs.find(stepIs('trainer')) ?? unlabelled.find(({ name }) => name === USUAL_TRAINER_JOB)
+  )?.name;
+}
+
 /** A TrainJob's templates are in its runtime. It holds only patches, and the trainer's size. */
 export function runtimePatches(job: Reader): Gang[] {
-  return job
+  const patched = job
     .items(['spec', 'runtimePatches'])
     .flatMap((patch) =>
       job.items([...patch, 'trainingRuntimeSpec', 'template', 'spec', 'replicatedJobs']),
     )
-    .map((item): Gang => {
-      const name = job.name([...item, 'name']);
-      const nodes = count(job, ['spec', 'trainer', 'numNodes']);
-      const isTrainer = name === TRAINER_JOB;
-      const message =
-        "slicegate cannot see from here whether the job survives the loss of a pod; set backoffLimitPerIndex in the runtime's Job template";
-      return {
-        name,
-        template: [...item, 'template', 'spec', 'template'],
-        partial: { resources: isTrainer ? ['spec', 'trainer', 'resourcesPerNode'] : undefined },
-        size: isTrainer ? nodes : { ...nodes, value: undefined },
-        repairFindings: (_, optIn) => [warning(optIn, message)],
-      };
-    })
-    .filter(({ template }) => namesShape(job, template));
+    .map((item) => ({
+      name: job.name([...item, 'name']),
+      template: [...item, 'template', 'spec', 'template'],
+    }));
+  const shaped = patched.filter(({ template }) => namesShape(job, template));
+  // A trainer with TPUs needs a shape, so the only job that is given one must be the trainer's.
+  const hasTpus = ['limits', 'requests'].some((part) =>
+    job.has([...TRAINER_RESOURCES, part, TPU_RESOURCE]),
+  );
+  const only =
+    hasTpus && shaped.length === 1 && !stepOf(job, shaped[0]!.template) ? shaped[0] : undefined;
+  const trainer = trainerAmong(job, patched) ?? only?.name;
+  const nodes = count(job, ['spec', 'trainer', 'numNodes']);
+  const message =
+    "slicegate cannot see from here whether the job survives the loss of a pod; set backoffLimitPerIndex in the runtime's Job template";
+  return shaped.map((gang) => ({
+    ...gang,
+    partial: { resources: gang.name === trainer ? TRAINER_RESOURCES : undefined },
+    size: gang.name === trainer ? nodes : { ...nodes, value: undefined },
+    repairFindings: (optIn) => [warning(optIn, message)],
+  }));
 }
 
 /** Each TrainJob may set the trainer's number of pods and its TPUs, so a runtime need not. */
 export function runtimeJobs(job: Reader): Gang[] {
-  return replicatedJobs(job, ['spec', 'template'])
+  const gangs = replicatedJobs(job, ['spec', 'template']);
+  const trainer = trainerAmong(job, gangs);
+  return gangs
     .filter(({ template }) => namesShape(job, template))
     .map((gang) => ({
       ...gang,
-      partial: gang.name === TRAINER_JOB ? {} : undefined,
+      partial: gang.name === trainer ? {} : undefined,
       size: gang.size && { ...gang.size, value: undefined },
       atLeast: undefined,
     }));

@@ -4,8 +4,8 @@
 import { ACCELERATOR_LABEL, TOPOLOGY_LABEL } from '../node/labels.js';
 import { ACCELERATOR } from '../slice/shape.js';
 import { TPU_RESOURCE } from '../workload/pod-template.js';
-import { RECOVERY_ANNOTATION } from '../workload/recovery.js';
 import { SHAPE_ANNOTATION } from '../workload/request.js';
+import { CARRIED_ANNOTATIONS } from './additions.js';
 import { annotationPath, type Path } from './fields.js';
 import {
   ADMITTED_WORKLOAD,
@@ -89,7 +89,7 @@ export function isNoChild(kind: JobKind): MatchCondition {
 
 /** What we read or write in a template, and nothing that Kueue edits when it starts or stops a job. */
 const TEMPLATE_SUMMARY = `${NAMES_SHAPE}, [
-  dyn(['${SHAPE_ANNOTATION}', '${RECOVERY_ANNOTATION}',
+  dyn(['${CARRIED_ANNOTATIONS.join("', '")}',
     '${REQUIRED_TOPOLOGY}', '${RUN_SIZE}']
     .map(key, template.metadata.annotations[?key])),
   dyn(template.?spec.?affinity.orValue({})),

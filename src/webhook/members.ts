@@ -8,6 +8,7 @@ import {
 } from '../workload/request.js';
 import type { Path } from './fields.js';
 import { type Gang, templatePaths } from './gang.js';
+import type { JobKind } from './kinds.js';
 import type { Reader } from './reader.js';
 
 const WHOLE_NODE = { limits: { [TPU_RESOURCE]: 4 } };
@@ -27,8 +28,23 @@ export interface SliceMember extends Member {
   request: Extract<SliceRequest, { kind: 'slices' }>;
 }
 
+export interface StaffedGang {
+  gang: Gang;
+  members: Member[];
+}
+
+export function gangsOf(kind: JobKind, job: Reader, options: RequestOptions): StaffedGang[] {
+  return kind.gangs(job).map((laidOut) => {
+    const members = membersOf(laidOut, job, options);
+    if (!laidOut.repeatsSinglePods || !fillsSlice(members[0]?.request))
+      return { gang: laidOut, members };
+    const gang = { ...laidOut, size: undefined, replicas: laidOut.size };
+    return { gang, members: membersOf(gang, job, options) };
+  });
+}
+
 /** The leader comes first. Empty if a template is malformed, which `job` then has on record. */
-export function membersOf(gang: Gang, job: Reader, options: RequestOptions): Member[] {
+function membersOf(gang: Gang, job: Reader, options: RequestOptions): Member[] {
   const paths = templatePaths(gang);
   const members = paths.flatMap((path) => {
     const template = gang.partial

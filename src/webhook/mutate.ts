@@ -8,16 +8,19 @@ import {
   repeatAsTolerations,
   requestSomething,
 } from './additions.js';
+import { childJobErrors } from './child-job-rules.js';
 import { exclusiveTopologyFindings } from './exclusive-topology.js';
+import { coordinatorWarnings } from './failure-policies.js';
 import { annotationPath, type Fields, fieldName, quoted, setAt, valueAt } from './fields.js';
 import { distinct, error, type Finding, isError, warning } from './findings.js';
 import { type Count, type Gang, stated } from './gang.js';
 import { gangFindings, podsPerSlice, straddleWarnings } from './gang-rules.js';
 import { ELASTIC_JOB, MIN_PARALLELISM } from './keys.js';
 import { gatesPods, type JobKind } from './kinds.js';
-import { asksForSlices, companionOf, type Member, membersOf } from './members.js';
+import { asksForSlices, companionOf, gangsOf, type Member } from './members.js';
 import type { WebhookOptions } from './options.js';
 import { isLeaderWorkerStatefulSet } from './ownership.js';
+import { podAffinityFindings } from './pod-affinity.js';
 import { Reader } from './reader.js';
 import { recoveryFindings } from './recovery-rules.js';
 import { annotationFindings, templateFindings } from './template-rules.js';
@@ -62,7 +65,7 @@ export function mutate(kind: JobKind, object: Fields, options: WebhookOptions): 
   const job = new Reader(object);
   const copy = copyOf(object);
   const annotations = job.metadata()?.annotations ?? {};
-  const gangs = kind.gangs(job).map((gang) => ({ gang, members: membersOf(gang, job, options) }));
+  const gangs = gangsOf(kind, job, options);
   const members = gangs.flatMap((each) => each.members);
   if (isLeaderWorkerStatefulSet(kind, object)) {
     // The owner was judged when it was created. A refusal here would be seen by no one.
@@ -77,7 +80,16 @@ export function mutate(kind: JobKind, object: Fields, options: WebhookOptions): 
   const later = [
     ...results.flatMap((result) => result.findings),
     ...exclusiveTopologyFindings(slices, job),
-    ...(members.some(asksForSlices) ? resizingFindings(kind, annotations) : []),
+    ...(members.some(asksForSlices)
+      ? [
+          ...resizingFindings(kind, annotations),
+          ...coordinatorWarnings(job, gangs),
+          // A TrainJob completes its runtime's Jobs.
+          ...gangs.flatMap(({ gang: { batchJob } }) =>
+            batchJob && !kind.isRuntime ? childJobErrors(job, batchJob) : [],
+          ),
+        ]
+      : []),
   ];
   const findings = distinct([...job.findings, ...later]);
   const requests = members.map(({ request }) => request);
@@ -119,10 +131,11 @@ function mutateGang(
   for (const member of placed) {
     const { request } = asksForSlices(member) ? member : first;
     const ours = topologyAnnotations(kind, request, placed.length > 1);
-    // What ours would replace is known only for a gang that can work.
+    // What would happen later is known only for a gang that can work.
     findings.push(
-      ...annotationFindings(member, ours).filter((finding) => isError(finding) || canWork),
-      ...recoveryFindings(member, gang, job, pods),
+      ...[...annotationFindings(member, ours), ...recoveryFindings(member, gang, job, pods)].filter(
+        (finding) => isError(finding) || canWork,
+      ),
     );
     const template = valueAt(copy, member.path) as PodTemplate;
     addSliceRequest(template, request.shape, ours, options);
@@ -131,7 +144,13 @@ function mutateGang(
   }
   findings.push(...writeBoundedReplicas(gang, copy));
   const count = gang.size?.value === 0 ? 0 : (gang.replicas?.value ?? 1);
-  return { findings, slices: { gang, podSet: gang.name, shape, count, podsPerSlice: pods } };
+  const ofAffinity = onSlice.flatMap((member) =>
+    podAffinityFindings({ gang, member, replicas: count }, job),
+  );
+  return {
+    findings: [...findings, ...ofAffinity],
+    slices: { gang, podSet: gang.name, shape, count, podsPerSlice: pods },
+  };
 }
 
 /** Kueue reserves nodes for the field as written, so it must hold the number that will run. */

@@ -5,10 +5,13 @@ export interface WebhookOptions {
   healthAffinity: 'HEALTHY' | 'HEALTHY_AND_DEGRADED';
   /** `--add-preferred-node-affinity`. */
   preferWarmSlices: boolean;
+  /** `--avoid-hand-made-slices`. */
+  avoidHandMadeSlices: boolean;
 }
 
 export const DEFAULT_WEBHOOK_OPTIONS: WebhookOptions = {
   shapeFromSelector: true,
   healthAffinity: 'HEALTHY_AND_DEGRADED',
   preferWarmSlices: false,
+  avoidHandMadeSlices: false,
 };

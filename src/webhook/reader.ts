@@ -113,7 +113,12 @@ export class Reader {
 
   /** The path of each item of a list. */
   items(path: Path): Path[] {
-    return (this.read(path, anyList) ?? []).map((_, index) => [...path, index]);
+    return this.values(path).map((_, index) => [...path, index]);
+  }
+
+  /** The items of a list, of whatever type. */
+  values(path: Path): unknown[] {
+    return this.read(path, anyList) ?? [];
   }
 
   name(path: Path): string {

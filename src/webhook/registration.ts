@@ -15,6 +15,17 @@ interface Service {
   namespace: string;
 }
 
+/** GKE reports a webhook that can stop pods in these namespaces as unsafe. */
+const OUTSIDE_SYSTEM_NAMESPACES = {
+  matchExpressions: [
+    {
+      key: 'kubernetes.io/metadata.name',
+      operator: 'NotIn',
+      values: ['kube-system', 'kube-node-lease'],
+    },
+  ],
+};
+
 function rule({ apiVersion, plural }: JobKind, operations: string[]): Fields {
   const [group, version] = groupAndVersion(apiVersion);
   return { apiGroups: [group], apiVersions: [version], resources: [plural], operations };
@@ -44,6 +55,7 @@ function webhooksOf(kind: JobKind, service: Service): Fields[] {
     objectSelector: { matchExpressions: [{ key: QUEUE_LABEL, operator: 'Exists' }, ...others] },
     matchConditions: [usesTpus(kind), isNoChild(kind), isNewOrChanged(kind)],
   });
+  if (kind.kind === 'Pod') return [{ ...queued(), namespaceSelector: OUTSIDE_SYSTEM_NAMESPACES }];
   if (kind.kind !== 'StatefulSet') return [queued()];
   const ofLeaderWorkerSet = {
     ...base(`${name}.slice-controller.kb.io`),

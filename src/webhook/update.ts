@@ -1,8 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { PARTITION_STATE_LABEL } from '../node/labels.js';
 import type { Shape } from '../slice/shape.js';
+import { counted } from '../text/wording.js';
 import { type PodTemplate, requirementsOf } from '../workload/pod-template.js';
-import { readRecovery, RECOVERY_ANNOTATION } from '../workload/recovery.js';
+import {
+  MIN_REPLICAS_ANNOTATION,
+  readMinReplicas,
+  readRecovery,
+  RECOVERY_ANNOTATION,
+} from '../workload/recovery.js';
 import { SHAPE_ANNOTATION } from '../workload/request.js';
 import { annotationPath, type Fields, type Path, setAt, valueAt } from './fields.js';
 import { error, type Finding, isError, sentence, warning } from './findings.js';
@@ -15,7 +21,7 @@ import {
 } from './kept-fields.js';
 import { ADMITTED_WORKLOAD, QUEUE_LABEL } from './keys.js';
 import type { JobKind } from './kinds.js';
-import { annotationOf, asksForSlices, type Member, membersOf } from './members.js';
+import { annotationOf, asksForSlices, gangsOf, type Member } from './members.js';
 import { copyOf, emptyingCount, mutate, type Mutation, writeBoundedReplicas } from './mutate.js';
 import type { WebhookOptions } from './options.js';
 import { isAdmitted, isQueued } from './ownership.js';
@@ -34,8 +40,7 @@ interface Version {
 
 function versionsOf(kind: JobKind, object: Fields, options: WebhookOptions): Version[] {
   const job = new Reader(object);
-  return kind.gangs(job).map((gang) => {
-    const members = membersOf(gang, job, options);
+  return gangsOf(kind, job, options).map(({ gang, members }) => {
     const requests = members.map(({ request }) =>
       request.kind === 'slices' ? [request.shape.name, request.tpusPerPod] : [],
     );
@@ -69,7 +74,8 @@ export function mutateUpdate(
   const result = copyOf(object);
   for (const { now, was } of changed)
     for (const { path } of now.members)
-      if (was?.shape) dropAdditions(templateAt(result, path), was.shape);
+      if (was?.shape)
+        dropAdditions(templateAt(result, path), { from: was.shape, to: now.shape }, options);
   const fresh = mutate(kind, copyOf(result), options);
   const isSuspended = kind.suspend !== undefined && valueAt(object, kind.suspend) === true;
   for (const { now, was } of pairs) {
@@ -148,9 +154,14 @@ function unseenEdits(kind: JobKind, now: Version, was: Version, wasAdmitted: boo
     shape && members.some(({ template: { metadata } }) => readRecovery({ metadata }) === 'repair')
       ? 'repair'
       : 'evict';
+  const leastOf = ({ shape, members }: Version): string => {
+    const least = shape && readMinReplicas({ metadata: members.at(-1)?.template.metadata });
+    return least ? counted(least, 'replica') : 'all replicas';
+  };
   const edits = [
     [SHAPE_ANNOTATION, was.shape?.name ?? 'no Slice', now.shape?.name ?? 'no Slice'],
     [RECOVERY_ANNOTATION, recoveryOf(was), recoveryOf(now)],
+    [MIN_REPLICAS_ANNOTATION, leastOf(was), leastOf(now)],
   ];
   return edits
     .filter(([, before, after]) => before !== after)

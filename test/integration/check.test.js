@@ -26,6 +26,8 @@ const checkText = (input, ...args) => check([...args, '-'], {}, input);
 const yamlOf = (...objects) => objects.map((object) => stringify(object)).join('---\n');
 const linesOf = (text) => text.trimEnd().split('\n');
 
+const SMALL_HEAP = { NODE_OPTIONS: '--max-old-space-size=384' };
+
 const WRONG = `apiVersion: batch/v1
 kind: Job
 metadata:
@@ -144,13 +146,13 @@ test('-o json holds the objects and the unreadable input', async () => {
       },
       {
         ...heading,
-        line: 25,
+        line: 26,
         result: 'mistakes',
         slices: [],
         findings: [
           {
             severity: 'error',
-            line: 32,
+            line: 33,
             field: 'spec.parallelism',
             message: expect.stringContaining('needs parallelism 16'),
           },
@@ -286,12 +288,52 @@ test('unreadable input exits with 2, one line each, and stops nothing else', asy
   expect(stdout).toContain('broken.yaml:4: Job/train: ok');
 });
 
-test('a document too large to hold is refused with the limit', async () => {
-  expect(await checkText(`[${'[],'.repeat(2_000_000)}]`)).toMatchObject({
-    code: 2,
-    stderr: expect.stringContaining('over 5000000 tokens; split it'),
-  });
+test.each([
+  ['brackets', '['.repeat(2_000_000), 'nested over 2000 deep'],
+  ['commas', `[${','.repeat(2_000_000)}]`, 'over 600000 tokens; split it'],
+  ['commas within the limit', `[${','.repeat(590_000)}]`, 'not valid YAML or JSON'],
+  ['a valid array', `[${'1,'.repeat(1_500_000)}1]`, 'over 600000 tokens; split it'],
+  ['one long string', `a: "${'a'.repeat(20_000_000)}"`, 'over 600000 tokens; split it'],
+  ['documents', '1\n---\n'.repeat(150_000), 'over 100000 objects and findings'],
+  [
+    'one job',
+    `kind: JobSet\nspec: {replicatedJobs: [${'{},'.repeat(30_000)}]}`,
+    'over 25000 values',
+  ],
+])('megabytes of %s are refused within a small heap', async (_, input, message) => {
+  const { code, stderr } = await runCli(['check', '--port', '-'], { input, env: SMALL_HEAP });
+  expect([code, stderr.slice(-300)]).toEqual([2, expect.stringContaining(message)]);
 });
+
+test.each([
+  ['JSON', (list) => JSON.stringify(list, null, 1)],
+  ['YAML', (list) => stringify(list, { aliasDuplicateObjects: false })],
+])('a List in %s that is too large to hold is read item by item', async (_, write) => {
+  const filler = { kind: 'ConfigMap', data: Array(1000).fill(1) };
+  const items = [job(), ...Array(200).fill(filler), job(tpuPod(), 17), job()];
+  const input = write({ items, kind: 'List' });
+  const { objects, unreadable } = JSON.parse((await checkText(input, '-o', 'json')).stdout);
+  expect(unreadable).toEqual([]);
+  expect(objects.map(({ result }) => result)).toEqual([
+    'ok',
+    ...Array(200).fill('passed-over'),
+    'mistakes',
+    'ok',
+  ]);
+  expect(linesOf(input)[objects.at(-2).findings[0].line - 1]).toMatch(/parallelism"?: 17/);
+});
+
+test.each([[[]], [['-o', 'json']]])(
+  '--port %j prints deep values whole, in about their own size',
+  async (args) => {
+    const inner = JSON.stringify({ list: Array(20_000).fill(1), text: 'a\n'.repeat(20_000) });
+    const input = `{"kind": "K", "a": ${'{"a":'.repeat(190)}${inner}${'}'.repeat(191)}`;
+    const { stdout } = await checkText(input, '--port', ...args);
+    expect(stdout.length).toBeLessThan(2 * input.length);
+    const printed = args.length > 0 ? JSON.parse(stdout).objects[0].manifest : parse(stdout);
+    expect(printed).toEqual(JSON.parse(input));
+  },
+);
 
 test('standard input may be 32 MiB, and no more', async () => {
   const largest = `${yamlOf(job())}#`.padEnd(32 * 2 ** 20, '#');

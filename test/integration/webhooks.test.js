@@ -19,6 +19,7 @@ import {
   cpuPod,
   deployment,
   job,
+  jobSet,
   leaderWorkerSet,
   pod,
   QUEUE,
@@ -328,6 +329,68 @@ test('with slicegate down, only a queued TPU pod that no job has made is refused
   ])
     expect(await create(object)).toMatchObject({ status: 201 });
   expect((await create(pod(tpuPod('2x2x1')))).message).toContain('failed calling webhook');
+});
+
+test('with slicegate down, even a queued TPU pod is created in a system namespace', async () => {
+  down = true;
+  const create = (namespace) => kubectl(['create', '-n', namespace], named(pod(tpuPod('2x2x1'))));
+  await expect(create('default')).rejects.toThrow('failed calling webhook');
+  for (const namespace of ['kube-system', 'kube-node-lease'])
+    expect(await create(namespace)).toContain('created');
+});
+
+describe('a JobSet is refused just when the API server would refuse its Job', () => {
+  const onExit = (onExitCodes, action = 'Ignore') => ({
+    podFailurePolicy: {
+      rules: [{ action, onExitCodes: { operator: 'In', values: [137], ...onExitCodes } }],
+    },
+  });
+  const main = (fields) => ({ containers: [{ name: 'main', image: 'trainer', ...fields }] });
+  const mount = main({ volumeMounts: [{ name: 'data', mountPath: '/data' }] });
+  const cpu = (request, limit) =>
+    main({ resources: { requests: { cpu: request }, limits: { cpu: limit } } });
+
+  test.each([
+    [true, onExit({ containerName: 'main' })],
+    [true, { backoffLimitPerIndex: 3, maxFailedIndexes: 0 }, { restartPolicy: 'OnFailure' }],
+    [true, { completionMode: 'NonIndexed', completions: undefined }],
+    [true, {}, { ...mount, volumes: [{ name: 'data', emptyDir: {} }] }],
+    [true, {}, cpu('900m', 1)],
+    [false, onExit(), { restartPolicy: undefined }],
+    [false, {}, { restartPolicy: 'Always' }],
+    [false, { completions: undefined }],
+    [false, { completionMode: 'NonIndexed', backoffLimitPerIndex: 3 }],
+    [false, { completionMode: 'NonIndexed', successPolicy: { rules: [{ succeededCount: 1 }] } }],
+    [false, { maxFailedIndexes: 0 }],
+    [false, { ...onExit(), podReplacementPolicy: 'TerminatingOrFailed' }],
+    [false, onExit({}, 'FailIndex')],
+    [false, onExit({ values: [143, 137] })],
+    [false, onExit({ values: [0] })],
+    [false, onExit({ values: [] })],
+    [false, onExit({ containerName: 'other' })],
+    [false, { podFailurePolicy: { rules: [{ action: 'Ignore' }] } }],
+    [false, {}, mount],
+    [false, {}, cpu(2, '1500m')],
+    [false, {}, main({ name: 'Main_1' })],
+    [false, {}, { initContainers: main().containers }],
+  ])('accepted: %s, with %j', async (...row) => {
+    const [isAccepted, settings, podSettings] = row;
+    const set = jobSet(['head', cpuPod()], ['workers', tpuPod(), 16]);
+    const { spec } = set.spec.replicatedJobs[0].template;
+    Object.assign(Object.assign(spec, settings).template.spec, podSettings);
+    const child = {
+      ...job(),
+      metadata: {},
+      spec: { completionMode: 'Indexed', ...structuredClone(spec) },
+    };
+    child.spec.template.spec.restartPolicy ??= 'OnFailure';
+    expect((await create(child)).status).toBe(isAccepted ? 201 : 422);
+    expect(await create(set)).toMatchObject(
+      isAccepted
+        ? { status: 201 }
+        : { status: 403, message: expect.stringContaining("will refuse JobSet's Job") },
+    );
+  });
 });
 
 test('a queue label that is added by hand brings the additions', async () => {

@@ -30,7 +30,7 @@ function queued(apiVersion, kind, spec) {
 }
 
 export function job(template = tpuPod(), parallelism = 16, completions = parallelism) {
-  return queued('batch/v1', 'Job', { parallelism, completions, template });
+  return queued('batch/v1', 'Job', { parallelism, completions, backoffLimit: 1000, template });
 }
 
 /** Each entry is `[name, template, parallelism, replicas]`. */

@@ -7,23 +7,28 @@ import { objectsIn, type SourceObject } from './objects.js';
 import { port } from './port.js';
 import {
   checkedObjectLines,
+  jsonText,
   manifestLines,
   summaryLine,
   type UnreadInput,
   unreadLine,
 } from './report.js';
 import { defineFlags, type Flags } from '../../config/flags.js';
-import { printableJson } from '../../text/terminal.js';
 import { UsageError } from '../../config/usage-error.js';
 
-const PREFER_WARM = '--add-preferred-node-affinity';
-const WEBHOOK_FLAGS = ['--default-slice-health-node-affinity', PREFER_WARM, '--feature-gates'];
+const TOGGLES = ['--add-preferred-node-affinity', '--avoid-hand-made-slices'];
+const WEBHOOK_FLAGS = ['--default-slice-health-node-affinity', ...TOGGLES, '--feature-gates'];
 /** An object's name that is also a valid label value. */
 const QUEUE_NAME = /^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$/;
+/** The report is held until the end, so what one file adds to it is bounded. */
+const MOST_ENTRIES = 100_000;
 
 type CheckFlags = Pick<
   Flags,
-  'featureGates' | 'defaultSliceHealthNodeAffinity' | 'addPreferredNodeAffinity'
+  | 'featureGates'
+  | 'defaultSliceHealthNodeAffinity'
+  | 'addPreferredNodeAffinity'
+  | 'avoidHandMadeSlices'
 > & {
   print?: boolean;
   port?: boolean;
@@ -62,10 +67,10 @@ export function define(command: Command): void {
     if (WEBHOOK_FLAGS.includes(option.long ?? ''))
       command.addOption(option.preset(undefined).helpGroup('As given to slicegate run:'));
   }
-  // Otherwise the bare flag would take the file after it for its value.
+  // Otherwise a bare flag would take the file after it for its value.
   const parseOptions = command.parseOptions.bind(command);
   command.parseOptions = (args) =>
-    parseOptions(args.map((arg) => (arg === PREFER_WARM ? `${arg}=true` : arg)));
+    parseOptions(args.map((arg) => (TOGGLES.includes(arg) ? `${arg}=true` : arg)));
 }
 
 async function check(files: string[], flags: CheckFlags): Promise<void> {
@@ -78,20 +83,20 @@ async function check(files: string[], flags: CheckFlags): Promise<void> {
     shapeFromSelector: flags.featureGates.TopologyFromNodeSelectorOrAffinity,
     healthAffinity: flags.defaultSliceHealthNodeAffinity,
     preferWarmSlices: flags.addPreferredNodeAffinity,
+    avoidHandMadeSlices: flags.avoidHandMadeSlices,
   };
-  const report = await judgeFiles(files, (file, source) =>
-    checkObject(file, source, options, flags),
-  );
+  const report = await judgeFiles(files, (file, source) => {
+    const checked = checkObject(file, source, options, flags);
+    if (flags.output === 'json' || !checked.manifest) return checked;
+    write(process.stdout, manifestLines(checked.manifest));
+    return { ...checked, manifest: undefined };
+  });
   const { objects, unreadable } = report;
 
   write(process.stderr, unreadable.map(unreadLine));
   if (flags.output === 'json') {
-    write(process.stdout, [printableJson(report)]);
+    write(process.stdout, [jsonText(report)]);
   } else if (objects.length > 0) {
-    write(
-      process.stdout,
-      objects.flatMap(({ manifest }) => (manifest ? manifestLines(manifest) : [])),
-    );
     write(flags.print || flags.port ? process.stderr : process.stdout, [
       ...objects.flatMap(checkedObjectLines),
       summaryLine(objects, unreadable),
@@ -107,7 +112,7 @@ function checkObject(
   options: WebhookOptions,
   flags: CheckFlags,
 ): CheckedObject {
-  const ported = flags.port ? port(source.value, flags.queue) : undefined;
+  const ported = flags.port ? port(source.value, flags.queue, options) : undefined;
   const value = (ported?.object ?? source.value) as SourceObject['value'];
   const checked = judge(file, { ...source, value }, options);
   const changes = ported?.changes.map(({ path, message }) => ({
@@ -129,12 +134,20 @@ async function judgeFiles(
       if (error instanceof Unreadable) return error;
       throw error;
     });
+    let entries = 0;
     for (const found of text instanceof Unreadable ? [text] : objectsIn(text)) {
+      if (++entries > MOST_ENTRIES) {
+        const message = `it has over ${MOST_ENTRIES} objects and findings, and the rest is not checked; split it into several files`;
+        report.unreadable.push({ file, message });
+        break;
+      }
       if (found instanceof Unreadable) {
         report.unreadable.push({ file, line: found.line, message: found.message });
         continue;
       }
-      report.objects.push(checkOne(file, found));
+      const checked = checkOne(file, found);
+      report.objects.push(checked);
+      entries += checked.findings.length;
     }
   }
   // A generator that failed upstream in a pipe must not pass for a sound manifest.

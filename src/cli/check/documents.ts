@@ -1,20 +1,10 @@
-import {
-  Composer,
-  CST,
-  type Document,
-  Lexer,
-  LineCounter,
-  type Node,
-  Parser,
-  type Tags,
-} from 'yaml';
+import { Composer, type Document, LineCounter, type Node, type Tags } from 'yaml';
 import { type Path, quoted } from '../../webhook/fields.js';
 import { ExpansionGuard } from './expansion.js';
 import { Unreadable } from './input.js';
 import { Locator } from './locator.js';
+import { tokensOf } from './tokens.js';
 
-/** A document is held in memory whole, at a few hundred bytes a token. */
-const MOST_TOKENS = 5_000_000;
 const LONGEST_MESSAGE = 200;
 const NOT_YAML = 'this is not valid YAML or JSON';
 
@@ -55,7 +45,9 @@ export function* documentsIn(text: string): Generator<SourceDocument | Unreadabl
       if (fault) {
         const cause = fault.message.slice(0, LONGEST_MESSAGE);
         const line = lineAt(fault.pos[0]);
-        const written = text.slice(lines.lineStarts[line - 1]).split('\n', 1)[0];
+        const written = text
+          .slice(lines.lineStarts[line - 1], lines.lineStarts[line])
+          .split('\n', 1)[0];
         return new Unreadable(`${NOT_YAML}: ${cause}, at ${quoted(written)}`, line);
       }
       guard.admit(document.contents);
@@ -70,9 +62,24 @@ export function* documentsIn(text: string): Generator<SourceDocument | Unreadabl
     }
   };
   try {
-    for (const document of composer.compose(tokensOf(text, lines))) yield read(document);
+    for (const token of tokensOf(text, lines))
+      yield* withoutStackTraces(() => [...composer.next(token)]).map(read);
+    yield* [...composer.end()].map(read);
   } catch (error) {
+    // The composer holds each document back until the next begins.
+    yield* [...composer.end()].map(read);
     yield asUnreadable(error, lines.lineStarts.length);
+  }
+}
+
+/** The library makes an Error for each stray token, and their traces would outweigh the document. */
+function withoutStackTraces<T>(run: () => T): T {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return run();
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
   }
 }
 
@@ -80,42 +87,4 @@ export function* documentsIn(text: string): Generator<SourceDocument | Unreadabl
 function asUnreadable(error: unknown, line: number): Unreadable {
   if (error instanceof Unreadable) return error;
   return new Unreadable(`${NOT_YAML}: ${(error as Error).message}`, line);
-}
-
-function* tokensOf(text: string, lines: LineCounter): Generator<CST.Token> {
-  const parser = new Parser(lines.addNewLine);
-  lines.addNewLine(0);
-  refuseHugeDocument(text);
-  for (const lexeme of new Lexer().lex(text)) {
-    // JSON objects may follow one another with no `---`, as jq prints them and kubectl reads them.
-    if (lexeme === '{' && holdsWholeFlowCollection(parser)) {
-      yield* parser.end();
-      yield { type: 'doc-end', offset: parser.offset, source: '' };
-      yield* parser.next(CST.DOCUMENT);
-    }
-    yield* parser.next(lexeme);
-  }
-  yield* parser.end();
-}
-
-/** Counts before anything is built, which takes a fraction of the time and no memory. */
-function refuseHugeDocument(text: string): void {
-  if (text.length < MOST_TOKENS / 2) return;
-  let tokens = 0;
-  let previous = '';
-  for (const lexeme of new Lexer().lex(text)) {
-    tokens = lexeme === '---' || (previous === '}' && lexeme === '{') ? 0 : tokens + 1;
-    if (lexeme !== '\n') previous = lexeme;
-    if (tokens > MOST_TOKENS)
-      throw new Unreadable(
-        `one document has over ${MOST_TOKENS} tokens; split it into several, with --- between them`,
-      );
-  }
-}
-
-function holdsWholeFlowCollection({ stack }: Parser): boolean {
-  const [document, value, ...deeper] = stack;
-  if (document?.type !== 'document' || deeper.length > 0) return false;
-  const root = value ?? document.value;
-  return root?.type === 'flow-collection' && root.end.length > 0;
 }

@@ -1,11 +1,15 @@
 import { type Fields, isFields, type Path, valueAt } from '../../webhook/fields.js';
 import { groupAndVersion, JOB_KINDS, type JobKind } from '../../webhook/kinds.js';
+import { mutate } from '../../webhook/mutate.js';
+import type { WebhookOptions } from '../../webhook/options.js';
+import { hasQueueLabel } from '../../webhook/ownership.js';
 import { Reader } from '../../webhook/reader.js';
 import { skeleton } from './spelling.js';
 
 const CRON_JOB = { kind: 'CronJob', apiVersion: 'batch/v1' };
 const APP_WRAPPER = { kind: 'AppWrapper', apiVersion: 'workload.codeflare.dev/v1beta2' };
 const JOB = JOB_KINDS.find(({ kind }) => kind === 'Job')!;
+const DEPLOYMENT = JOB_KINDS.find(({ kind }) => kind === 'Deployment')!;
 
 /** A job of a kind that the webhook serves: an object itself, or one that it holds. */
 export interface FoundJob {
@@ -30,6 +34,21 @@ export function jobsIn(object: Fields): FoundJob[] {
     const kind = JOB_KINDS.find((candidate) => isMeantAs(candidate, job));
     return kind ? { kind, at, job } : [];
   });
+}
+
+/**
+ * The kind to judge a job as, if only its pod template has the queue label. Kueue then queues each pod
+ * by itself, as it does a Deployment's, which suits a StatefulSet too if one pod fills its shape.
+ */
+export function kindOfQueuedPods(
+  { kind, job }: FoundJob,
+  options: WebhookOptions,
+): JobKind | undefined {
+  const template = valueAt(job, ['spec', 'template']);
+  if (hasQueueLabel(job) || !isFields(template) || !hasQueueLabel(template)) return undefined;
+  const isOfSinglePods =
+    kind.kind === 'StatefulSet' && mutate(DEPLOYMENT, job, options).slices.length > 0;
+  return kind === DEPLOYMENT || isOfSinglePods ? DEPLOYMENT : undefined;
 }
 
 /** Kueue queues the wrapper and reads the templates inside it, before any webhook sees those. */

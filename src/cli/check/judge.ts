@@ -4,7 +4,7 @@ import { type Fields, fieldName, type Path, quoted, valueAt } from '../../webhoo
 import { error, type Finding, isError, sentence, warning } from '../../webhook/findings.js';
 import { QUEUE_LABEL } from '../../webhook/keys.js';
 import { JOB_KINDS, type JobKind } from '../../webhook/kinds.js';
-import { asksForSlices, membersOf } from '../../webhook/members.js';
+import { asksForSlices, gangsOf } from '../../webhook/members.js';
 import { mutate, type PlannedSlices } from '../../webhook/mutate.js';
 import type { WebhookOptions } from '../../webhook/options.js';
 import { outlineOf } from '../../webhook/outline.js';
@@ -17,7 +17,7 @@ import {
 import { Reader } from '../../webhook/reader.js';
 import { requirementsOf } from '../../workload/pod-template.js';
 import type { SliceRequest } from '../../workload/request.js';
-import { type FoundJob, isAppWrapper, jobsIn } from './jobs.js';
+import { type FoundJob, isAppWrapper, jobsIn, kindOfQueuedPods } from './jobs.js';
 import type { SourceObject } from './objects.js';
 import { skeleton, spellingErrors } from './spelling.js';
 import { byHandFindings, shapesIn } from './unserved.js';
@@ -104,10 +104,12 @@ export function judge(file: string, source: SourceObject, options: WebhookOption
 function judgeJob(found: FoundJob, object: Fields, options: WebhookOptions): JobResult {
   const { kind, at, job } = found;
   const queueHolder = isAppWrapper(object) ? object : job;
-  const reason = whyPassedOver(found, isQueued(kind, queueHolder), options);
+  const ofPods = kindOfQueuedPods(found, options);
+  const queued = isQueued(kind, queueHolder) || ofPods !== undefined;
+  const reason = whyPassedOver(found, queued, options);
   if (reason) return { findings: [], slices: [], reason };
 
-  const { findings, slices, requests, object: mutated } = mutate(kind, job, options);
+  const { findings, slices, requests, object: mutated } = mutate(ofPods ?? kind, job, options);
   const isWhole = at.length === 0;
   const ofJob = [
     ...(isWhole ? identityErrors(kind, job) : []),
@@ -122,12 +124,12 @@ function judgeJob(found: FoundJob, object: Fields, options: WebhookOptions): Job
   );
   return {
     findings: [
-      ...(wantsSlices && !isQueued(kind, queueHolder) ? [located([], unqueued)] : []),
+      ...(wantsSlices && !queued ? [located([], unqueued)] : []),
       ...ofJob.map((finding) => located(at, finding)),
     ],
     slices,
     reason: whyNoSlices(requests),
-    mutated: isWhole ? mutated : undefined,
+    mutated: isWhole && !ofPods ? mutated : undefined,
   };
 }
 
@@ -171,8 +173,7 @@ function whyPassedOver(
 
 /** Only the nodes of a slice that is already formed have the topology label. */
 function selectsFormedSlices(kind: JobKind, object: Fields, options: WebhookOptions): boolean {
-  const job = new Reader(object);
-  const members = kind.gangs(job).flatMap((gang) => membersOf(gang, job, options));
+  const members = gangsOf(kind, new Reader(object), options).flatMap((gang) => gang.members);
   const asking = members.filter(asksForSlices);
   return (
     asking.length > 0 &&

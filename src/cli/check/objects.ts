@@ -1,6 +1,11 @@
 import { type Fields, isFields, type Path, quoted } from '../../webhook/fields.js';
 import { documentsIn, type SourceDocument } from './documents.js';
+import { extentOf } from './extent.js';
 import { Unreadable } from './input.js';
+import { jobsIn } from './jobs.js';
+
+/** Each value of a job can lead to a finding. The largest real jobs have a few thousand. */
+const MOST_VALUES_IN_A_JOB = 25_000;
 
 export interface SourceObject extends SourceDocument {
   value: Fields & { kind: string };
@@ -33,6 +38,11 @@ function* unpack(
       const typed = kind && isFields(item) ? { apiVersion: value.apiVersion, kind, ...item } : item;
       yield* unpack(typed, [...at, 'items', index], document);
     }
+  } else if (jobsIn(value).length > 0 && extentOf(value).values > MOST_VALUES_IN_A_JOB) {
+    yield new Unreadable(
+      `this job has over ${MOST_VALUES_IN_A_JOB} values; make it smaller`,
+      lineOf([]),
+    );
   } else {
     yield { value: value as SourceObject['value'], lineOf };
   }

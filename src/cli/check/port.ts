@@ -17,7 +17,8 @@ import {
   REQUIRED_TOPOLOGY,
   UNCONSTRAINED_TOPOLOGY,
 } from '../../webhook/keys.js';
-import { copyOf } from '../../webhook/mutate.js';
+import { copyOf, mutate } from '../../webhook/mutate.js';
+import { DEFAULT_WEBHOOK_OPTIONS, type WebhookOptions } from '../../webhook/options.js';
 import { isAdmitted, isQueued } from '../../webhook/ownership.js';
 import { Reader } from '../../webhook/reader.js';
 import {
@@ -27,7 +28,7 @@ import {
   tpusPerPod,
 } from '../../workload/pod-template.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
-import { isAppWrapper, jobsIn } from './jobs.js';
+import { type FoundJob, isAppWrapper, jobsIn, kindOfQueuedPods } from './jobs.js';
 
 export interface Change {
   path: Path;
@@ -43,24 +44,50 @@ const FIXED_LABELS = new Map([
 const PLACEMENT = [REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY, UNCONSTRAINED_TOPOLOGY];
 
 /** Rewrites the jobs of an object from fixed node pools to Slices. All else is copied as it is. */
-export function port(source: Fields, queue?: string): { object: Fields; changes: Change[] } {
+export function port(
+  source: Fields,
+  queue?: string,
+  options = DEFAULT_WEBHOOK_OPTIONS,
+): { object: Fields; changes: Change[] } {
   const object = copyOf(source);
-  const changes = jobsIn(object).flatMap(({ kind, at, job }) => {
+  const changes = jobsIn(object).flatMap((found) => {
+    const { kind, at, job } = found;
     // The selectors of an admitted job are Kueue's, and say nothing about node pools.
     if (isAdmitted(kind, job)) return [];
     const reader = new Reader(job);
-    const ofJob = kind
-      .gangs(reader)
-      .flatMap((gang) => portGang(gang, reader))
-      .map(({ path, message }) => ({ path: [...at, ...path], message }));
+    const ported = kind.gangs(reader).flatMap((gang) => portGang(gang, reader));
+    const ofJob = [...ported, ...mend(found, options)].map(({ path, message }) => ({
+      path: [...at, ...path],
+      message,
+    }));
     const [holder, holderAt] = isAppWrapper(object) ? [object, []] : [job, at];
     const isMalformed = holder.metadata !== undefined && !new Reader(holder).metadata();
-    if (ofJob.length === 0 || !queue || isQueued(kind, holder) || isMalformed) return ofJob;
+    const queued = isQueued(kind, holder) || kindOfQueuedPods(found, options);
+    if (ofJob.length === 0 || !queue || queued || isMalformed) return ofJob;
     const path = [...holderAt, 'metadata', 'labels', QUEUE_LABEL];
     setAt(object, path, queue);
     return [{ path, message: `set to ${quoted(queue)}` }, ...ofJob];
   });
   return { object, changes };
+}
+
+/** Makes the edits that the job's findings offer. */
+function mend({ kind, job }: FoundJob, options: WebhookOptions): Change[] {
+  const { findings } = mutate(kind, job, options);
+  const mendable = findings.filter((finding) => finding.mend);
+  // From the last, since removing an item of a list moves those after it.
+  const changes = mendable.toReversed().map(({ path, message, mend }) => {
+    const cause = message.split('; ', 1)[0]!;
+    if (mend?.value !== undefined) {
+      setAt(job, path, mend.value);
+      return { path, message: `set to ${quoted(mend.value)}, or ${cause}` };
+    }
+    const list = valueAt(job, path.slice(0, -1)) as unknown[];
+    list.splice(path.at(-1) as number, 1);
+    if (list.length === 0) delete (valueAt(job, path.slice(0, -2)) as Fields)[path.at(-2)!];
+    return { path, message: `removed, since ${cause}` };
+  });
+  return changes.reverse();
 }
 
 function portGang(gang: Gang, job: Reader): Change[] {

@@ -1,6 +1,8 @@
-import { Document, Scalar, visit } from 'yaml';
+import { Document, isCollection, Scalar, visit } from 'yaml';
 import type { Fields } from '../../webhook/fields.js';
-import { printable } from '../../text/terminal.js';
+import { printable, printableJson } from '../../text/terminal.js';
+import { counted } from '../../text/wording.js';
+import { extentOf } from './extent.js';
 import type { CheckedObject } from './judge.js';
 
 /** Input that could not be judged. This is the shape of `-o json`. */
@@ -11,10 +13,8 @@ export interface UnreadInput {
 }
 
 const LONGEST_NAME = 253;
-
-function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
-}
+/** No job nests deeper. Past this, indenting would make the output many times longer than the input. */
+const DEEPEST_INDENTED = 24;
 
 /** Each line starts `file:line:`, which editors and CI systems turn into a link. */
 export function checkedObjectLines(checked: CheckedObject): string[] {
@@ -55,14 +55,27 @@ export function summaryLine(checkedObjects: CheckedObject[], unread: UnreadInput
   ].join(', ');
 }
 
+export function jsonText(report: object): string {
+  const isDeep = extentOf(report).depth > DEEPEST_INDENTED;
+  return isDeep ? printable(JSON.stringify(report)) : printableJson(report);
+}
+
+function isTooDeep(ancestors: readonly unknown[]): boolean {
+  return ancestors.filter(isCollection).length >= DEEPEST_INDENTED;
+}
+
 /** A YAML document that kubectl reads back as `manifest`, with control characters as escapes. */
 export function manifestLines(manifest: Fields): string[] {
   const document = new Document(manifest, { compat: 'yaml-1.1', aliasDuplicateObjects: false });
   visit(document, {
-    Scalar(_, scalar) {
+    Collection(_, collection, ancestors) {
+      if (isTooDeep(ancestors)) collection.flow = true;
+    },
+    Scalar(_, scalar, ancestors) {
       // Only double quotes give the escapes of `printable` their meaning.
       const text = String(scalar.value).replaceAll('\n', '');
-      if (printable(text) !== text) scalar.type = Scalar.QUOTE_DOUBLE;
+      const hasDeepLines = text !== String(scalar.value) && isTooDeep(ancestors);
+      if (printable(text) !== text || hasDeepLines) scalar.type = Scalar.QUOTE_DOUBLE;
     },
   });
   const yaml = document.toString({ lineWidth: 0, doubleQuotedAsJSON: true });

@@ -3,7 +3,7 @@ import { isFields, type Path, quoted } from '../../webhook/fields.js';
 import { error, type Finding } from '../../webhook/findings.js';
 import { QUEUE_LABEL } from '../../webhook/keys.js';
 import { TPU_RESOURCE } from '../../workload/pod-template.js';
-import { RECOVERY_ANNOTATION } from '../../workload/recovery.js';
+import { MIN_REPLICAS_ANNOTATION, RECOVERY_ANNOTATION } from '../../workload/recovery.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
 
 /** What is left of a word without its letter case, spaces, punctuation and full-width forms. */
@@ -29,6 +29,7 @@ const KEYS = bySkeleton([
   QUEUE_LABEL,
   SHAPE_ANNOTATION,
   RECOVERY_ANNOTATION,
+  MIN_REPLICAS_ANNOTATION,
   ACCELERATOR_LABEL,
   TPU_RESOURCE,
 ]);

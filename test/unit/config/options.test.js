@@ -16,6 +16,7 @@ test('with no flag, only the probes are served and the policy is the default', (
       shapeFromSelector: true,
       healthAffinity: 'HEALTHY_AND_DEGRADED',
       preferWarmSlices: false,
+      avoidHandMadeSlices: false,
     },
     storesFailures: false,
     webhooksOnly: false,

@@ -8,7 +8,7 @@ import { registeredWebhooks } from '../../../src/webhook/registration.js';
 import { readRequest } from '../../../src/workload/request.js';
 import * as make from '../../support/job-manifests.js';
 import { ROOT } from '../../support/paths.js';
-import { admit, edited, kueue, partition } from './support.js';
+import { admit, edited, kueue, matching, partition, said } from './support.js';
 
 const { cpuPod, SHAPE, tpuPod } = make;
 const SKIP = 'cloud.google.com/skip-tpu-webhook-check';
@@ -17,11 +17,6 @@ const runsOf = (shape, size) => ({
   [kueue('podset-slice-required-topology')]: partition(shape, 'id'),
   [kueue('podset-slice-size')]: size,
 });
-const said = (object) => {
-  const { errors, warnings } = admit(object);
-  return [...errors.map((text) => `error: ${text}`), ...warnings.map((text) => `warning: ${text}`)];
-};
-const matching = (patterns) => patterns.map((pattern) => expect.stringMatching(pattern));
 
 test('deploy/webhooks.yaml is what scripts/write-webhooks.js writes from the table of kinds', () => {
   const { webhooks } = parse(readFileSync(join(ROOT, 'deploy/webhooks.yaml'), 'utf8'));
@@ -38,6 +33,12 @@ describe('a kind whose annotations Kueue drops', () => {
       make.queuedStatefulSet(tpuPod(), 0),
       '4x4x4',
       runsOf('4x4x4', '16'),
+    ],
+    [
+      'StatefulSet of single hosts',
+      make.queuedStatefulSet(tpuPod('2x2x1'), 3),
+      '2x2x1',
+      runsOf('2x2x1', '1'),
     ],
     ['Deployment', make.deployment(tpuPod('2x2x1')), '2x2x1', runsOf('2x2x1', '1')],
     ['Pod', make.pod(tpuPod('2x2x1')), '2x2x1', runsOf('2x2x1', '1')],
@@ -122,6 +123,32 @@ describe('Kubeflow Trainer', () => {
     );
   });
 
+  const stepped = (step) => ({ labels: { 'trainer.kubeflow.org/trainjob-ancestor-step': step } });
+  const renamed = (object, name, step) =>
+    edited(object, ({ spec }) => {
+      const [item] = (spec.runtimePatches?.[0].trainingRuntimeSpec ?? spec).template.spec
+        .replicatedJobs;
+      item.name = name;
+      if (step) item.template.metadata = stepped(step);
+    });
+
+  test.each([
+    ['worker', 'trainer', [/numNodes is 8/]],
+    ['worker', undefined, [/numNodes is 8/]],
+    ['node', 'model-initializer', []],
+  ])("a TrainJob's patch of %s, labelled %s, is held to numNodes: %j", (name, step, told) => {
+    expect(said(renamed(make.trainJob(tpuPod(), 8), name, step))).toEqual(matching(told));
+  });
+
+  test("a runtime's trainer is the job with the label, whatever it is called", () => {
+    const runtime = make.trainingRuntime(tpuPod('4x4x8', { resources: {} }));
+    const { object } = admit(renamed(runtime, 'worker', 'trainer'));
+    expect(nodeOf(object.spec.template).metadata.annotations).toMatchObject(runsOf('4x4x4', '16'));
+    expect(said(renamed(runtime, 'node', 'dataset-initializer'))).toEqual(
+      matching([/get no Slice/]),
+    );
+  });
+
   test('a runtime that names a shape gets the additions, whatever its number of pods', () => {
     const { object, warnings } = admit(make.trainingRuntime(tpuPod('4x4x8', { resources: {} })));
     expect(warnings).toEqual([]);
@@ -149,84 +176,17 @@ test.each([
     for (const object of [
       edited(set, ({ metadata }) => Object.assign(metadata, { annotations })),
       edited(set, ({ spec }) => (spec.replicatedJobs[0].template.metadata = { annotations })),
+      edited(set, (object) =>
+        Object.assign(
+          object.spec.replicatedJobs[0].template.spec.template.metadata.annotations,
+          annotations,
+        ),
+      ),
       serving,
     ])
       expect(said(object)).toEqual(matching(told));
   },
 );
-
-describe('the annotation for recovery', () => {
-  const RECOVERY = 'slicegate.dev/recovery';
-  const asking = (value, shape, spec) =>
-    tpuPod(shape, { annotations: { [RECOVERY]: value }, spec });
-  const job = (settings, template = asking('repair')) =>
-    edited(make.job(template), ({ spec }) => Object.assign(spec, settings));
-  const set = (settings, failurePolicy) =>
-    edited(make.jobSet(['workers', asking('repair'), 16, 2]), ({ spec }) => {
-      Object.assign(spec.replicatedJobs[0].template.spec, settings);
-      spec.failurePolicy = failurePolicy;
-    });
-  const onExit = (action, operator, ...values) => ({
-    podFailurePolicy: { rules: [{ action, onExitCodes: { operator, values } }] },
-  });
-  const quick = { backoffLimitPerIndex: 3 };
-  const rule = (action, rest) => ({ maxRestarts: 3, rules: [{ action, ...rest }] });
-
-  test.each([
-    ['evict', job({}, asking(' Evict')), []],
-    ['repair in other letters', job(quick, asking(' REPAIR\n')), []],
-    ['an unknown value', job(quick, asking('fix')), [/^error: .*"fix" .* repair or evict/]],
-    ['the default limit', job({}), [/^error: .*16 pods.*not set, which means 6.*PerIndex/]],
-    ['a limit one short', job({ backoffLimit: 15 }), [/^error: .*backoffLimit is 15/]],
-    ['a limit just enough', job({ backoffLimit: 16 }), [/^warning: spec.backoffLimitPerIndex: /]],
-    ['no retry per index', job({ backoffLimitPerIndex: 0 }), [/^error: spec.backoffLimitPerIndex/]],
-    ['both limits', job({ ...quick, backoffLimit: 0 }), [/^error: .*remove backoffLimit/]],
-    [
-      'a fatal exit code',
-      job({ ...quick, ...onExit('FailJob', 'NotIn', 42) }),
-      [/^error: .*rules\[0\]/],
-    ],
-    ['another fatal exit code', job({ ...quick, ...onExit('FailJob', 'In', 42) }), []],
-    ['ignored exits', job({ backoffLimit: 0, ...onExit('Ignore', 'In', 137, 143) }), [/^warning/]],
-    [
-      'a long grace',
-      job(quick, asking('repair', '4x4x4', { terminationGracePeriodSeconds: 600 })),
-      [/^warning: .*terminationGracePeriodSeconds: .*600 s/],
-    ],
-    ['a JobSet that retries', set(quick), []],
-    ['a JobSet that cannot restart', set({ backoffLimit: 0 }), [/^error: .*ends the job/]],
-    ['a JobSet that restarts', set({}, { maxRestarts: 3 }), [/^warning: .*restarts every replica/]],
-    ['a fatal JobSet rule', set({}, rule('FailJobSet')), [/^error/]],
-    [
-      "another job's rule",
-      set({}, rule('FailJobSet', { targetReplicatedJobs: ['a'] })),
-      [/^warning/],
-    ],
-    ['a LeaderWorkerSet', make.leaderWorkerSet(asking('repair'), 16), []],
-    ['Ray workers', make.rayCluster(asking('repair'), 16), []],
-    [
-      'a Deployment',
-      make.deployment(asking('repair', '2x2x1')),
-      [/^error: .*Deployment's Workload/],
-    ],
-    ['a pod group', make.pod(asking('repair'), 16), [/^error: .*replaces a plain pod/]],
-    ['a TrainJob', make.trainJob(asking('repair'), 16), [/^warning: .*in the runtime/]],
-    [
-      'the wrong place',
-      edited(make.job(), ({ metadata }) => (metadata.annotations = { [RECOVERY]: 'repair' })),
-      [/^warning: .*move it to the pod template/],
-    ],
-  ])('with %s', (_, object, told) => {
-    expect(said(object)).toEqual(matching(told));
-  });
-
-  test("reaches a StatefulSet's Workload in the pod spec", () => {
-    const { spec } = admit(make.queuedStatefulSet(asking('Repair'), 16)).object.spec.template;
-    expect(spec.tolerations).toContainEqual(
-      expect.objectContaining({ key: RECOVERY, value: 'repair' }),
-    );
-  });
-});
 
 test('a kind with no webhook is told what to add, until it has it', () => {
   expect(byHandAdvice('PyTorchJob', tpuPod('4x4x8'))).toContain('podset-slice-size: "16"');

@@ -30,6 +30,7 @@ const options = fc.record({
   shapeFromSelector: fc.boolean(),
   healthAffinity: fc.constantFrom('HEALTHY', 'HEALTHY_AND_DEGRADED'),
   preferWarmSlices: fc.boolean(),
+  avoidHandMadeSlices: fc.boolean(),
 });
 const podOptions = fc.record({
   tpus: fc.constantFrom(1, 2, '4'),

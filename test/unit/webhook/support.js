@@ -1,3 +1,4 @@
+import { expect } from '@jest/globals';
 import jsonPatch from 'fast-json-patch';
 import { JOB_KINDS } from '../../../src/webhook/kinds.js';
 import { DEFAULT_WEBHOOK_OPTIONS } from '../../../src/webhook/options.js';
@@ -30,3 +31,11 @@ export function edited(object, change) {
   change(copy);
   return copy;
 }
+
+/** What the webhook says of a new job. */
+export function said(object) {
+  const { errors, warnings } = admit(object);
+  return [...errors.map((text) => `error: ${text}`), ...warnings.map((text) => `warning: ${text}`)];
+}
+
+export const matching = (patterns) => patterns.map((pattern) => expect.stringMatching(pattern));

@@ -126,6 +126,52 @@ describe('a changed job', () => {
     });
   });
 
+  describe("keeps the user's own HEALTHY affinity", () => {
+    const healthy = { key: partition('4x4x4', 'state'), operator: 'In', values: ['HEALTHY'] };
+    const requiredDuringSchedulingIgnoredDuringExecution = {
+      nodeSelectorTerms: [{ matchExpressions: [healthy] }],
+    };
+    const spec = { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution } } };
+    const ray = (shape, ...counts) => make.rayCluster(tpuPod(shape, { spec }), ...counts);
+
+    test.each([
+      ['a Ray group scales from 0', ray('4x4x4', 16, 0), ray('4x4x4', 16, 1)],
+      ['a Ray group scales to 0', ray('4x4x4', 16, 1), ray('4x4x4', 16, 0)],
+      ['a job grows', ray('4x4x4', 16), ray('4x4x8', 32)],
+      ['a job shrinks below a cube', ray('4x4x4', 16), ray('2x2x2', 2)],
+    ])('when %s', (_, before, after) => {
+      const { object } = admit(after, stored(before));
+      expect(object).toEqual(stored(after));
+      expect(JSON.stringify(workers(object).spec.affinity)).toContain(JSON.stringify(healthy));
+    });
+  });
+
+  test('is kept off hand-made Slices if the flag says so, through an edit and an apply', () => {
+    const avoiding = { avoidHandMadeSlices: true };
+    const old = stored(make.rayCluster(tpuPod(), 16), avoiding);
+    const inPlace = edited(old, (object) => {
+      workers(object).metadata.annotations[SHAPE] = '2x2x4';
+      object.spec.workerGroupSpecs[0].numOfHosts = 4;
+    });
+    const { object } = admit(inPlace, old, avoiding);
+    const { nodeAffinity } = workers(object).spec.affinity;
+    expect(nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms).toEqual([
+      {
+        matchExpressions: [
+          expect.objectContaining({ key: partition('2x2x4', 'state') }),
+          { key: 'slicegate.dev/quarantined', operator: 'NotIn', values: ['hand-made-slice'] },
+        ],
+      },
+    ]);
+    expect(admit(make.rayCluster(tpuPod('2x2x4'), 4), object)).toEqual(quietly(object));
+  });
+
+  test('may be a StatefulSet of single hosts that comes back from 0 replicas', () => {
+    const servers = (replicas) => make.queuedStatefulSet(tpuPod('2x2x1'), replicas);
+    expect(admit(servers(3), stored(servers(0)))).toEqual(quietly(stored(servers(3))));
+    expect(admit(servers(3), servers(0))).toEqual(quietly(servers(3)));
+  });
+
   const repair = { annotations: { 'slicegate.dev/recovery': 'repair' } };
   test.each([
     ['a wrong size', stored, [tpuPod(), 16], [tpuPod(), 8], /needs numOfHosts 16/],

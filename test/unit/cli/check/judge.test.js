@@ -52,6 +52,42 @@ test.each([
   });
 });
 
+test.each([
+  ['pathways-exclusive-on-pod-template', 'exclusive-topology', 'remove this annotation'],
+  ['pod-affinity-to-one-nodepool', 'podAffinity', 'remove this term'],
+  ['failure-policy-with-onfailure', 'restartPolicy', 'set this to Never'],
+])('%s is refused at %s, and --port mends it', (name, field, fix) => {
+  const { value } = saved(name);
+  const errors = check(value).findings.filter(({ severity }) => severity === 'error');
+  expect(errors).toMatchObject([finding('error', field, fix)]);
+  const { object, changes } = port(value);
+  expect([check(object).result, changes.length]).toEqual(['ok', 1]);
+});
+
+test.each([
+  ['deployment-queued-by-its-pods', 1, '2x2x1'],
+  ['statefulset-of-single-hosts', 3, '2x2x1'],
+  ['repair-with-restartjob', 2, '2x2x2'],
+])('%s gets %i of %s, with no finding', (name, count, shape) => {
+  const { value } = saved(name);
+  expect(check(value)).toMatchObject({ result: 'ok', findings: [], slices: [{ count, shape }] });
+  expect(port(value, 'other').changes).toEqual([]);
+});
+
+test('a queue label on the pod template does only for pods that each fill a Slice', () => {
+  const byPods = (object) =>
+    edited(object, ({ metadata, spec }) => {
+      Object.assign(spec.template.metadata.labels, metadata.labels);
+      delete metadata.labels;
+    });
+  const singles = byPods(make.queuedStatefulSet(tpuPod('2x2x1'), 3));
+  expect(check(singles)).toMatchObject({ result: 'ok', slices: [{ count: 3 }] });
+  expect(check(singles).manifest).toEqual(singles);
+  expect(check(byPods(make.queuedStatefulSet(tpuPod(), 16))).findings).toMatchObject([
+    finding('error', 'metadata.labels', 'only a queued job'),
+  ]);
+});
+
 test("a leader that names the shape and has no TPUs is kept in its workers' partition", () => {
   const { manifest, findings, slices } = checkSource(saved('lws-leader-names-shape-without-tpus'));
   const { leaderTemplate, workerTemplate } = manifest.spec.leaderWorkerTemplate;

@@ -5,6 +5,7 @@ metadata:
   labels: { kueue.x-k8s.io/queue-name: tpu }
   annotations: { alpha.jobset.sigs.k8s.io/exclusive-topology: cloud.google.com/gke-nodepool }
 spec:
+  failurePolicy: { maxRestarts: 10 }
   replicatedJobs:
     - name: hosts
       replicas: 1
