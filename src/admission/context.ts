@@ -5,6 +5,7 @@ import type { Caches } from './observe/caches.js';
 import type { Policy } from '../config/policy.js';
 import type { ControllerObserver } from './metrics/observer.js';
 import type { FailureHistory } from './observe/failure-history.js';
+import type { HardwareView } from './observe/hardware.js';
 import type { ClusterView } from './observe/view.js';
 
 /** What every reconciler of one controller shares. */
@@ -13,6 +14,7 @@ export interface Context {
   caches: Caches;
   view: ClusterView;
   history: FailureHistory;
+  hardware: HardwareView;
   /** Where the history is stored. Undefined keeps it in memory alone. */
   historyNamespace?: string;
   policy: Policy;

@@ -11,6 +11,8 @@ import type { Context } from './context.js';
 import type { Policy } from '../config/policy.js';
 import type { ControllerObserver } from './metrics/observer.js';
 import { FailureHistory } from './observe/failure-history.js';
+import { HardwareView } from './observe/hardware.js';
+import { recordsFailures } from './apply/failure-reports.js';
 import { LeaderSession } from './leader-session.js';
 import { ClusterView } from './observe/view.js';
 import { RECONCILERS } from './reconcilers/all.js';
@@ -48,8 +50,17 @@ export class Controller {
     for (const cache of Object.values(this.caches))
       logCacheFaults(cache, options.log, () => this.wakeAllSoon());
     this.view = new ClusterView(this.caches, new Map());
-    const history = new FailureHistory(this.caches.slices, clock, options.policy);
-    this.context = { ...options, clock, observer, history, caches: this.caches, view: this.view };
+    const history = new FailureHistory(this.view, clock, options.policy);
+    const hardware = new HardwareView(this.view, history, clock, recordsFailures(options));
+    this.context = {
+      ...options,
+      clock,
+      observer,
+      history,
+      hardware,
+      caches: this.caches,
+      view: this.view,
+    };
     for (const reconciler of RECONCILERS)
       reconciler.watch(this.context, (key, priority) =>
         this.session?.wake(reconciler, key, priority),

@@ -12,8 +12,7 @@ import { WorkQueue } from '../runtime/work-queue.js';
 import type { Writers } from './apply/apply.js';
 import { UnsettledError } from './apply/confirm.js';
 import { EventRecorder } from './apply/event-recorder.js';
-import { NodeWriter } from './apply/node-writer.js';
-import { Quarantine } from './apply/quarantine.js';
+import { FailureReports } from './apply/failure-reports.js';
 import { SliceWriter } from './apply/slice-writer.js';
 import { UnconfirmedWrites } from './apply/unconfirmed-writes.js';
 import type { Context } from './context.js';
@@ -28,6 +27,7 @@ const RECONCILES_AT_ONCE = 16;
 /** The time for which one replica leads: the queue, the reconcilers, and all that they remember. */
 export class LeaderSession {
   private readonly queue: WorkQueue;
+  private readonly awaitedQueue: WorkQueue;
   private readonly background: Background;
   private readonly writers: Writers;
   private readonly reconciles = new Map<string, Reconcile>();
@@ -35,17 +35,9 @@ export class LeaderSession {
   private isCaughtUp = false;
 
   constructor(private readonly context: Context) {
-    const { clock, observer } = context;
-    this.queue = new WorkQueue({
-      work: (queued) => {
-        const { reconciler, key } = parseQueueKey(queued);
-        return this.reconciles.get(reconciler)!(key);
-      },
-      onError: (key, error, failures) => this.report(key, error, failures),
-      concurrency: RECONCILES_AT_ONCE,
-      clock,
-      observer: observer.queue,
-    });
+    const { clock } = context;
+    this.queue = this.newQueue(RECONCILES_AT_ONCE);
+    this.awaitedQueue = this.newQueue(RECONCILERS.filter(({ isAwaited }) => isAwaited).length);
     this.background = new Background(clock);
     const unconfirmed = new UnconfirmedWrites();
     const recorder = new EventRecorder(context, this.background);
@@ -53,18 +45,15 @@ export class LeaderSession {
       unconfirmed,
       recorder,
       slices: new SliceWriter(context, unconfirmed, (key) => this.wake(workloadReconciler, key)),
-      quarantine: new Quarantine(
-        context,
-        new NodeWriter(context, recorder),
-        this.background.signal,
-      ),
+      quarantine: new FailureReports(context),
     };
     for (const reconciler of RECONCILERS) {
       const reconcile = reconciler.start({
         context,
         writers: this.writers,
         background: this.background,
-        run: (key, priority) => this.queue.run(queueKey(reconciler.name, key), priority),
+        run: (key, priority, of = reconciler) =>
+          this.queueOf(of).run(queueKey(of.name, key), priority),
         onEnd: (stop) => this.stops.push(stop),
       });
       this.reconciles.set(reconciler.name, reconcile);
@@ -72,12 +61,12 @@ export class LeaderSession {
   }
 
   get queueDepth(): number {
-    return this.queue.depth;
+    return this.queue.depth + this.awaitedQueue.depth;
   }
 
   wake(reconciler: Reconciler, key: string, priority?: number): void {
     if (this.isCaughtUp || reconciler.runsUnsynced?.(this.context, key))
-      this.queue.add(queueKey(reconciler.name, key), priority);
+      this.queueOf(reconciler).add(queueKey(reconciler.name, key), priority);
   }
 
   /** Wakes the keys that do not wait for the caches. */
@@ -99,10 +88,28 @@ export class LeaderSession {
   }
 
   async end(): Promise<void> {
+    const awaited = this.awaitedQueue.stop();
     await this.queue.stop();
+    await awaited;
     for (const stop of this.stops) stop();
-    const { recorder, quarantine } = this.writers;
-    await Promise.all([this.background.stop(), recorder.flush(), quarantine.settled()]);
+    await Promise.all([this.background.stop(), this.writers.recorder.flush()]);
+  }
+
+  private newQueue(concurrency: number): WorkQueue {
+    return new WorkQueue({
+      work: (queued) => {
+        const { reconciler, key } = parseQueueKey(queued);
+        return this.reconciles.get(reconciler)!(key);
+      },
+      onError: (key, error, failures) => this.report(key, error, failures),
+      concurrency,
+      clock: this.context.clock,
+      observer: this.context.observer.queue,
+    });
+  }
+
+  private queueOf({ isAwaited }: Reconciler): WorkQueue {
+    return isAwaited ? this.awaitedQueue : this.queue;
   }
 
   private report(key: string, error: unknown, failures: number): void {

@@ -1,8 +1,10 @@
 import { resource } from '../kube/resources.js';
 import type { KubeObject } from '../kube/types.js';
 import {
+  type Downtime,
   type Failure,
   type History,
+  type Hold,
   NO_HISTORY,
   type PastQuarantine,
 } from './decide/hardware/history.js';
@@ -13,6 +15,8 @@ export interface ConfigMap extends KubeObject {
 
 export const CONFIG_MAPS = resource<ConfigMap>('v1', 'ConfigMap', 'configmaps');
 const KEY = 'history.json';
+/** The order of a leader's entries is kept though its clock was this far ahead. */
+const LARGEST_SKEW_MS = 10_000;
 
 export interface StoredHistory extends History {
   /** `--failure-window`, so that a command leaves out what has expired though no controller runs. */
@@ -23,8 +27,14 @@ export function historyData(history: StoredHistory): Record<string, string> {
   return { [KEY]: JSON.stringify(history) };
 }
 
-/** Undefined if it is not JSON. An entry that was damaged by hand is left out, and the rest kept. */
-export function readHistory(configMap: ConfigMap | undefined): StoredHistory | undefined {
+/**
+ * Undefined if it is not JSON. An entry that was damaged by hand is left out, and the rest kept. A
+ * date in the future becomes `now`, or it would never expire and every later entry would follow it.
+ */
+export function readHistory(
+  configMap: ConfigMap | undefined,
+  now = Date.now(),
+): StoredHistory | undefined {
   let stored: Partial<StoredHistory> | null;
   try {
     stored = JSON.parse(configMap?.data?.[KEY] ?? 'null') as typeof stored;
@@ -32,30 +42,51 @@ export function readHistory(configMap: ConfigMap | undefined): StoredHistory | u
     return undefined;
   }
   if (!stored) return NO_HISTORY;
+  const clamped = (at: number): number => (at > now + LARGEST_SKEW_MS ? now : at);
+  const entries = <T extends { at: number; until?: number }>(
+    list: T[] | undefined,
+    isSound: (entry: T) => boolean,
+  ): T[] =>
+    (Array.isArray(list) ? list : [])
+      .filter((entry) => entry && isTime(entry.at) && isSound(entry))
+      .map((entry) => {
+        const shift = clamped(entry.at) - entry.at;
+        const until = entry.until === undefined ? undefined : entry.until + shift;
+        return shift === 0 ? entry : { ...entry, at: now, until };
+      });
+  const formed = Object.entries(stored.formed ?? {}).filter(([, at]) => isTime(at));
   return {
     windowMs: isTime(stored.windowMs) ? stored.windowMs : undefined,
-    failures: listOf(stored.failures).filter(isFailure),
-    quarantines: listOf(stored.quarantines).filter(isQuarantine),
-    formed: Object.fromEntries(Object.entries(stored.formed ?? {}).filter(([, at]) => isTime(at))),
+    failures: entries(stored.failures, isFailure),
+    quarantines: entries(stored.quarantines, isQuarantine),
+    formed: Object.fromEntries(formed.map(([partition, at]) => [partition, clamped(at)])),
+    holds: entries(stored.holds, isHold),
+    downtimes: entries(stored.downtimes, isDowntime).map((one) =>
+      one.until === undefined ? one : { ...one, until: clamped(one.until) },
+    ),
   };
 }
 
 function isFailure(failure: Failure): boolean {
-  const { at, when, slice, uid, message, workload = '', cube = '', partitions, blame } = failure;
+  const { when, slice, uid, message, workload = '', cube = '', partitions, blame } = failure;
   return (
-    isTime(at) &&
+    areTexts(failure.pending ?? []) &&
     areTexts([when, slice, uid, message, workload, cube]) &&
     areTexts(partitions) &&
     (!blame || (areTexts(blame.partitions) && areTexts([blame.evidence])))
   );
 }
 
-function isQuarantine({ partition, at, until, cause, failure }: PastQuarantine): boolean {
-  return isTime(at) && isTime(until) && areTexts([partition, cause, failure]);
+function isQuarantine({ partition, until, cause, failure }: PastQuarantine): boolean {
+  return isTime(until) && areTexts([partition, cause, failure]);
 }
 
-function listOf<T>(list: T[] | undefined): T[] {
-  return Array.isArray(list) ? list.filter(Boolean) : [];
+function isHold({ cube, reason, nodes }: Hold): boolean {
+  return areTexts([cube, reason]) && areTexts(nodes);
+}
+
+function isDowntime({ cube, at, until = at }: Downtime): boolean {
+  return isTime(until) && areTexts([cube]);
 }
 
 function isTime(value: unknown): boolean {

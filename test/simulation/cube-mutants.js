@@ -24,7 +24,7 @@ export const CUBE_MUTANTS = {
   },
   'the bound on probes': {
     breaks: 20,
-    edits: without('apply/quarantine.ts', 'suspects.size >= policy.maxProbes', 'false'),
+    edits: without('decide/hardware/quarantine.ts', 'suspects.size >= policy.maxProbes', 'false'),
     trace: history({ maxProbes: 1 }),
   },
   "a probe's yielding to a job": {
@@ -50,39 +50,47 @@ export const CUBE_MUTANTS = {
   "a new leader's look at the suspects and probes": {
     breaks: 20,
     edits: without(
-      'reconcilers/probes.ts',
-      'for (const node of view.stores.nodes.list()) wakeSuspect(node, wake);\n    for (const slice of view.stores.slices.list()) wakeProbe(slice, wake);',
-      '',
+      'reconcilers/hardware.ts',
+      'wakeAll: (_context, wake) => wake(KEY),',
+      'wakeAll() {},',
     ),
     trace: history(
-      { quarantineAfter: 2, maxProbes: 1 },
+      { quarantineAfter: 2, maxProbes: 1, storesHistory: false },
       { do: 'crash', skip: 2, ms: 40_000, at: 'a probe is created' },
       { do: 'finish' },
     ),
   },
   'the live read of a probe that has timed out': {
     breaks: 21,
-    edits: without('reconcilers/probes.ts', 'if (accused)', 'if (false)'),
+    edits: without(
+      'decide/hardware/probe.ts',
+      'accused.map(({ metadata }) => metadata.name)',
+      '[]',
+    ),
     trace: history({ formMs: 3000 }, { do: 'lag', kind: 'slices', ms: 200_000, wait: 4500 }),
   },
   'the probe before a quarantine': {
     breaks: 21,
-    edits: without('decide/hardware/quarantine.ts', 'policy.maxProbes === 0', 'true'),
+    edits: without('decide/hardware/due.ts', 'policy.maxProbes === 0', 'true'),
     trace: history({}),
   },
   'the cap on a recurring quarantine': {
     breaks: 21,
-    edits: without('decide/hardware/quarantine.ts', 'policy.maxQuarantineDurationMs', 'Infinity'),
+    edits: without('decide/hardware/due.ts', 'policy.maxQuarantineDurationMs', 'Infinity'),
     trace: history({}, { do: 'submit', job: 1, shape: 0, wait: 110_000 }, LATER),
   },
   "the reading of the last leader's history": {
     breaks: 22,
-    edits: without('observe/failure-history.ts', 'merged(stored, this.history)', 'this.history'),
+    edits: without('observe/failure-history.ts', 'rebased(stored, base, before)', 'before'),
     trace: history({}, { do: 'flip an option', option: 'gkeSideRetry', wait: 20_000 }),
   },
   'the write of the history at each change': {
     breaks: 22,
-    edits: without('reconcilers/history.ts', 'wake(historyNamespace, PRIORITY.normal)', 'void 0'),
+    edits: [
+      ...without('reconcilers/history.ts', 'wake(historyNamespace, PRIORITY.normal)', 'void 0'),
+      // The read before a taint stores the history too.
+      ...without('reconcilers/hardware.ts', 'if (!historyNamespace) read', 'if (true) read'),
+    ],
     trace: history({}),
   },
 };

@@ -15,14 +15,14 @@ import { withMetadata } from '../decide/annotations.js';
 import type { Snapshot } from '../decide/snapshot.js';
 import { withCondition, withVerdict } from '../decide/status.js';
 import type { UnconfirmedWrites } from './unconfirmed-writes.js';
-import type { Quarantine } from './quarantine.js';
+import type { FailureReports } from './failure-reports.js';
 import type { EventRecorder } from './event-recorder.js';
 import { manifestsIn, nameOf, type SliceWriter } from './slice-writer.js';
 
 export interface Writers {
   unconfirmed: UnconfirmedWrites;
   slices: SliceWriter;
-  quarantine: Quarantine;
+  quarantine: FailureReports;
   recorder: EventRecorder;
 }
 

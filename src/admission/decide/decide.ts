@@ -88,6 +88,8 @@ const RULES: Rules<{ snapshot: WorkloadSnapshot; policy: Policy }> = {
       ...decision,
       reason: `${decision.reason}; releasing ${counted(held.length, 'Slice')}`,
       before,
+      failedUnderJob:
+        before.length > 0 && isAdmitted(snapshot.workload) ? held.filter(isBroken) : [],
       release: held,
     };
   },

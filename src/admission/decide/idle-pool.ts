@@ -5,7 +5,13 @@ import type { Slice } from '../../slice/slice.js';
 import { podsUsing } from './occupancy.js';
 import { deadlineAfter, type DeleteCause } from './plan.js';
 import type { Policy } from '../../config/policy.js';
-import { formationDeadline, releaseStep, type Step, type ClusterSnapshot } from './release.js';
+import {
+  formationDeadline,
+  mustGo,
+  releaseStep,
+  type Step,
+  type ClusterSnapshot,
+} from './release.js';
 
 /** The next step for a Slice as a member of the idle pool, whatever any Workload wants of it. */
 export function decideIdleSlice(slice: Slice, snapshot: ClusterSnapshot): Step {
@@ -18,6 +24,7 @@ export function decideIdleSlice(slice: Slice, snapshot: ClusterSnapshot): Step {
       : {};
   }
   if (!policy.reuseSlices) return retire(slice, 'reuse-off', snapshot);
+  if (mustGo(slice, snapshot)) return retire(slice, 'vacated', snapshot);
 
   const since = idleSince(slice);
   const { at, cause } = endOfIdling(slice, since ?? now, policy);

@@ -37,7 +37,7 @@ export type Verdict =
   | { state: 'Rejected'; message: string; failure: FailureReason };
 
 export type DeleteCause =
-  'released' | 'failed' | 'drain-timeout' | 'in-the-way' | 'expired' | 'reuse-off';
+  'released' | 'failed' | 'drain-timeout' | 'in-the-way' | 'expired' | 'reuse-off' | 'vacated';
 
 export interface NewSlice {
   metadata: { name: string } & Marks;

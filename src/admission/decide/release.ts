@@ -1,7 +1,8 @@
+import { whyVacate } from '../../node/maintenance.js';
 import { drainingSince } from '../../slice/ownership.js';
 import { createdAt, isBroken, isReady, isTerminating, phaseOf } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
-import { podsUsing } from './occupancy.js';
+import { nodesUnder, podsUsing } from './occupancy.js';
 import { deadlineAfter, type DeleteCause, type SliceChange } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import type { ClusterIndex } from './snapshot.js';
@@ -33,9 +34,17 @@ export function drainDeadline(since: number, policy: Policy): number {
   return since + policy.drainTimeoutMs;
 }
 
+/** One of its Nodes is being drained, or is under maintenance. */
+export function mustGo({ spec }: Slice, { cluster, policy }: ClusterSnapshot): boolean {
+  return nodesUnder(cluster, spec).some((node) => whyVacate(node, policy));
+}
+
 /** Ready, or on its way there: to form it again would only cost time. */
-export function isWorthKeeping(slice: Slice, { now, policy }: ClusterSnapshot): boolean {
-  return isReady(slice) || (phaseOf(slice) === 'forming' && now < formationDeadline(slice, policy));
+export function isWorthKeeping(slice: Slice, snapshot: ClusterSnapshot): boolean {
+  const { now, policy } = snapshot;
+  const isSound =
+    isReady(slice) || (phaseOf(slice) === 'forming' && now < formationDeadline(slice, policy));
+  return isSound && !mustGo(slice, snapshot);
 }
 
 /** The next step in giving up a Slice, which ends idle or deleted once no pod uses it. */

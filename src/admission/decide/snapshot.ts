@@ -67,6 +67,8 @@ export interface Snapshot {
   repairRefusal?: string;
   /** When the server last refused to remove a dead host's pod. It is kept in memory only. */
   removalRefusedAt?: number;
+  /** The partitions that the failure history says are still to be probed. */
+  unprobed?: ReadonlySet<string>;
   /** The UIDs of Slices that are known to have been created in this reservation. */
   freshSlices?: ReadonlySet<string>;
 }

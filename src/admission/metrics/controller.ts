@@ -53,6 +53,7 @@ export function controllerMetrics(
         'formed',
         'inconclusive',
         'fleet-wide',
+        'cleared',
       ],
     },
   );

@@ -1,6 +1,6 @@
 import type { QueueObserver } from '../../runtime/work-queue.js';
 import type { Workload } from '../../workload/workload.js';
-import type { LiftCause } from '../apply/node-writer.js';
+import type { LiftCause } from '../decide/hardware/plan.js';
 import type { SliceChange, Verdict } from '../decide/plan.js';
 
 export type Problem =

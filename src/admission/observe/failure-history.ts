@@ -1,47 +1,68 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Policy } from '../../config/policy.js';
 import type { Clock } from '../../kube/clock.js';
-import type { Store } from '../../kube/store.js';
-import { isReady } from '../../slice/phase.js';
+import type { Index } from '../../kube/store.js';
+import { isReady, phaseOf } from '../../slice/phase.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
-import { type Incident, withFailure } from '../decide/hardware/blame.js';
+import { type Incident, withFailures } from '../decide/hardware/blame.js';
 import {
   FAILURES_PER_PARTITION,
   failuresOf,
   hasFormedSinceFailure,
   type History,
-  merged,
   NO_HISTORY,
-  type PastQuarantine,
   pruned,
+  rebased,
 } from '../decide/hardware/history.js';
+import type { ClusterView } from './view.js';
 
 /**
  * The history as this replica knows it. Decisions read it from here and never wait for the stored
  * copy, which the history reconciler keeps in step.
  */
 export class FailureHistory {
+  /** What was stored when this replica last read or wrote it. */
+  lastStored = NO_HISTORY;
+  private hasLoaded = false;
   private history = NO_HISTORY;
   private latestStamp = -Infinity;
-  /** The UIDs of the Slices that exist and have been seen ready. */
+  private lastFormedAt = -Infinity;
+  /** The UIDs of the Slices that exist and have been seen ready, and of those that are on record. */
   private readonly onceReady = new Set<string>();
+  private readonly reported = new Set<string>();
+  private readonly slicesByState: Index<Slice>;
   private readonly listeners: (() => void)[] = [];
 
   constructor(
-    private readonly slices: Store<Slice>,
+    private readonly view: ClusterView,
     private readonly clock: Pick<Clock, 'now'>,
     private readonly policy: Policy,
   ) {
+    const { slices } = view.stores;
+    this.slicesByState = slices.index((slice) => [isReady(slice) ? 'ready' : phaseOf(slice)]);
     slices.onChange((before, after) => {
       if (before && before.metadata.uid !== after?.metadata.uid)
-        this.onceReady.delete(before.metadata.uid);
+        for (const uids of [this.onceReady, this.reported]) uids.delete(before.metadata.uid);
       if (!after || !isReady(after) || this.onceReady.has(after.metadata.uid)) return;
       this.onceReady.add(after.metadata.uid);
-      this.noteFormed(after);
+      this.lastFormedAt = Math.max(this.clock.now(), this.latestStamp + 1);
+      this.noteFormed([after]);
     });
   }
 
   get current(): History {
     return this.history;
+  }
+
+  /** Whether this leader has read the stored history, or found that it may not. */
+  get isLoaded(): boolean {
+    return this.hasLoaded;
+  }
+
+  set isLoaded(isLoaded: boolean) {
+    const isFirst = isLoaded && !this.hasLoaded;
+    this.hasLoaded = isLoaded;
+    if (isFirst) this.notify();
   }
 
   onChange(listener: () => void): void {
@@ -52,39 +73,65 @@ export class FailureHistory {
     return this.onceReady.has(slice.metadata.uid);
   }
 
-  addFailure(incident: Omit<Incident, 'at' | 'readySlices'>): void {
-    const readySlices = this.slices.list().filter(isReady).length;
-    this.expire();
-    this.change(withFailure(this.history, { ...incident, at: this.stamp(), readySlices }));
+  /** It stays true while the Slice exists, even if the entry was deleted or crowded out. */
+  isReported({ metadata, spec }: Slice): boolean {
+    const entries = failuresOf(this.history, partitionsOfSlice(spec)[0] ?? '');
+    return this.reported.has(metadata.uid) || entries.some(({ uid }) => uid === metadata.uid);
   }
 
-  /** Adds it, or replaces the one of the same partition and failure. */
-  setQuarantine(quarantine: PastQuarantine): void {
-    this.change(merged(this.history, { ...NO_HISTORY, quarantines: [quarantine] }));
+  /** Its cost does not grow with the failures before it, because the history is bounded. */
+  record(incidents: Incident[]): void {
+    for (const { metadata } of incidents.map(({ slice }) => slice))
+      if (this.view.sliceByName(metadata.name)?.metadata.uid === metadata.uid)
+        this.reported.add(metadata.uid);
+    const forming = this.slicesByState.get('forming');
+    const fleet = {
+      at: this.stamp(),
+      cluster: this.view,
+      readySlices: this.slicesByState.count('ready'),
+      formingSlices: forming.filter(({ metadata }) => !this.reported.has(metadata.uid)).length,
+      lastFormedAt: this.lastFormedAt,
+    };
+    this.set(withFailures(this.unexpired(this.history), incidents, fleet));
   }
 
-  /** Takes in what earlier leaders stored, and notes the Slices that have formed since. */
-  adopt(stored: History): void {
-    this.history = merged(stored, this.history);
+  /** `history` must have been derived from `current` in this tick. */
+  set(history: History): void {
+    if (history === this.history) return;
+    this.history = history;
+    this.notify();
+  }
+
+  /** Takes in what is stored. `base` is what `lastStored` was before that was read. */
+  adopt(stored: History, base: History): void {
+    const before = this.history;
+    this.history = this.unexpired(rebased(stored, base, before));
+    this.lastStored = stored;
     // The last leader's clock may have been ahead of ours.
     for (const at of [this.history.failures.at(-1)?.at, ...Object.values(this.history.formed)])
       this.latestStamp = Math.max(this.latestStamp, at ?? -Infinity);
-    this.expire();
-    for (const slice of this.slices.list().filter(isReady)) this.noteFormed(slice);
+    this.noteFormed(this.slicesByState.get('ready'));
+    const ids = ({ failures, holds }: History): unknown => [failures.map(({ uid }) => uid), holds];
+    if (!isDeepStrictEqual(ids(before), ids(this.history))) this.notify();
   }
 
-  private noteFormed(slice: Slice): void {
+  /** Drops what is too old or too much. Where the history is stored, `adopt` does that. */
+  expire(): void {
+    this.history = this.unexpired(this.history);
+  }
+
+  private noteFormed(slices: Slice[]): void {
     const { history } = this;
-    // A Slice that is on record as failed can still read ready in a cache that lags.
-    if (history.failures.some(({ uid }) => uid === slice.metadata.uid)) return;
-    const recovered = partitionsOfSlice(slice.spec).filter(
-      (partition) =>
-        failuresOf(history, partition).length > 0 && !hasFormedSinceFailure(history, partition),
-    );
+    if (history.failures.length === 0) return;
+    const recovered = slices
+      // A Slice that is on record as failed can still read ready in a cache that lags.
+      .filter((slice) => !this.isReported(slice))
+      .flatMap(({ spec }) => partitionsOfSlice(spec))
+      .filter((key) => failuresOf(history, key).length > 0 && !hasFormedSinceFailure(history, key));
     if (recovered.length === 0) return;
     const at = this.stamp();
     const formed = Object.fromEntries(recovered.map((partition) => [partition, at]));
-    this.change(merged(history, { ...NO_HISTORY, formed }));
+    this.set({ ...history, formed: { ...history.formed, ...formed } });
   }
 
   /** The order of a failure and a forming decides a count, so no two stamps are equal. */
@@ -92,15 +139,13 @@ export class FailureHistory {
     return (this.latestStamp = Math.max(this.clock.now(), this.latestStamp + 1));
   }
 
-  private expire(): void {
+  private unexpired(history: History): History {
     const { failureWindowMs, quarantineAfter, quarantineAfterRunFailures } = this.policy;
     const kept = Math.max(FAILURES_PER_PARTITION, quarantineAfter, quarantineAfterRunFailures);
-    this.history = pruned(this.history, this.clock.now() - failureWindowMs, kept);
+    return pruned(history, this.clock.now() - failureWindowMs, kept);
   }
 
-  private change(history: History): void {
-    if (history === this.history) return;
-    this.history = history;
+  private notify(): void {
     for (const listener of this.listeners) listener();
   }
 }

@@ -2,7 +2,6 @@ import { isDeepStrictEqual } from 'node:util';
 import { HISTORY_CONFIG_MAP_NAME } from '../../config/installation.js';
 import { isRefusal, messageOf } from '../../kube/errors.js';
 import type { Context } from '../context.js';
-import { NO_HISTORY } from '../decide/hardware/history.js';
 import { earliest } from '../decide/plan.js';
 import { PRIORITY } from '../observe/keys.js';
 import { CONFIG_MAPS, historyData, readHistory } from '../stored-history.js';
@@ -11,6 +10,7 @@ import type { Reconciler } from './reconciler.js';
 /** Keeps the failure history and its ConfigMap in step. The one key is the ConfigMap's namespace. */
 export const historyReconciler: Reconciler = {
   name: 'history',
+  isAwaited: true,
 
   watch({ history, historyNamespace }, wake) {
     if (historyNamespace) history.onChange(() => wake(historyNamespace, PRIORITY.normal));
@@ -25,9 +25,11 @@ export const historyReconciler: Reconciler = {
 
   start({ context }) {
     let hasWarned = false;
+    context.history.isLoaded = false;
     return (namespace) =>
       synchronize(context, namespace).catch((error: unknown) => {
         if (!isRefusal(error)) throw error;
+        context.history.isLoaded = true;
         // The next change of the history tries again, so a role that is granted later takes effect.
         context.observer.onProblem?.('history-refused');
         if (!hasWarned)
@@ -43,12 +45,14 @@ export const historyReconciler: Reconciler = {
 
 /** Resolves to when the next entry expires. */
 async function synchronize(context: Context, namespace: string): Promise<number | undefined> {
-  const { api, history, policy, log } = context;
+  const { api, history, policy, clock, log } = context;
   const metadata = { namespace, name: HISTORY_CONFIG_MAP_NAME };
+  const base = history.lastStored;
   const configMap = await api.get(CONFIG_MAPS, metadata);
-  const stored = readHistory(configMap);
+  const stored = readHistory(configMap, clock.now());
   if (!stored) log.warn(metadata, 'the stored failure history is not JSON; writing it anew');
-  history.adopt(stored ?? NO_HISTORY);
+  history.adopt(stored ?? base, base);
+  history.isLoaded = true;
 
   const { current } = history;
   const data = {
@@ -58,10 +62,11 @@ async function synchronize(context: Context, namespace: string): Promise<number 
   if (!configMap) await api.create(CONFIG_MAPS, { metadata, data });
   else if (!isDeepStrictEqual(data, configMap.data))
     await api.update(CONFIG_MAPS, { ...configMap, data });
+  history.lastStored = current;
 
   const oldest = earliest([
     current.failures[0]?.at,
-    ...current.quarantines.map((one) => one.until),
+    ...[...current.quarantines, ...current.downtimes].map((one) => one.until),
   ]);
   return oldest === undefined ? undefined : oldest + policy.failureWindowMs;
 }

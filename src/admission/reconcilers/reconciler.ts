@@ -11,8 +11,8 @@ export interface Session {
   context: Context;
   writers: Writers;
   background: Background;
-  /** Queues one of this reconciler's keys, and resolves when that reconcile is over. */
-  run: (key: string, priority: number) => Promise<void>;
+  /** Queues a key of this reconciler or of another, and resolves when that reconcile is over. */
+  run: (key: string, priority: number, other?: Reconciler) => Promise<void>;
   onEnd: (stop: () => void) => void;
 }
 
@@ -20,6 +20,8 @@ export interface Session {
 export interface Reconciler {
   /** It leads each of this reconciler's keys in the queue and the log, and has no spaces. */
   name: string;
+  /** Other reconciles wait for it, so its one key must not queue behind them for a worker. */
+  isAwaited?: boolean;
   /** Maps changes in the caches to the keys whose decision they can change. It is called once. */
   watch(context: Context, wake: Wake): void;
   /** Wakes every key that has anything to decide. It is called when a leader session begins. */

@@ -6,6 +6,7 @@ import { isTerminating } from '../../slice/phase.js';
 import type { Pod } from '../../workload/pod.js';
 import { cannotPullImage, lacksRoom } from '../../workload/pod-state.js';
 import { isOpen, partitionsTakenBy, repairsOf } from '../decide/replicas/record.js';
+import { unprobedIn } from '../decide/hardware/suspects.js';
 import { nodesUnder } from '../decide/occupancy.js';
 import { namesSlicePolicy } from '../check-policy.js';
 import type { Context } from '../context.js';
@@ -21,7 +22,7 @@ import {
 } from '../observe/wake.js';
 
 /** Maps each change in the caches to the Workloads whose plan it can change. */
-export function watchWorkloads({ view }: Context, wake: Wake): void {
+export function watchWorkloads({ view, history }: Context, wake: Wake): void {
   const { workloads, checks, slices, pods } = view.stores;
   // Any change may free a spare, and few Workloads are ever being repaired at once.
   const repairing = workloads.index((workload) =>
@@ -44,6 +45,14 @@ export function watchWorkloads({ view }: Context, wake: Wake): void {
     wakeRepairs();
     for (const partition of after ? partitionsTakenBy(after) : [])
       wakeWorkloadsOn(view, view.nodesIn(partition), wake);
+  });
+
+  let unprobed = unprobedIn(history.current);
+  history.onChange(() => {
+    const before = unprobed;
+    unprobed = unprobedIn(history.current);
+    for (const partition of before)
+      if (!unprobed.has(partition)) wakeWorkloadsOn(view, view.nodesIn(partition), wake);
   });
 
   checks.onChange((before, after) => {

@@ -4,6 +4,7 @@ import { Applier } from '../apply/apply.js';
 import { Confirmation, UnsettledError } from '../apply/confirm.js';
 import { DelayedWrites } from '../apply/delayed-writes.js';
 import { decide } from '../decide/decide.js';
+import { unprobedIn } from '../decide/hardware/suspects.js';
 import type { Reconcile, Reconciler, Session } from './reconciler.js';
 import { wakeAllWorkloads, watchWorkloads } from './workload-watches.js';
 
@@ -52,6 +53,7 @@ function start({ context, writers, background, run, onEnd }: Session): Reconcile
         createFailure: slices.createFailureOf(key),
         repairRefusal: applier.repairRefusalOf(key),
         removalRefusedAt: applier.pods.removalRefusedAt(key),
+        unprobed: unprobedIn(context.history.current),
         freshSlices: applier.fresh.of(key),
       };
       const plan = pacer.charge(key, () => decide(snapshot, policy));

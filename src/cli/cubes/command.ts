@@ -1,28 +1,38 @@
 import type { Command } from 'commander';
 import { UsageError } from '../../config/usage-error.js';
+import { durationValue } from '../../config/values.js';
 import { printable } from '../../text/terminal.js';
+import { counted, listSome } from '../../text/wording.js';
 import { addClusterFlags, type ClusterFlags, withCluster } from '../inspect/options.js';
 import { print } from '../inspect/page.js';
 import { Reader } from '../inspect/reader.js';
 import { cubeDetail } from './detail.js';
+import { drain, type DrainReport } from './drain.js';
 import { findCube } from './find.js';
-import { renderDetail, renderList, renderService } from './render.js';
+import { FATES, renderDetail, renderDrain, renderList, renderService } from './render.js';
 import { cubesNeedingAttention } from './report.js';
-import { changeService } from './service.js';
+import { hold, release } from './service.js';
 import { survey } from './survey.js';
 
-type Flags = ClusterFlags & { reason?: string };
+type Flags = ClusterFlags & { reason?: string; dryRun?: boolean; timeout?: number };
 
+const ACTIONS = ['hold', 'drain', 'release'] as const;
 const LONGEST_REASON = 500;
 
 export function define(command: Command): void {
   addClusterFlags(command)
-    .usage('[options] [ID | hold ID | release ID]')
+    .usage('[options] [ID | hold ID | drain ID | release ID]')
     .description(
-      "List the cubes that need attention, or show one cube's failures, nodes and jobs. `hold` keeps new jobs off a cube and stops none. `release` ends its hold and its quarantine.",
+      "List the cubes that need attention, or show one cube's failures, nodes and jobs. `hold` keeps new jobs off a cube and stops none. `drain` also empties it. `release` ends its hold and its quarantine.",
     )
     .argument('[words...]')
-    .option('--reason <text>', 'with hold: why, for whoever finds the cube held')
+    .option('--reason <text>', 'with hold or drain: why, for whoever finds the cube held')
+    .option('--dry-run', 'with drain: say what would happen, and change nothing')
+    .option(
+      '--timeout <duration>',
+      'with drain: how long to wait; without it, or with 0, there is no limit',
+      durationValue,
+    )
     .action((words: string[], flags: Flags) => {
       const run = parse(words, flags);
       return withCluster(flags, (api) => run(new Reader(api)));
@@ -31,19 +41,39 @@ export function define(command: Command): void {
 
 function parse(words: string[], flags: Flags): (reader: Reader) => Promise<void> {
   const verb = words[0]?.trim().toLowerCase();
-  const action = verb === 'hold' || verb === 'release' ? verb : undefined;
+  const action = ACTIONS.find((one) => one === verb);
   if (action ? words.length !== 2 : words.length > 1)
-    throw new UsageError('use cubes, cubes ID, cubes hold ID or cubes release ID.');
-  const { reason, output } = flags;
-  if (reason !== undefined && action !== 'hold') throw new UsageError('--reason goes with hold.');
-  if (reason && reason.length > LONGEST_REASON)
+    throw new UsageError('use cubes, cubes ID, cubes hold ID, cubes drain ID or cubes release ID.');
+  const { dryRun, timeout, output } = flags;
+  if (flags.reason !== undefined && action !== 'hold' && action !== 'drain')
+    throw new UsageError('--reason goes with hold or drain.');
+  if (flags.reason && flags.reason.length > LONGEST_REASON)
     throw new UsageError(`--reason may have ${LONGEST_REASON} characters at most.`);
+  if ((dryRun ?? timeout) !== undefined && action !== 'drain')
+    throw new UsageError('--dry-run and --timeout go with drain.');
   if (!action) return (reader) => show(reader, words[0], flags);
+  const [id, reason] = [words[1]!, flags.reason && printable(flags.reason)];
+  if (action === 'drain')
+    return async (reader) => {
+      const report = await drain(reader, id, { reason, dryRun, timeoutMs: timeout, onProgress });
+      print(report, output, renderDrain);
+      if (report.result !== 'drained' && report.result !== 'planned') process.exitCode = 1;
+    };
   return async (reader) => {
-    const report = await changeService(reader, action, words[1]!, reason && printable(reason));
+    const report = await (action === 'hold'
+      ? hold(reader, id, reason)
+      : release(reader, id, flags.controllerNamespace));
     print(report, output, renderService);
     if (report.nodes.some(({ result }) => result === 'failed')) process.exitCode = 1;
   };
+}
+
+/** It goes to stderr, so that stdout has the result alone. */
+function onProgress(left: DrainReport['slices']): void {
+  const slices = left.map(({ name, fate }) => `${name} (${FATES[fate]})`);
+  process.stderr.write(
+    `${printable(`${counted(left.length, 'Slice')} left: ${listSome(slices)}`)}\n`,
+  );
 }
 
 async function show(reader: Reader, id: string | undefined, flags: Flags): Promise<void> {

@@ -3,6 +3,7 @@ import { type Page, sentence, type Tone } from '../inspect/page.js';
 import type { Gap } from '../inspect/reader.js';
 import { ago, span } from '../inspect/time.js';
 import type { CubeDetail, JobRow } from './detail.js';
+import type { DrainReport } from './drain.js';
 import type { CubeRow, FailureRow } from './report.js';
 import type { ServiceReport } from './service.js';
 
@@ -25,6 +26,13 @@ const FAILED: Record<FailureRow['when'], string> = {
   running: 'failed after it had formed',
   probe: 'failed to form as a probe of this cube alone',
 };
+export const FATES: Record<DrainReport['slices'][number]['fate'], string> = {
+  move: 'its replica moves to a spare, or else its job gets Retry',
+  retry: 'its job gets Retry',
+  delete: 'it is deleted once no pod uses it',
+  leaving: 'GKE is dismantling it',
+  stays: 'it was made by hand, and stays',
+};
 const NO_HISTORY =
   'No failure history is stored. The controller keeps one under --record-failures, with the roles in deploy/.';
 
@@ -32,16 +40,23 @@ export function renderList(page: Page, { cubes, windowSeconds, gaps }: CubeList)
   const widest = (cells: string[]): number => Math.max(...cells.map(({ length }) => length)) + 2;
   const idWidth = widest(['CUBE', ...cubes.map(({ id }) => id)]);
   const stateWidth = widest(['STATE', ...cubes.map(({ state }) => state)]);
+  const countWidth = widest(['FAILURES', ...cubes.map(describeCount)]);
   if (cubes.length === 0) page.line('No cube needs attention.');
   else
     page.line({
-      text: `${'CUBE'.padEnd(idWidth)}${'STATE'.padEnd(stateWidth)}FAILURES`,
+      text: `${'CUBE'.padEnd(idWidth)}${'STATE'.padEnd(stateWidth)}${'FAILURES'.padEnd(countWidth)}OUT OF SERVICE`,
       tone: 'bold',
     });
   for (const cube of cubes) {
     const state = { text: cube.state.padEnd(stateWidth), tone: TONES[cube.state] };
-    page.line(cube.id.padEnd(idWidth), state, describeCount(cube));
+    page.line(
+      cube.id.padEnd(idWidth),
+      state,
+      describeCount(cube).padEnd(countWidth),
+      describeDowntime(cube),
+    );
     if (cube.reasons.length > 0) page.paragraph(describeReasons(cube), '  ');
+    if (cube.maintenanceAt) page.paragraph(describeMaintenance(cube.maintenanceAt), '  ');
     if (cube.lastFailure)
       page.paragraph(
         `${ago(cube.lastFailure.at, Date.now())}: ${describeFailure(cube.lastFailure)}`,
@@ -50,7 +65,7 @@ export function renderList(page: Page, { cubes, windowSeconds, gaps }: CubeList)
   }
   page.gap();
   if (windowSeconds !== null)
-    page.paragraph(`Failures are those of the last ${span(windowSeconds * 1000)}.`);
+    page.paragraph(`Failures and times are those of the last ${span(windowSeconds * 1000)}.`);
   else if (gaps.length === 0) page.paragraph(NO_HISTORY);
   page.gaps(gaps);
 }
@@ -63,6 +78,10 @@ export function renderDetail(page: Page, cube: CubeDetail): void {
   page.field('State', [
     { text: cube.state, tone: TONES[cube.state] },
     ...(cube.reasons.length > 0 ? [describeReasons(cube)] : []),
+    ...(cube.maintenanceAt ? [describeMaintenance(cube.maintenanceAt)] : []),
+    ...(windowSeconds !== null && cube.outOfServiceSeconds
+      ? [`Out of service for ${describeDowntime(cube)} of the last ${span(windowSeconds * 1000)}.`]
+      : []),
   ]);
   page.gap();
   const summary =
@@ -107,6 +126,35 @@ export function renderService(page: Page, { action, id, nodes, jobs, gaps }: Ser
   page.gaps(gaps);
 }
 
+export function renderDrain(page: Page, report: DrainReport): void {
+  const { id, result, slices, jobs, gaps } = report;
+  if (result === 'failed') return renderService(page, { ...report, action: 'hold' });
+  const release = `slicegate cubes release ${id}`;
+  page.paragraph(
+    {
+      planned: `A drain would hold cube ${id} and empty it. Nothing was changed.`,
+      drained: `Cube ${id} is held and empty. To put it back: ${release}`,
+      'timed-out': `Cube ${id} is not empty yet. The controller goes on draining it, until ${release}`,
+      blocked: `Cube ${id} is held, but slicegate deletes no Slice that was made by hand. Delete it yourself, and run this again.`,
+      unknown: `Cube ${id} is held and being drained, but its Slices could not be read.`,
+    }[result],
+  );
+  page.field(
+    'Slices',
+    slices.map(({ name, fate }) => `${name}: ${FATES[fate]}`),
+  );
+  page.field('Jobs', jobs.map(describeJob));
+  page.gaps(gaps);
+}
+
+function describeDowntime({ outOfServiceSeconds }: CubeRow): string {
+  return outOfServiceSeconds ? span(outOfServiceSeconds * 1000) : '-';
+}
+
+function describeMaintenance(at: string): string {
+  return `GKE has scheduled maintenance for ${at} (${ago(at, Date.now())}).`;
+}
+
 function describeCount({ failures, sharedFailures }: CubeRow): string {
   return `${failures}${sharedFailures > 0 ? `, and ${sharedFailures} shared` : ''}`;
 }
@@ -121,6 +169,7 @@ function describeFailure(row: FailureRow): string {
     'this-cube': evidence ? ` This cube is at fault: ${evidence}.` : '',
     unknown: ` It is not known which of its ${partitions} cubes was at fault.`,
     'another-cube': ' Another cube was at fault.',
+    maintenance: ' It was under maintenance.',
     fleet: ' Most of the fleet failed at the same time.',
   }[fault];
   return `Slice ${slice}${workload ? ` of ${workload}` : ''} ${FAILED[when]}: ${sentence(message)}${blame}`;

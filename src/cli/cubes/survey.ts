@@ -7,43 +7,33 @@ import {
 import { CONFIG_MAPS, readHistory } from '../../admission/stored-history.js';
 import { SetupError } from '../../kube/errors.js';
 import { NODES } from '../../kube/resources.js';
-import { type Node, qualifiedName } from '../../kube/types.js';
-import { PARTITION_ID_LABEL, partitionIdOf } from '../../node/labels.js';
-import { HOLD_KEY } from '../../node/quarantine-marks.js';
+import { qualifiedName } from '../../kube/types.js';
+import { PARTITION_ID_LABEL } from '../../node/labels.js';
 import { type TrimmedNode, trimNode } from '../../node/trim.js';
+import { nodesByCube } from '../../node/trouble.js';
 import { CUBE } from '../../slice/shape.js';
 import { readHistoryConfigMap } from '../inspect/history.js';
 import { byName, type Reader } from '../inspect/reader.js';
 
-export type CubeNode = TrimmedNode & { holdReason?: string };
-
 export interface Survey {
   /** The Nodes of each cube, by its id. A cube that only the history knows has none. */
-  cubes: Map<string, CubeNode[]>;
+  cubes: Map<string, TrimmedNode[]>;
   history: History;
   /** Null if no history is stored, or it could not be read. */
   windowSeconds: number | null;
+  now: number;
 }
 
 export async function readCubes(reader: Reader): Promise<Survey['cubes']> {
-  const trim = (node: Node): CubeNode => ({
-    ...trimNode(node),
-    holdReason: node.metadata.annotations?.[HOLD_KEY],
-  });
-  const nodes = await reader.list(NODES, { labelSelector: PARTITION_ID_LABEL[CUBE] }, trim);
+  const nodes = await reader.list(NODES, { labelSelector: PARTITION_ID_LABEL[CUBE] }, trimNode);
   if (!nodes) throw new SetupError(reader.gaps.map(({ message }) => `${message}.`).join(' '));
-  const cubes: Survey['cubes'] = new Map();
-  for (const node of nodes.sort(byName)) {
-    const id = partitionIdOf(node, CUBE);
-    if (id) cubes.set(id, [...(cubes.get(id) ?? []), node]);
-  }
-  return cubes;
+  return nodesByCube(nodes.sort(byName));
 }
 
 export async function survey(reader: Reader, namespace: string, now: number): Promise<Survey> {
   const cubes = await readCubes(reader);
   const configMap = await readHistoryConfigMap(reader, namespace);
-  const stored = readHistory(configMap ?? undefined);
+  const stored = readHistory(configMap ?? undefined, now);
   if (!stored) {
     const message = 'The failure history is not JSON. The controller will write it anew';
     reader.note({ resource: qualifiedName(CONFIG_MAPS), cause: 'failed', message });
@@ -53,5 +43,7 @@ export async function survey(reader: Reader, namespace: string, now: number): Pr
   for (const { cube, partitions } of history.failures)
     for (const id of cube ? [cube] : partitions.map((key) => parsePartitionKey(key).id))
       if (!cubes.has(id)) cubes.set(id, []);
-  return { cubes, history, windowSeconds: windowMs === undefined ? null : windowMs / 1000 };
+  for (const { cube } of [...history.holds, ...history.downtimes])
+    if (!cubes.has(cube)) cubes.set(cube, []);
+  return { cubes, history, now, windowSeconds: windowMs === undefined ? null : windowMs / 1000 };
 }

@@ -1,12 +1,5 @@
 import type { KubeObject } from '../../kube/types.js';
-import { partitionIdOf } from '../../node/labels.js';
-
-export const CHIPS_ON_A_HOST = 4;
-
-/** A cube that has no one-host partitions may be a test cluster's, on any number of nodes. */
-export function hasRealHosts(nodes: KubeObject[]): boolean {
-  return partitionIdOf(nodes[0]!, '2x2x1') !== undefined;
-}
+import { CHIPS_ON_A_HOST, hasRealHosts } from '../../node/trouble.js';
 
 /** How many nodes a partition of this many chips lacks. */
 export function missingHosts(nodes: KubeObject[], chips: number): number {

@@ -1,37 +1,33 @@
 import type { Stores } from '../../admission/observe/view.js';
 import { counted } from '../../text/wording.js';
-import { unfitnessOf } from '../../node/fitness.js';
-import type { TrimmedNode } from '../../node/trim.js';
-import {
-  BLOCK_LABEL,
-  partitionIdOf,
-  partitionsOfNode,
-  partitionStateOf,
-} from '../../node/labels.js';
+import { BLOCK_LABEL, partitionsOfNode } from '../../node/labels.js';
 import { isProbe } from '../../slice/ownership.js';
 import { describeState } from '../../slice/phase.js';
+import { isDrained, quarantinedUntil } from '../../node/quarantine-marks.js';
 import {
-  hasQuarantineMarks,
-  isHeld,
-  isSuspect,
-  quarantinedUntil,
-} from '../../node/quarantine-marks.js';
-import { CUBE, CUBE_CHIPS, SUB_SLICE_SHAPES } from '../../slice/shape.js';
+  judgeCube,
+  type JudgedNode,
+  nodesByCube,
+  type Outage,
+  type Trouble,
+} from '../../node/trouble.js';
+import type { TrimmedNode } from '../../node/trim.js';
+import { CUBE_CHIPS } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
-import { CHIPS_ON_A_HOST, groupBy, hasRealHosts, sorted } from '../inspect/partitions.js';
+import { groupBy, sorted } from '../inspect/partitions.js';
 import { type SliceUse, useOf } from '../inspect/slice-use.js';
 import { stampOf } from '../inspect/time.js';
 import { type Fit, largestFit } from './largest-fit.js';
 
 /** When Slices could not be read, `unknown` stands for every state that depends on them. */
-export type ChipState = SliceUse | 'free' | 'unhealthy' | 'quarantined' | 'unknown';
+export type ChipState = SliceUse | 'free' | Exclude<Outage, 'probing'> | 'unknown';
 export type CubeState = ChipState | 'partly-used';
 
 export interface Cube {
   id: string;
   state: CubeState;
   slices: string[];
-  /** Why it is failed, unhealthy or quarantined. */
+  /** Why it is failed or out of service, even while a job still runs there. */
   detail: string | null;
 }
 
@@ -39,10 +35,11 @@ export interface FleetReport {
   /** `largestFit` is null if nothing fits, or if Slices could not be read. */
   blocks: { id: string | null; cubes: Cube[]; largestFit: Fit | null }[];
   chips: Record<ChipState | 'total', number>;
+  /** Free and idle chips in cubes of which a job has a part. Only a sub-slice can use them. */
+  strandedChips: number;
 }
 
-interface Use {
-  node: TrimmedNode;
+interface Use extends JudgedNode {
   slices: Slice[];
   state: ChipState;
 }
@@ -52,16 +49,18 @@ const PRECEDENCE: ChipState[] = [
   'failed',
   'quarantined',
   'unhealthy',
+  'held',
   'forming',
   'in-use',
   'releasing',
   'idle',
   'unknown',
 ];
+const PROBING = 'held until a probe has tested it';
 
 export function surveyFleet(stores: Stores, slicesAreKnown: boolean): FleetReport {
   const slicesOn = groupBy(stores.slices.list(), ({ spec }) => partitionsOfSlice(spec));
-  const cubes = groupBy(stores.nodes.list(), (node) => [partitionIdOf(node, CUBE) ?? []].flat());
+  const cubes = nodesByCube(stores.nodes.list());
   const chips: FleetReport['chips'] = {
     total: cubes.size * CUBE_CHIPS,
     'in-use': 0,
@@ -71,19 +70,25 @@ export function surveyFleet(stores: Stores, slicesAreKnown: boolean): FleetRepor
     failed: 0,
     unhealthy: 0,
     quarantined: 0,
+    held: 0,
     unknown: 0,
     free: 0,
   };
+  let strandedChips = 0;
   const surveyed = sorted(cubes).map(([id, nodes]) => {
-    const uses = nodes.map((node): Use => {
-      const slices = partitionsOfNode(node).flatMap((partition) => slicesOn.get(partition) ?? []);
-      return { node, slices, state: nodeState(node, slices, slicesAreKnown) };
+    const judged = judgeCube(nodes);
+    const uses = judged.nodes.map((one): Use => {
+      const slices = partitionsOfNode(one.node).flatMap((key) => slicesOn.get(key) ?? []);
+      return { ...one, slices, state: nodeState(one, slices, slicesAreKnown) };
     });
-    const missing = addChips(chips, uses);
+    for (const use of uses) chips[use.state] += use.chips;
+    chips.unhealthy += judged.missingChips;
     const available = uses.filter(({ state }) => state === 'free' || state === 'idle');
+    if (uses.some(({ state }) => state === 'in-use' || state === 'forming'))
+      for (const use of available) strandedChips += use.chips;
     return {
       block: nodes[0]!.metadata.labels?.[BLOCK_LABEL],
-      cube: cubeOf(id, uses, missing),
+      cube: cubeOf(id, uses, judged.missingNodes),
       nodes,
       available: new Set(available.map(({ node }) => node)),
     };
@@ -93,68 +98,55 @@ export function surveyFleet(stores: Stores, slicesAreKnown: boolean): FleetRepor
     cubes: members.map(({ cube }) => cube),
     largestFit: largestFit(members),
   }));
-  return { blocks, chips };
+  return { blocks, chips, strandedChips };
 }
 
-function nodeState(node: TrimmedNode, slices: Slice[], slicesAreKnown: boolean): ChipState {
+function nodeState({ troubles }: JudgedNode, slices: Slice[], slicesAreKnown: boolean): ChipState {
   const use = foremost(slices.filter((slice) => !isProbe(slice)).map(useOf));
   if (use === 'failed' || use === 'in-use' || use === 'forming') return use;
-  if (hasQuarantineMarks(node) || isHeld(node) || slices.some(isProbe)) return 'quarantined';
-  if (whyUnusable(node)) return 'unhealthy';
+  const outage = troubles[0]?.outage ?? (slices.some(isProbe) ? 'probing' : undefined);
+  if (outage) return outage === 'probing' ? 'quarantined' : outage;
   return use ?? (slicesAreKnown ? 'free' : 'unknown');
 }
 
-/** Why no TPU job can use the node. A taint that a ResourceFlavor may tolerate is no such reason. */
-function whyUnusable(node: TrimmedNode): string | undefined {
-  // The webhook keeps pods off a cube in any state but these two.
-  const state = partitionStateOf(node, CUBE) ?? 'HEALTHY';
-  if (state !== 'HEALTHY' && state !== 'DEGRADED') return `GKE labels it ${state}`;
-  const shape = SUB_SLICE_SHAPES.find((shape) => partitionStateOf(node, shape) === 'UNHEALTHY');
-  if (shape) return `GKE labels a ${shape} partition UNHEALTHY`;
-  const unfit = unfitnessOf(node, { hasUnknownTolerations: true });
-  return unfit && `Node ${node.metadata.name} ${unfit.detail}`;
-}
-
-/** Adds a cube's chips to the totals. Those of missing nodes are unhealthy, and are returned. */
-function addChips(chips: FleetReport['chips'], uses: Use[]): number {
-  const each = hasRealHosts([uses[0]!.node])
-    ? Math.min(CHIPS_ON_A_HOST, CUBE_CHIPS / uses.length)
-    : CUBE_CHIPS / uses.length;
-  let [nodes, added] = [0, 0];
-  for (const { state } of uses) {
-    const soFar = Math.round(++nodes * each);
-    chips[state] += soFar - added;
-    added = soFar;
-  }
-  chips.unhealthy += CUBE_CHIPS - added;
-  return CUBE_CHIPS - added;
-}
-
-function cubeOf(id: string, uses: Use[], missingChips: number): Cube {
+function cubeOf(id: string, uses: Use[], missingNodes: number): Cube {
   const states = uses.map(({ state }) => state);
-  if (missingChips > 0) states.push('unhealthy');
+  if (missingNodes > 0) states.push('unhealthy');
   const first = foremost(states) ?? 'free';
   const isPartial = first === 'in-use' && states.some((state) => state !== first);
   const culprit = uses.find(({ state }) => state === first);
+  const worst = culprit ? detailOf(culprit) : `it lacks ${counted(missingNodes, 'node')}`;
+  // An operator's hold is never hidden, and neither is trouble under a job that still runs.
+  const troubles = uses.flatMap(({ node, troubles }) => troubles.map((one) => ({ node, ...one })));
+  const also = troubles.find(({ cause }) => cause === 'hold') ?? (worst ? undefined : troubles[0]);
+  const details = new Set([worst ?? [], also ? describeTrouble(also.node, also) : []].flat());
   return {
     id,
     state: isPartial ? 'partly-used' : first,
     slices: [...new Set(uses.flatMap(({ slices }) => slices.map(({ metadata }) => metadata.name)))],
-    detail: culprit
-      ? detailOf(culprit)
-      : `it lacks ${counted(missingChips / CHIPS_ON_A_HOST, 'node')}`,
+    detail: [...details].join('; ') || null,
   };
 }
 
-function detailOf({ node, slices, state }: Use): string | null {
-  if (state === 'unhealthy') return whyUnusable(node)!;
-  if (state === 'quarantined') {
-    if (isHeld(node)) return 'held for maintenance, until slicegate cubes release';
-    if (isSuspect(node) || slices.some(isProbe)) return 'held until a probe has tested it';
-    return `quarantined until ${stampOf(quarantinedUntil(node)) ?? 'the controller lifts it'}`;
-  }
-  const failed = slices.find((slice) => useOf(slice) === 'failed');
-  return failed ? `Slice ${failed.metadata.name} is ${describeState(failed)}` : null;
+function detailOf({ node, slices, troubles }: Use): string | undefined {
+  const failed = slices.find((slice) => !isProbe(slice) && useOf(slice) === 'failed');
+  if (failed) return `Slice ${failed.metadata.name} is ${describeState(failed)}`;
+  if (troubles[0]) return describeTrouble(node, troubles[0]);
+  return slices.some(isProbe) ? PROBING : undefined;
+}
+
+function describeTrouble(node: TrimmedNode, { cause, detail }: Trouble): string {
+  const named = `Node ${node.metadata.name}`;
+  return {
+    quarantine: `quarantined until ${stampOf(quarantinedUntil(node)) ?? 'the controller lifts it'}`,
+    label: `GKE labels ${detail}`,
+    'not-ready': `${named} is NotReady`,
+    unfit: `${named} ${detail}`,
+    suspect: PROBING,
+    hold: `${isDrained(node) ? 'drained' : 'held'} for maintenance, until slicegate cubes release`,
+    maintenance: `${named} is under GKE's maintenance`,
+    cordon: `${named} is cordoned`,
+  }[cause];
 }
 
 function foremost(states: ChipState[]): ChipState | undefined {

@@ -15,6 +15,7 @@ const SIGNS: Record<CubeState, { text: string; tone: Tone }> = {
   failed: { text: 'X', tone: 'red' },
   unhealthy: { text: '!', tone: 'red' },
   quarantined: { text: 'Q', tone: 'magenta' },
+  held: { text: 'H', tone: 'magenta' },
   unknown: { text: '?', tone: 'dim' },
 };
 const GROUP = 8;
@@ -26,7 +27,7 @@ const INDENT = '  ';
 const wordsFor = (state: string): string => state.replace('-', ' ');
 const number = (count: number): string => count.toLocaleString('en-US');
 
-export function renderFleet(page: Page, { blocks, chips }: FleetReport): void {
+export function renderFleet(page: Page, { blocks, chips, strandedChips }: FleetReport): void {
   if (blocks.length === 0)
     return page.field('Fleet', [`No Node has the label ${PARTITION_ID_LABEL[CUBE]}.`]);
 
@@ -45,6 +46,10 @@ export function renderFleet(page: Page, { blocks, chips }: FleetReport): void {
     .filter((state) => chips[state] > 0)
     .map((state) => `${number(chips[state])} ${wordsFor(state)}`);
   page.list('Chips', [`${number(chips.total)}:`, ...totals.map(withComma)]);
+  if (strandedChips > 0)
+    page.field('Stranded', [
+      `${number(strandedChips)} free or idle chips are in partly used cubes`,
+    ]);
   if (chips.unknown === 0) page.field('Fits now', blocks.map(describeFit));
   renderTroubles(
     page,

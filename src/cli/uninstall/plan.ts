@@ -17,9 +17,9 @@ import { keyOf, type KubeObject, type Resource } from '../../kube/types.js';
 import { isForeign, isOwnedBy } from '../../slice/ownership.js';
 import { isTerminating } from '../../slice/phase.js';
 import {
-  hasQuarantineMarks,
+  hasHoldTaint,
   hasQuarantineTaint,
-  isHeld,
+  markOf,
   withoutHold,
   withoutQuarantine,
 } from '../../node/quarantine-marks.js';
@@ -91,10 +91,10 @@ export async function planRemoval(api: KubeClient, namespace: string): Promise<R
       ...sorted(checks.list(), (check) => isOurCheck(check) && deactivated(check) !== check).map(
         edit('deactivate-check', ADMISSION_CHECKS, deactivated, 'status'),
       ),
-      ...sorted(nodes.list(), (node) => hasQuarantineMarks(node) || hasQuarantineTaint(node)).map(
+      ...sorted(nodes.list(), (node) => markOf(node) !== undefined || hasQuarantineTaint(node)).map(
         edit('lift-quarantine', NODES, withoutQuarantine),
       ),
-      ...sorted(nodes.list(), isHeld).map(edit('release-hold', NODES, withoutHold)),
+      ...sorted(nodes.list(), hasHoldTaint).map(edit('release-hold', NODES, withoutHold)),
       ...ours.flatMap(({ slice, reason }) => (reason ? [] : [deletion(api, slice)])),
       ...sorted(workloads.list(), isMarked).map(edit('unmark-workload', WORKLOADS, unmarked)),
       ...(await historyDeletion(api, namespace)),

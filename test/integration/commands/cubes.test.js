@@ -133,7 +133,9 @@ test('a hold stops no job, outlasts the controller with quarantine off, and is r
   await scene.rests(job, 'running');
   await scene.quiesce();
   expect(await taintsOf(cube.nodes[0])).toEqual(['google.com/tpu', 'slicegate.dev/held']);
-  expect((await cubesCommand([])).flat).toContain(`${cube.id} held 0 1 node held: new optics.`);
+  expect((await cubesCommand([])).flat).toMatch(
+    new RegExp(`${cube.id} held 0 \\S+ 1 node held: new optics.`),
+  );
 
   await cubesCommand(['release', cube.id]);
   expect(JSON.stringify(await scene.api.get(NODES, { name: cube.nodes[0] }))).not.toContain(

@@ -132,7 +132,7 @@ test.each([
       f.job({ admitted: true, on: [...well.nodes, ...ill.nodes], metadata });
       f.slice('ACTIVE');
     },
-    { 'running q': 64, 'repairing q': 64 },
+    { 'stalled q': 64, 'repairing q': 64 },
   ],
   ['a pod whose Workload is gone', (f) => f.pod(0, 'ready'), { draining: 4 }],
   ['an idle Slice', (f) => f.slice('ACTIVE', IDLE), { idle: 64 }],

@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
-import { withFailure } from '../../../src/admission/decide/hardware/blame.js';
-import { merged, NO_HISTORY, pruned } from '../../../src/admission/decide/hardware/history.js';
-import { dueAfter, quarantineDuration } from '../../../src/admission/decide/hardware/quarantine.js';
+import { withFailures } from '../../../src/admission/decide/hardware/blame.js';
+import { NO_HISTORY, pruned, rebased } from '../../../src/admission/decide/hardware/history.js';
+import { dueAfter, quarantineDuration } from '../../../src/admission/decide/hardware/due.js';
 import { historyData, readHistory } from '../../../src/admission/stored-history.js';
 import { DEFAULT_POLICY } from '../../../src/config/policy.js';
 
@@ -28,7 +28,13 @@ function historyOf(...failures) {
       spec: { topology: `4x4x${4 * on.length}`, partitionIds: on },
       status: { conditions: [{ type: 'Ready', status: 'False', reason: 'FAILED', message }] },
     };
-    return withFailure(history, { at: count, when, slice, cluster: { nodesIn }, readySlices });
+    return withFailures(history, [{ when, slice }], {
+      at: count,
+      cluster: { nodesIn },
+      readySlices,
+      formingSlices: 0,
+      lastFormedAt: count,
+    });
   }, NO_HISTORY);
 }
 
@@ -138,16 +144,16 @@ describe('the record', () => {
     const stored = readHistory({
       data: historyData({ ...NO_HISTORY, failures: failures.slice(0, 2) }),
     });
-    expect(merged(stored, { ...NO_HISTORY, failures: failures.slice(1) }).failures).toEqual(
-      failures,
-    );
+    expect(
+      rebased(stored, NO_HISTORY, { ...NO_HISTORY, failures: failures.slice(1) }).failures,
+    ).toEqual(failures);
   });
 
   test('loses only the entries that were damaged', () => {
     const [good] = historyOf({ on: ['a'] }).failures;
     const failures = [null, 7, { ...good, at: 1e99 }, { ...good, partitions: 'a' }, good];
     const data = historyData({ failures, quarantines: 'none', formed: { a: 'x', b: 1 } });
-    expect(readHistory({ data })).toEqual({ failures: [good], quarantines: [], formed: { b: 1 } });
+    expect(readHistory({ data })).toEqual({ ...NO_HISTORY, failures: [good], formed: { b: 1 } });
     expect(readHistory({ data: { 'history.json': '{' } })).toBeUndefined();
   });
 });

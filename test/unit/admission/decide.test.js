@@ -112,7 +112,7 @@ const WITHOUT_A_VERDICT = {
         setCondition(ran(w), 'Finished', 'True', 'Failed');
         w.slice(w.a, 'FAILED');
       },
-      writes: ['condition', 'delete a'],
+      writes: ['condition', 'blame a', 'delete a'],
     },
   ],
   deactivated: [
@@ -238,6 +238,30 @@ const BEFORE_THE_JOB_RUNS = {
       given: (w) => (waitsOn(w, 'FAILED'), (check(w).retryCount = 2)),
       ...rejected(/Gave up after 3 failures/),
       writes: ['blame a', 'Rejected', 'delete a'],
+    },
+  ],
+  'awaiting-probes': [
+    {
+      when: 'more cubes of one Slice await a probe than one round tests',
+      fleet: { cubes: 3 },
+      policy: { maxProbes: 2 },
+      given(w) {
+        w.reserved([w.cubes]);
+        w.memory.unprobed = new Set(w.cubes.map(({ id }) => `4x4x4/${id}`));
+      },
+      ...pending(/are being probed/),
+      wakesIn: 181 * SECOND,
+    },
+  ],
+  'node-vacated': [
+    {
+      when: 'GKE has begun maintenance on a node, which has no taint yet',
+      policy: { drainOnMaintenance: true },
+      given(w) {
+        waitsOn(w, 'ACTIVE');
+        w.label([w.a.nodes[0]], { 'cloud.google.com/active-node-maintenance': 'ONGOING' });
+      },
+      ...retried(/^Node t-b0-c0-n00 is under GKE's maintenance/),
     },
   ],
   'node-unusable': Object.entries({

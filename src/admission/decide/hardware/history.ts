@@ -20,11 +20,17 @@ export interface Failure {
   blame?: Blame;
   /** Most of the fleet failed at the same time, so it counts against no partition. */
   fleetWide?: true;
+  /** GKE's maintenance caused it, so it counts against no partition. */
+  maintenance?: true;
+  /** The partitions that it may yet take out of service, such as suspects that await their turn. */
+  pending?: string[];
 }
 
 export interface Blame {
   partitions: string[];
   evidence: string;
+  /** The kind of evidence. Earlier releases did not store it. */
+  basis?: 'message' | 'probe' | 'unhealthy' | 'incomplete' | 'not-ready' | 'history';
 }
 
 export interface PastQuarantine {
@@ -36,21 +42,51 @@ export interface PastQuarantine {
   failure: string;
 }
 
+/** An operator's hold, which is kept here so that it outlasts the cube's Nodes. */
+export interface Hold {
+  cube: string;
+  at: number;
+  reason: string;
+  /** Digests of the UIDs of the Nodes that the hold has reached. Any other Node is a new one. */
+  nodes: string[];
+}
+
+/** A time in which any of a cube's Nodes was out of service. */
+export interface Downtime {
+  cube: string;
+  at: number;
+  /** It is absent while the time lasts. */
+  until?: number;
+}
+
 /** The lists are in order of time. */
 export interface History {
   failures: Failure[];
   quarantines: PastQuarantine[];
   /** When a Slice first formed on a partition after its latest failure. */
   formed: Record<string, number>;
+  holds: Hold[];
+  downtimes: Downtime[];
 }
 
-export const NO_HISTORY: History = { failures: [], quarantines: [], formed: {} };
+export const NO_HISTORY: History = {
+  failures: [],
+  quarantines: [],
+  formed: {},
+  holds: [],
+  downtimes: [],
+};
 
 /** Each partition keeps at least this many failures to form, and as many under jobs. */
 export const FAILURES_PER_PARTITION = 20;
-/** The two lists together fill at most half of what a ConfigMap can hold. */
+/** These lists together fill under two thirds of what a ConfigMap can hold. */
 const MOST_FAILURE_BYTES = 384 * 1024;
 const MOST_QUARANTINE_BYTES = 128 * 1024;
+const MOST_DOWNTIME_BYTES = 96 * 1024;
+
+/** Neither a list nor an entry ever changes, so what is derived from one is kept beside it. */
+const byPartition = new WeakMap<Failure[], Map<string, Failure[]>>();
+const sizes = new WeakMap<object, number>();
 
 export function parsePartitionKey(partition: string): { shape: string; id: string } {
   const slash = partition.indexOf('/');
@@ -58,23 +94,42 @@ export function parsePartitionKey(partition: string): { shape: string; id: strin
 }
 
 export function failuresOf({ failures }: History, partition: string): Failure[] {
-  return failures.filter(({ partitions }) => partitions.includes(partition));
+  let index = byPartition.get(failures);
+  if (!index) {
+    byPartition.set(failures, (index = new Map<string, Failure[]>()));
+    for (const failure of failures)
+      for (const key of failure.partitions)
+        if (!index.get(key)?.push(failure)) index.set(key, [failure]);
+  }
+  return index.get(partition) ?? [];
+}
+
+/** It says nothing against any hardware. */
+export function isExcused({ fleetWide, maintenance }: Failure): boolean {
+  return fleetWide ?? maintenance ?? false;
 }
 
 /** The partition was alone in the Slice, or the evidence points at it. */
 export function isFaultOf(failure: Failure, partition: string): boolean {
   const culprits = failure.partitions.length === 1 ? failure : failure.blame;
-  return !failure.fleetWide && (culprits?.partitions.includes(partition) ?? false);
+  return !isExcused(failure) && (culprits?.partitions.includes(partition) ?? false);
 }
 
-export function isUnexplained({ partitions, blame, fleetWide }: Failure): boolean {
-  return partitions.length > 1 && !blame && !fleetWide;
+/** A cube is also INCOMPLETE for a moment while a Node is replaced, so that label proves too little. */
+export function isProvenFaultOf(failure: Failure, partition: string): boolean {
+  return isFaultOf(failure, partition) && failure.blame?.basis !== 'incomplete';
 }
 
-/**
- * The failures that count towards a quarantine: all under jobs, or those to form since a Slice last
- * formed there. One that is unexplained counts against each of its partitions.
- */
+export function isUnexplained(failure: Failure): boolean {
+  return failure.partitions.length > 1 && !failure.blame && !isExcused(failure);
+}
+
+/** A failure that is unexplained counts against each of its partitions. */
+export function countsAgainst(failure: Failure, partition: string): boolean {
+  return isFaultOf(failure, partition) || isUnexplained(failure);
+}
+
+/** Those that count towards a quarantine: all under jobs, or those to form since a Slice last formed. */
 export function failuresAgainst(
   history: History,
   partition: string,
@@ -83,7 +138,7 @@ export function failuresAgainst(
   const formedAt = history.formed[partition] ?? -Infinity;
   return failuresOf(history, partition).filter(
     (failure) =>
-      (isFaultOf(failure, partition) || isUnexplained(failure)) &&
+      countsAgainst(failure, partition) &&
       (when === 'running'
         ? failure.when === 'running'
         : failure.when !== 'running' && failure.at > formedAt),
@@ -95,23 +150,69 @@ export function hasFormedSinceFailure(history: History, partition: string): bool
   return latest !== undefined && (history.formed[partition] ?? -Infinity) > latest.at;
 }
 
-/** The failure that began it has turned out to be part of a fault of the whole fleet. */
-export function isExcused({ failures }: History, { failure }: PastQuarantine): boolean {
-  return failures.some(({ uid, fleetWide }) => uid === failure && fleetWide);
+/** The failure that began the quarantine, if that has turned out not to be the partition's fault. */
+export function acquittalOf(history: History, past: PastQuarantine): Failure | undefined {
+  return failuresOf(history, past.partition).find(
+    (failure) => failure.uid === past.failure && !countsAgainst(failure, past.partition),
+  );
 }
 
-/** The union. Of an entry that both have, `b`'s fields are laid over `a`'s. */
-export function merged(a: History, b: History): History {
-  const formed = { ...a.formed };
-  for (const [partition, at] of Object.entries(b.formed))
+/** The history with these fields laid over some of its failures. It is the same object if none is. */
+export function amended(
+  history: History,
+  fieldsFor: (failure: Failure) => Partial<Failure> | false | undefined,
+): History {
+  const failures = history.failures.map((failure) => {
+    const fields = fieldsFor(failure);
+    return fields ? { ...failure, ...fields } : failure;
+  });
+  const isSame = failures.every((failure, at) => failure === history.failures[at]);
+  return isSame ? history : { ...history, failures };
+}
+
+/** Adds it, or replaces the one of the same partition and failure. */
+export function withPastQuarantine(history: History, past: PastQuarantine): History {
+  const others = history.quarantines.filter((one) => quarantineId(one) !== quarantineId(past));
+  return { ...history, quarantines: [...others, past].sort((a, b) => a.at - b.at) };
+}
+
+/**
+ * What is stored, with the changes that led from `base` to `ours`. `base` is what was stored when
+ * we last looked, so an entry that someone has edited or deleted since then stays that way.
+ */
+export function rebased(stored: History, base: History, ours: History): History {
+  const list = <T extends { at: number }>(
+    pick: (history: History) => T[],
+    idOf: (entry: T) => string,
+  ): T[] => {
+    const byId = (history: History): Map<string, T> =>
+      new Map(pick(history).map((entry) => [idOf(entry), entry]));
+    const [result, before, after] = [byId(stored), byId(base), byId(ours)];
+    for (const id of before.keys()) if (!after.has(id)) result.delete(id);
+    for (const [id, entry] of after) {
+      const isKept = !before.has(id) || (result.has(id) && entry !== before.get(id));
+      if (isKept) result.set(id, { ...result.get(id), ...entry });
+    }
+    return [...result.values()].sort((a, b) => a.at - b.at);
+  };
+  const formed = { ...stored.formed };
+  for (const [partition, at] of Object.entries(ours.formed))
     formed[partition] = Math.max(at, formed[partition] ?? at);
   return {
-    failures: union([...a.failures, ...b.failures], ({ uid }) => uid),
-    quarantines: union(
-      [...a.quarantines, ...b.quarantines],
-      ({ partition, failure }) => `${partition} ${failure}`,
+    failures: list(
+      ({ failures }) => failures,
+      ({ uid }) => uid,
     ),
+    quarantines: list(({ quarantines }) => quarantines, quarantineId),
     formed,
+    holds: list(
+      ({ holds }) => holds,
+      ({ cube }) => cube,
+    ),
+    downtimes: list(
+      ({ downtimes }) => downtimes,
+      ({ cube, at }) => `${cube} ${at}`,
+    ),
   };
 }
 
@@ -132,7 +233,11 @@ export function pruned(
   const live = history.failures.filter(({ at }) => at > expiredAt);
   const failures = newestWithin(live.toReversed().filter(isRecent).reverse(), MOST_FAILURE_BYTES);
   const failed = new Set(failures.flatMap(({ partitions }) => partitions));
+  const over = history.downtimes.filter(({ until }) => until !== undefined && until > expiredAt);
+  const kept = new Set(newestWithin(over, MOST_DOWNTIME_BYTES));
   return {
+    holds: history.holds,
+    downtimes: history.downtimes.filter((one) => one.until === undefined || kept.has(one)),
     failures,
     quarantines: newestWithin(
       history.quarantines.filter(({ until }) => until > expiredAt),
@@ -144,16 +249,15 @@ export function pruned(
   };
 }
 
-function union<T extends { at: number }>(entries: T[], idOf: (entry: T) => string): T[] {
-  const byId = new Map<string, T>();
-  for (const entry of entries) byId.set(idOf(entry), { ...byId.get(idOf(entry)), ...entry });
-  return [...byId.values()].sort((a, b) => a.at - b.at);
+function quarantineId({ partition, failure }: PastQuarantine): string {
+  return `${partition} ${failure}`;
 }
 
-function newestWithin<T>(entries: T[], mostBytes: number): T[] {
+function newestWithin<T extends object>(entries: T[], mostBytes: number): T[] {
   let bytes = 0;
-  const newestLeftOut = entries.findLastIndex(
-    (entry) => (bytes += Buffer.byteLength(JSON.stringify(entry))) > mostBytes,
-  );
+  const newestLeftOut = entries.findLastIndex((entry) => {
+    if (!sizes.has(entry)) sizes.set(entry, Buffer.byteLength(JSON.stringify(entry)));
+    return (bytes += sizes.get(entry)!) > mostBytes;
+  });
   return entries.slice(newestLeftOut + 1);
 }

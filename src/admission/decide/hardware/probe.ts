@@ -1,32 +1,31 @@
-import type { Policy } from '../../../config/policy.js';
-import { hostnameOf } from '../../../node/labels.js';
-import { hasQuarantineMarks, isSuspect, quarantinedUntil } from '../../../node/quarantine-marks.js';
+import { isQuarantineOn, type Policy } from '../../../config/policy.js';
+import { partitionIdOf } from '../../../node/labels.js';
+import { isUnderMaintenance } from '../../../node/maintenance.js';
+import {
+  hasQuarantineMarks,
+  isHeld,
+  isSuspect,
+  quarantinedUntil,
+} from '../../../node/quarantine-marks.js';
+import type { TrimmedNode } from '../../../node/trim.js';
 import { isProbe, probeMarks } from '../../../slice/ownership.js';
 import { createdAt, isReady, isTerminating, phaseOf } from '../../../slice/phase.js';
 import { ACCELERATOR, CUBE, partitionKey } from '../../../slice/shape.js';
 import { type Slice, sliceName, type SliceSpec } from '../../../slice/slice.js';
-import type { Workload } from '../../../workload/workload.js';
-import { hasFormedSinceFailure, type History } from './history.js';
 import { partitionsTouching, slicesOverlapping } from '../occupancy.js';
-import { deadlineAfter, earliest, type NewSlice } from '../plan.js';
+import { deadlineAfter, earliest, type NewSlice, type SliceChange } from '../plan.js';
 import type { ClusterIndex } from '../snapshot.js';
+import { countsAgainst, failuresOf, hasFormedSinceFailure } from './history.js';
+import type { HardwareSnapshot, LiftCause, Steps } from './plan.js';
+import { claimantsIn } from './suspects.js';
 
-export interface ProbeSnapshot {
-  now: number;
-  /** The cube's id. */
-  cube: string;
-  cluster: ClusterIndex & { workloadsOn(hostname: string): Workload[] };
-  history: History;
-}
-
-/** In this order: quarantine the cube, delete or create its probe, and free it. */
-export interface ProbePlan {
-  /** The probe that failed. It is deleted last, so that a crash cannot lose its result. */
+interface ProbeStep {
+  /** The probe that failed. It stays until its cube is in quarantine, so a crash loses no result. */
   failed?: Slice;
   remove?: Slice;
   create?: NewSlice;
   /** Why the cube is no suspect any more. */
-  free?: 'formed' | 'inconclusive';
+  free?: LiftCause;
   wakeAt?: number;
 }
 
@@ -40,35 +39,89 @@ export function suspectHoldMs(policy: Policy): number {
   return TIME_TO_VACATE_MS + probeTimeoutMs(policy) + MARGIN_MS;
 }
 
+/** Someone is working on it, and a probe would be in their way. */
+export function isBeingServiced(node: TrimmedNode): boolean {
+  return isHeld(node) || isUnderMaintenance(node);
+}
+
+/** Forms a one-cube Slice on each suspect, and frees or accuses the cube by the result. */
+export function probeSuspects(snapshot: HardwareSnapshot, policy: Policy): Steps {
+  const { marked, probes, cluster } = snapshot;
+  const claimantsOf = claimantsIn(snapshot, policy);
+  const cubes = new Set([
+    ...marked.filter(isSuspect).flatMap((node) => partitionIdOf(node, CUBE) ?? []),
+    ...probes.flatMap(({ spec }) => spec.partitionIds),
+  ]);
+  const steps = [...cubes].map((cube) => {
+    const partition = partitionKey(CUBE, cube);
+    const isClaimed = claimantsOf(partition).length > 0;
+    return { partition, ...nextStep(cube, isClaimed, snapshot, policy) };
+  });
+  const accused = steps.flatMap(({ failed }) => failed ?? []);
+  const removed = new Set(steps.flatMap(({ remove }) => remove ?? []));
+  return {
+    // A probe that seems to have timed out may have formed while the watch lagged.
+    confirm: [{ kind: 'slices', names: accused.map(({ metadata }) => metadata.name) }],
+    incidents: accused.map((slice) => ({ slice, when: 'probe' })),
+    slices: [
+      ...[...removed].map((slice): SliceChange => {
+        return { kind: 'delete', slice, cause: snapshot.isReported(slice) ? 'failed' : 'released' };
+      }),
+      ...steps.flatMap(({ create }): SliceChange[] =>
+        create ? [{ kind: 'create', manifest: create }] : [],
+      ),
+    ],
+    lifts: steps.flatMap(({ partition, free: cause }) =>
+      cause
+        ? cluster
+            .nodesIn(partition)
+            .filter(isSuspect)
+            .map((node) => ({ node, cause }))
+        : [],
+    ),
+    wakeAt: earliest(steps.map(({ wakeAt }) => wakeAt)),
+  };
+}
+
 /** What to do about one cube that is held as a suspect, or has a probe on it. */
-export function decideProbe(snapshot: ProbeSnapshot, policy: Policy): ProbePlan {
-  const { now, cube, cluster, history } = snapshot;
+function nextStep(
+  cube: string,
+  isClaimed: boolean,
+  snapshot: HardwareSnapshot,
+  policy: Policy,
+): ProbeStep {
+  const { now, cluster, history } = snapshot;
   const partition = partitionKey(CUBE, cube);
   const nodes = cluster.nodesIn(partition);
   const probe = cluster.slicesOn(partition).find((one) => isProbe(one) && !isTerminating(one));
-  // With either turned off, the quarantine's reconciler frees the suspects of an earlier leader.
-  const isOff =
-    policy.maxProbes === 0 || policy.quarantineAfter + policy.quarantineAfterRunFailures === 0;
+  // With either turned off, `endQuarantines` frees the suspects of an earlier leader.
+  const isOff = policy.maxProbes === 0 || !isQuarantineOn(policy);
   if (isOff || !nodes.some(isSuspect)) return { remove: probe };
+  const latest = failuresOf(history, partition).at(-1);
+  // That another cube failed its probe, or has a worse record, does not show that this one is sound.
+  const isInferred = ['probe', 'history'].includes(latest?.blame?.basis ?? '');
+  if (latest?.fleetWide) return { remove: probe, free: 'fleet-wide' };
+  if (latest && !isInferred && !countsAgainst(latest, partition))
+    return { remove: probe, free: 'cleared' };
+  if (probe && snapshot.isReported(probe))
+    return latest?.pending ? {} : { remove: probe, free: 'inconclusive' };
   if (hasFormedSinceFailure(history, partition) || (probe && isReady(probe)))
     return { remove: probe, free: 'formed' };
+  if (nodes.some(isBeingServiced)) return { remove: probe, free: 'inconclusive' };
   // GKE refuses a Slice whose nodes another holds, which says nothing about the cube.
   if (probe && slicesOverlapping(cluster, probe.spec).length > 1) return { remove: probe };
-  if (probe && phaseOf(probe) === 'failed') return { failed: probe, remove: probe };
+  if (probe && phaseOf(probe) === 'failed') return { failed: probe };
 
   // A job may tolerate the taint, or may have been placed just before it. The job goes first.
-  const isWanted = nodes.some(
-    (node) =>
-      cluster.workloadsOn(hostnameOf(node) ?? '').length > 0 ||
-      cluster.podsOn(node.metadata.name).length > 0,
-  );
+  const isWanted =
+    isClaimed || nodes.some(({ metadata }) => cluster.podsOn(metadata.name).length > 0);
   if (isWanted) return { remove: probe };
   if (probe) {
     const deadline = deadlineAfter(createdAt(probe), probeTimeoutMs(policy));
     if (now < deadline) return { wakeAt: deadline };
     return phaseOf(probe) === 'unknown'
       ? { remove: probe, free: 'inconclusive' }
-      : { failed: probe, remove: probe };
+      : { failed: probe };
   }
 
   const spec = { type: ACCELERATOR, topology: CUBE, partitionIds: [cube] };

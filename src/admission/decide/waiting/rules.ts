@@ -1,6 +1,7 @@
 import { timestamp } from '../../../conditions/conditions.js';
 import { counted, formatDuration, listSome } from '../../../text/wording.js';
 import { partitionsOfNode, TOPOLOGY_LABEL } from '../../../node/labels.js';
+import { whyVacate } from '../../../node/maintenance.js';
 import { isIdle } from '../../../slice/ownership.js';
 import { isBroken, isReady, isTerminating, phaseOf } from '../../../slice/phase.js';
 import type { Slice } from '../../../slice/slice.js';
@@ -27,6 +28,8 @@ import { assess, type Assessment } from './assessment.js';
 import { describeFindings, evidenceFor, MOST_FINDINGS_CONFIRMED } from '../node-fitness.js';
 import { podsUsing } from '../occupancy.js';
 import { describeTerminating, graceEndOf } from '../dead-host.js';
+import { waitForProbes } from '../hardware/suspects.js';
+import { hostnamesOf } from '../replicas/replica.js';
 import { awaitLabels } from '../unlabelled-failure.js';
 import { earlierPodReads, harmfulEarlierPods } from './earlier-pods.js';
 import { findRival } from './rivals.js';
@@ -116,6 +119,26 @@ const RULES: Rules<Input> = {
       // The cache may show a Slice that failed and went before this reservation.
       evidence: [{ kind: 'slices', names: namesOf(failed) }],
     };
+  },
+
+  'awaiting-probes': ({ snapshot, policy, progress }) => {
+    const hasBegun = progress.some(({ slice }) => slice && !isReady(slice));
+    const wait = hasBegun ? undefined : waitForProbes(snapshot.workload, snapshot, policy);
+    const awaited = 'Cubes of the assignment were in Slices that failed, and are being probed';
+    return wait && pending(awaited, wait.deadline);
+  },
+
+  // The pods may tolerate every taint, and GKE's label comes before its taint.
+  'node-vacated': (input) => {
+    const { wanted, snapshot, policy } = input;
+    const findings = wanted
+      .flatMap(({ run }) => hostnamesOf(run))
+      .flatMap((hostname) => {
+        const node = snapshot.cluster.nodeByHostname(hostname);
+        const why = node && whyVacate(node, policy);
+        return why ? { message: `Node ${hostname} ${why}`, hostnames: [hostname] } : [];
+      });
+    return retryForFindings(input, 'RuntimeFailure', findings);
   },
 
   'node-unusable': (input) => retryForFindings(input, 'RuntimeFailure', input.broken),

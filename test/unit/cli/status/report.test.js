@@ -104,16 +104,16 @@ describe('a cube', () => {
   });
 
   test.each([
-    ['held for maintenance', (node) => withHold(node, 'new optics'), []],
-    ['until a probe', (node) => withQuarantine(node, NOW, 'suspect'), []],
-    ['until a probe', (node) => node, [{ [PROBE_LABEL]: 'true' }]],
-  ])('that is %s is neither free nor in use', (words, mark, probes) => {
+    ['held for maintenance', 'held', (node) => withHold(node, 'new optics'), []],
+    ['until a probe', 'quarantined', (node) => withQuarantine(node, NOW, 'suspect'), []],
+    ['until a probe', 'quarantined', (node) => node, [{ [PROBE_LABEL]: 'true' }]],
+  ])('that is %s is neither free nor in use', (words, state, mark, probes) => {
     const slices = probes.map((labels) => ({
       ...slice('4x4x4', cubes),
       metadata: { name: 'probe', labels },
     }));
     expect(reportOn({ nodes: nodes.map(mark), slices }).fleet.blocks[0]).toMatchObject({
-      cubes: [{ state: 'quarantined', detail: expect.stringContaining(words) }],
+      cubes: [{ state, detail: expect.stringContaining(words) }],
       largestFit: null,
     });
   });
@@ -135,13 +135,13 @@ describe('what fits now', () => {
   };
 
   test.each([
-    ['is cordoned', { spec: { unschedulable: true } }],
-    ['is NotReady', NOT_READY],
-  ])('leaves out a cube with a node that %s', (words, change) => {
+    ['is cordoned', 'held', { spec: { unschedulable: true } }],
+    ['is NotReady', 'unhealthy', NOT_READY],
+  ])('leaves out a cube with a node that %s', (words, state, change) => {
     expect(blockOf(3, { 16: change })).toMatchObject({
       cubes: [
         { state: 'free' },
-        { state: 'unhealthy', detail: `Node tpu-b0-c1-n00 ${words}` },
+        { state, detail: `Node tpu-b0-c1-n00 ${words}` },
         { state: 'free' },
       ],
       largestFit: { shape: '4x4x8', chips: 128 },
