@@ -116,7 +116,13 @@ function nodeManifest(
     labels[partitionLabel(shape, 'state')] = 'HEALTHY';
   }
   const chips = options.wholeCubeNodes ? '64' : '4';
-  const capacity = { [TPU]: chips, cpu: '224', memory: '960Gi', pods: '110' };
+  const capacity = {
+    [TPU]: chips,
+    cpu: '224',
+    memory: '960Gi',
+    'ephemeral-storage': '100Gi',
+    pods: '110',
+  };
   const node = {
     metadata: { name, labels: { ...labels, ...options.labels } },
     spec: { taints: [{ key: TPU, value: 'present', effect: 'NoSchedule' }] },
