@@ -52,7 +52,8 @@ spec:
   preemption:
     withinClusterQueue: LowerPriority
   resourceGroups:
-    - coveredResources: [google.com/tpu, cpu, memory]
+    # Kueue never admits a pod that asks for a resource which is not listed here.
+    - coveredResources: [google.com/tpu, cpu, memory, ephemeral-storage]
       # Kueue takes the first flavor that fits. Set the quotas to what your fleet has.
       flavors:
         - name: cpu-only
@@ -60,11 +61,13 @@ spec:
             - { name: google.com/tpu, nominalQuota: 0 }
             - { name: cpu, nominalQuota: 1000 }
             - { name: memory, nominalQuota: 4Ti }
+            - { name: ephemeral-storage, nominalQuota: 100Ti }
         - name: tpu7x
           resources:
             - { name: google.com/tpu, nominalQuota: 9216 }
             - { name: cpu, nominalQuota: 500k }
             - { name: memory, nominalQuota: 2Pi }
+            - { name: ephemeral-storage, nominalQuota: 20Pi }
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: LocalQueue

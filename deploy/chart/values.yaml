@@ -3,7 +3,7 @@
 image:
   # Required: where you pushed the image, without a tag.
   repository: ''
-  # The default is the chart's appVersion.
+  # The default is the chart's appVersion. A digest here is taken as one.
   tag: ''
   # With a digest, such as sha256:..., the tag is ignored.
   digest: ''
@@ -13,6 +13,8 @@ imagePullSecrets: []
 # The flags of `slicegate run`, without their dashes. docs/flags.md lists them all.
 flags:
   activation-timeout: 60m
+  # GKE tries again at least once a minute, so this is several tries before the job goes elsewhere.
+  creation-failure-timeout: 5m
   default-slice-health-node-affinity: HEALTHY_AND_DEGRADED
   reuse-slices: true
   add-preferred-node-affinity: true
@@ -22,6 +24,8 @@ flags:
   quarantine-after-run-failures: 3
   max-probes: 16
   max-quarantine-duration: 8h
+  avoid-hand-made-slices: true
+  drain-on-maintenance: true
 featureGates:
   UseRetryMechanismForSliceCreation: true
 
@@ -89,8 +93,8 @@ kueueSetup:
     - { name: tpu, namespace: default }
   # Set these to what your fleet has.
   quotas:
-    cpuOnly: { cpu: 1000, memory: 4Ti }
-    tpu7x: { chips: 9216, cpu: 500k, memory: 2Pi }
+    cpuOnly: { cpu: 1000, memory: 4Ti, ephemeralStorage: 100Ti }
+    tpu7x: { chips: 9216, cpu: 500k, memory: 2Pi, ephemeralStorage: 20Pi }
   # From large to small. Before GKE 1.36, take out the four levels between the cube and the hostname.
   topologyLevels:
     - cloud.google.com/gce-topology-block

@@ -29,6 +29,7 @@ const DEFAULTS = {
   namespaceSelector: {},
   objectSelector: {},
 };
+const DIGEST = `sha256:${'a'.repeat(64)}`;
 const ON = { enabled: true };
 /** Every option that deploy/ has as a component. */
 const COMPONENTS = {
@@ -75,7 +76,7 @@ function comparable(objects) {
 }
 
 describe('the rendered chart', () => {
-  test('equals deploy/, but for quarantine (after an edit there, run scripts/copy-to-chart.js)', async () => {
+  test('equals deploy/, but for what a new fleet should turn on (after an edit there, run scripts/copy-to-chart.js)', async () => {
     const copy = join(cluster.directory, 'deploy');
     cpSync(DEPLOY, copy, { recursive: true });
     const uncommented = deployFile('kustomization.yaml').replace(/^# (components:| {2}- )/gm, '$1');
@@ -85,10 +86,14 @@ describe('the rendered chart', () => {
     const charted = await render(COMPONENTS);
 
     const [theirs, ours] = [deployed, charted].map((objects) => podIn(objects).containers[0]);
-    const quarantine = ['--quarantine-after=2', '--quarantine-after-run-failures=3'];
-    expect(parseRunArguments(ours.args)).toEqual(
-      parseRunArguments([...theirs.args, ...quarantine]),
-    );
+    const advice = [
+      '--quarantine-after=2',
+      '--quarantine-after-run-failures=3',
+      '--creation-failure-timeout=5m',
+      '--avoid-hand-made-slices=true',
+      '--drain-on-maintenance=true',
+    ];
+    expect(parseRunArguments(ours.args)).toEqual(parseRunArguments([...theirs.args, ...advice]));
     Object.assign(theirs, { args: ours.args, imagePullPolicy: 'IfNotPresent' });
     expect(comparable(charted)).toEqual(comparable(deployed));
   });
@@ -121,7 +126,7 @@ describe('the rendered chart', () => {
   );
 
   test('passes lint, and carries values to the pod and the NetworkPolicy', async () => {
-    const digest = `sha256:${'a'.repeat(64)}`;
+    const digest = DIGEST;
     const scheduling = {
       imagePullSecrets: [{ name: 'registry' }],
       nodeSelector: { pool: 'system' },
@@ -176,6 +181,7 @@ describe('the rendered chart', () => {
   test.each([
     [{ image: {} }, /Set image.repository/],
     [{ image: { repository: 'slicegate:1.0' } }, /image.repository/],
+    [{ image: { repository: 'slicegate', tag: 'sha256:abc' } }, /image.tag/],
     [{ replica: 3 }, /replica/],
     [{ flags: { 'activation-timout': '1m' } }, /activation-timout/],
     [{ flags: { 'activation-timeout': '0s' } }, /activation-timeout/],
@@ -184,6 +190,46 @@ describe('the rendered chart', () => {
     [{ flags: { 'leader-elect': false } }, /leader-elect/],
     [{ certManager: { issuerRef: { kind: 'ClusterIssuer' } } }, /issuerRef/],
   ])('refuses %j', (values, message) => expect(render(values)).rejects.toThrow(message));
+
+  test.each([
+    [DIGEST, `slicegate@${DIGEST}`],
+    [`@${DIGEST}`, `slicegate@${DIGEST}`],
+    [`v1@${DIGEST}`, `slicegate:v1@${DIGEST}`],
+  ])('pulls the tag %s by its digest', async (tag, image) => {
+    const objects = await render({ image: { repository: 'slicegate', tag } });
+    expect(podIn(objects).containers[0].image).toBe(image);
+  });
+
+  test('is the same as a dependency of another chart, under an alias and a condition', async () => {
+    const parent = join(cluster.directory, 'parent');
+    cpSync(CHART, join(parent, 'charts/slicegate'), { recursive: true });
+    const dependencies = [
+      { name: 'slicegate', version: '*', alias: 'slices', condition: 'slices.enabled' },
+    ];
+    const chart = {
+      apiVersion: 'v2',
+      name: 'platform',
+      version: '9.0.0',
+      appVersion: '9',
+      dependencies,
+    };
+    const values = {
+      ...IMAGE,
+      kueueSetup: ON,
+      flags: { 'reuse-slices': false, 'max-retries': 5 },
+    };
+    writeFileSync(join(parent, 'Chart.yaml'), JSON.stringify(chart));
+    writeFileSync(
+      join(parent, 'values.yaml'),
+      JSON.stringify({ global: { team: 'a' }, slices: { ...values, enabled: true } }),
+    );
+    const rendered = async (overrides) =>
+      objectsIn(
+        await helm(['template', 'any', parent, `--namespace=${installed.NAMESPACE}`], overrides),
+      ).filter(Boolean);
+    expect(await rendered({})).toEqual(await render(values));
+    expect(await rendered({ slices: { enabled: false } })).toEqual([]);
+  });
 
   test('has a value for each flag and gate, but for those that the chart itself must set', () => {
     const { flags, featureGates } = JSON.parse(deployFile('chart/values.schema.json')).properties;

@@ -1,6 +1,7 @@
 {{- $image := .Values.image }}
 {{- $repository := required "Set image.repository to where you pushed the image, such as REGISTRY/slicegate." $image.repository }}
-{{- $version := ternary (print ":" ($image.tag | default .Chart.AppVersion)) (print "@" $image.digest) (empty $image.digest) -}}
+{{- $version := $image.digest | default $image.tag | default .Chart.AppVersion | trimPrefix "@" }}
+{{- $version = print (ternary "@" ":" (hasPrefix "sha256:" $version)) $version -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -47,18 +47,20 @@ spec:
   preemption:
     withinClusterQueue: LowerPriority
   resourceGroups:
-    - coveredResources: [google.com/tpu, cpu, memory]
+    - coveredResources: [google.com/tpu, cpu, memory, ephemeral-storage]
       flavors:
         - name: cpu-only
           resources:
             - { name: google.com/tpu, nominalQuota: 0 }
             - { name: cpu, nominalQuota: {{ toJson $setup.quotas.cpuOnly.cpu }} }
             - { name: memory, nominalQuota: {{ toJson $setup.quotas.cpuOnly.memory }} }
+            - { name: ephemeral-storage, nominalQuota: {{ toJson ($setup.quotas.cpuOnly.ephemeralStorage | default 0) }} }
         - name: tpu7x
           resources:
             - { name: google.com/tpu, nominalQuota: {{ toJson $setup.quotas.tpu7x.chips }} }
             - { name: cpu, nominalQuota: {{ toJson $setup.quotas.tpu7x.cpu }} }
             - { name: memory, nominalQuota: {{ toJson $setup.quotas.tpu7x.memory }} }
+            - { name: ephemeral-storage, nominalQuota: {{ toJson ($setup.quotas.tpu7x.ephemeralStorage | default 0) }} }
 {{- range $setup.localQueues }}
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
