@@ -53,6 +53,7 @@ export const SEVERITIES = {
   'certificate-expiring': 'warning',
 
   'slice-overlap': 'error',
+  'slice-hand-made': 'advice',
   'slice-orphaned': 'warning',
   'slice-stuck-forming': 'warning',
   'slice-stuck-deleting': 'warning',

@@ -35,7 +35,11 @@ export function* examineSlices(setup: Setup): Iterable<Finding> {
     const object = `slices.accelerator.gke.io/${slice.metadata.name}`;
     const findings = isTerminating(slice)
       ? [stuckDeleting(slice, setup)]
-      : [overlap(slice, reported, setup), orphaned(slice, setup) ?? stuckForming(slice, setup)];
+      : [
+          overlap(slice, reported, setup),
+          handMade(slice, setup),
+          orphaned(slice, setup) ?? stuckForming(slice, setup),
+        ];
     for (const finding of findings) if (finding) yield { object, ...finding };
   }
   yield* examineFinalizers(setup);
@@ -54,6 +58,15 @@ function overlap(slice: Slice, reported: Set<Slice>, { view }: Setup): Finding |
     id: 'slice-overlap',
     message: `Slice ${described(slice)} shares nodes with ${listSome(others.map(described), 2)}, and GKE forms only one Slice on a node`,
     fix: 'Delete the one that no job runs on. Deleting a Slice in use restarts its job',
+  };
+}
+
+function handMade(slice: Slice, { policy }: Setup): Finding | undefined {
+  if (!isForeign(slice) || policy.avoidHandMadeSlices) return undefined;
+  return {
+    id: 'slice-hand-made',
+    message: `Slice ${slice.metadata.name} was not made by a slice controller. Kueue cannot see it, and may give its nodes to one queued job after another, none of which can start there`,
+    fix: 'Run the controller with --avoid-hand-made-slices, or delete the Slice if nothing uses it',
   };
 }
 

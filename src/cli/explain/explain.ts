@@ -5,7 +5,7 @@ import { NODES } from '../../kube/resources.js';
 import { SLICES } from '../../slice/slice.js';
 import { assignedPods, domainsOf } from '../../workload/assignment.js';
 import { readDemands } from '../../workload/demands.js';
-import { hasReservation } from '../../workload/lifecycle.js';
+import { hasEnded, hasReservation } from '../../workload/lifecycle.js';
 import { PODS } from '../../workload/pod.js';
 import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
 import { lastEvictionOf } from '../inspect/evictions.js';
@@ -23,6 +23,7 @@ import { stampOf } from '../inspect/time.js';
 import { describeAction } from './actions.js';
 import type { Explanation, PodSets } from './explanation.js';
 import { planWorkload, type PlannedWorkload, type CommandSnapshot } from './plan.js';
+import { maintenanceOn } from './maintenance.js';
 import { nextStepOf } from './next-step.js';
 import { type Queues, quotaOf } from './quota.js';
 import { shortagesOf } from './room.js';
@@ -46,6 +47,8 @@ export function explain(workload: Workload, queues: Queues, read: CommandSnapsho
         actions: plan.actions.flatMap((action) => describeAction(action, workload)),
       }
     : null;
+  const placement = podSetsOf(workload, planned);
+  const hostnames = hasEnded(workload) ? [] : placement.flatMap(({ nodes }) => nodes);
   const lastEviction = lastEvictionOf(workload, snapshot.nameOf);
   const { summary, next } = nextStepOf(state, {
     ...planned,
@@ -72,10 +75,11 @@ export function explain(workload: Workload, queues: Queues, read: CommandSnapsho
       message: entry.message ?? '',
     })),
     policy: policyReport(observed.checks, read),
-    placement: podSetsOf(workload, planned),
+    placement,
     slices: hides(gaps, SLICES) ? null : slicesOf(planned, snapshot),
     pods,
     shortages,
+    maintenance: maintenanceOn(hostnames, view),
     repairs: surveyRepairs(workload, snapshot),
     lastFailure: failureOf(workload),
     lastEviction,

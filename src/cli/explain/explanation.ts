@@ -40,6 +40,7 @@ export interface Explanation {
   pods: PodsReport | null;
   /** For a queued Workload, the pod sets that do not fit now. Null if that could not be read. */
   shortages: Shortage[] | null;
+  maintenance: Maintenance[];
   repairs: RepairReport[];
   lastFailure: { reason: string; message: string; time: string | null; recovered: boolean } | null;
   lastEviction: EvictionReport | null;
@@ -77,6 +78,12 @@ export interface PodSets {
   slices: number;
   /** Hostnames in rank order, once Kueue has assigned them. */
   nodes: string[];
+}
+
+export interface Maintenance {
+  node: string;
+  ongoing: boolean;
+  scheduledAt: string | null;
 }
 
 export interface SliceState {

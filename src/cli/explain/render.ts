@@ -12,6 +12,7 @@ import type {
   ExplainReport,
   Explanation,
   Holder,
+  Maintenance,
   Next,
   PodSets,
   Quota,
@@ -71,6 +72,7 @@ function renderWorkload(page: Page, workload: Explanation, now: number): void {
   page.field('In the way', workload.shortages?.flatMap(describeShortage) ?? []);
   page.field('Slices', slices ? describeSlices(slices, isNew) : ['unknown']);
   page.field('Pods', pods ? describePods(pods) : state === 'running' ? ['unknown'] : []);
+  page.field('Notice', describeMaintenance(workload.maintenance));
   page.field('Repair', describeRepairs(workload.repairs));
   page.field('Failure', describeFailure(workload, now, isNew));
   page.field('Eviction', describeLastEviction(workload, now, isNew));
@@ -201,6 +203,15 @@ function describeHolder({ slice, workload, use, pods }: Holder): string {
   const whose = workload ? ` of Workload ${workload}` : '';
   const state = use === 'releasing' ? 'being released' : use.replace('-', ' ');
   return `held by Slice ${slice}${whose}: ${state}${pods ? `, ${counted(pods, 'pod')} on it` : ''}`;
+}
+
+function describeMaintenance([first, ...rest]: Maintenance[]): Span[] {
+  if (!first) return [];
+  const what = first.ongoing
+    ? `GKE's maintenance has begun on Node ${first.node}`
+    : `GKE has scheduled maintenance on Node ${first.node} for ${first.scheduledAt}`;
+  const more = rest.length > 0 ? `, and it concerns ${counted(rest.length, 'more node')}` : '';
+  return [{ text: `${what}${more}`, tone: 'yellow' }];
 }
 
 function describeRepairs(repairs: RepairReport[]): Span[] {

@@ -620,7 +620,18 @@ const CASES = [
       await addSlice('part', cubes[0].partitions['2x2x4'][2], { shape: '2x2x4' });
       await addSlice('apart', cubes[1].partitions['2x2x4'][2], { shape: '2x2x4' });
     },
-    { 'slice-overlap': /Slice cube \(idle; ACTIVE\) shares nodes with part \(not made by/ },
+    {
+      'slice-overlap': /Slice cube \(idle; ACTIVE\) shares nodes with part \(not made by/,
+      'slice-hand-made': /Slice part .* Kueue cannot see it/,
+    },
+  ],
+  [
+    'the controller keeps jobs off a hand-made Slice',
+    async () => {
+      await setArguments(...deployedContainer().args, '--avoid-hand-made-slices');
+      await addSlice('by-hand', cubes[0]);
+    },
+    {},
   ],
   [
     "a Slice's Workload was replaced",

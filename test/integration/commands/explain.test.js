@@ -140,6 +140,7 @@ describe('a job whose second Slice is forming', () => {
             ]),
           },
           shortages: [],
+          maintenance: [],
           repairs: [],
           lastFailure: null,
           lastEviction: null,

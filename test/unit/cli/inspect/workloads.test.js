@@ -180,6 +180,19 @@ describe('the pods of an admitted job', () => {
   });
 });
 
+test("GKE's maintenance on a job's nodes is named, with what has begun first", () => {
+  const labels = { 'cloud.google.com/scheduled-maintenance-time': String(NOW / 1000) };
+  const taints = [{ key: 'cloud.google.com/impending-node-termination', effect: 'NoSchedule' }];
+  const changes = { [quarter.nodes[2]]: { spec: { taints } } };
+  expect(reportsOn(admitted(), { labels }).explained).toContain(
+    `maintenance on Node ${quarter.nodes[0]} for 2026-03-01T12:00:00Z, and it concerns 3 more nodes`,
+  );
+  expect(reportsOn(admitted(), { labels, changes }).explained).toContain(
+    `has begun on Node ${quarter.nodes[2]}`,
+  );
+  expect(reportsOn(admitted()).json.maintenance).toEqual([]);
+});
+
 describe('a repair', () => {
   const repair = {
     ...{ hosts: 'h', slice: 's-1', cause: 'FAILED', step: 'Forming', startedAt: NOW },
