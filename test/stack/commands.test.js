@@ -1,12 +1,14 @@
+import { join } from 'node:path';
 import { expect } from '@jest/globals';
 import { conditionOf } from '../../src/sandbox/conditions.js';
 import { NODES } from '../../src/kube/resources.js';
 import { CUSTOM } from '../../src/sandbox/kinds.js';
 import { BAD_IMAGE } from '../../src/sandbox/kubelet.js';
-import { example } from '../e2e/site.js';
 import { yamlBlocksOf } from '../support/docs.js';
-import { follow, readerOf, slicegate as runAs } from '../support/operator.js';
-import { job, jobSet } from './harness/jobs.js';
+import { DEPLOY } from '../support/installation.js';
+import { clockAhead, follow, readerOf, slicegate as runAs } from '../support/operator.js';
+import { patientJob } from './dead-host-kinds.js';
+import { job, jobSet, statefulSet } from './harness/jobs.js';
 import { useStack } from './harness/stack.js';
 
 const test = useStack();
@@ -191,10 +193,7 @@ test('a job that Kueue evicted for a tainted node is told so', async (stack) => 
 
 test('a StatefulSet that was scaled to a wrong size runs again by the commands given', async (stack) => {
   const { site, cluster } = stack;
-  const [manifest] = example('statefulset');
-  manifest.spec.replicas = 2;
-  manifest.spec.template.metadata.annotations['cloud.google.com/gke-tpu-slice-topology'] = '2x2x2';
-  const pair = await site.submit(manifest, { name: 'pair' });
+  const pair = await site.submit(statefulSet(), { name: 'pair' });
   const scale = (size) =>
     cluster.kubectl(['scale', 'statefulset/pair', `--replicas=${size}`, '-n', site.name]);
   const stop = async () => {
@@ -281,6 +280,73 @@ test('doctor accepts a queue with a check and a policy of its own, but not one w
   await site.runs(await site.submit(job()));
   expect(await findingsOn(stack)).toEqual([]);
 });
+
+test('a job that a ResourceQuota leaves without pods is led to the cause', async (stack) => {
+  const { site, cluster } = stack;
+  await cluster.kubectl(['create', 'quota', 'few', '--hard=pods=0', '-n', site.name]);
+  const starved = await site.submit(job());
+  await site.gets(starved, 'Ready');
+  await reportsOn(stack, starved, ({ state }) => state === 'running');
+  const late = { env: clockAhead(60 * 60_000) };
+  const { json } = await runAs(
+    cluster,
+    ['explain', 'job/finetune', '-n', site.name, '-ojson'],
+    late,
+  );
+  const [{ decision, next }] = json.workloads;
+  expect(decision.rule).toBe('pods-missing');
+  expect(next.message).toContain('leaves the job its Slices');
+  await site.until('the Events name the quota', async () =>
+    /quota: few/.test(await follow(cluster, next.commands)),
+  );
+  await cluster.kubectl(['delete', 'quota', 'few', '-n', site.name]);
+  await site.runs(starved);
+});
+
+/** Kills a host under the job, and does what `explain` then says. Resolves to what it said. */
+async function freeByHand(stack, manifest) {
+  const { site, cluster, outages } = stack;
+  const stuck = await site.submit(manifest);
+  const pods = await site.runs(stuck);
+  outages.killHost(pods[0].spec.nodeName);
+  const isTold = () =>
+    site.workloads(stuck)[0].status.conditions.some(({ type }) => type === 'TPUSliceDeadHost');
+  await site.until('slicegate has given up on the pod', isTold);
+  const { explained, row } = await reportsOn(stack, stuck, ({ next }) =>
+    /--force/.test(next.commands[0]),
+  );
+  expect(explained.summary).toContain(pods[0].metadata.name);
+  expect(row.message).toContain('A dead host keeps a pod');
+  await follow(cluster, explained.next.commands);
+  await site.runs(stuck, { atMost: 1, replacing: pods });
+  return explained;
+}
+
+test.alone(
+  "with --dead-host-grace off, explain's command frees a job from a dead host",
+  async (stack) => {
+    await stack.slicegate.restart(['--dead-host-grace=0']);
+    for (const manifest of [statefulSet(), jobSet(), patientJob()])
+      expect((await freeByHand(stack, manifest)).next.message).toContain('set --dead-host-grace');
+  },
+  { cubes: 2 },
+);
+
+test.alone(
+  'without the right to remove pods, explain frees the job and doctor names the right',
+  async (stack) => {
+    const { cluster, slicegate, site } = stack;
+    const apply = () => cluster.kubectl(['apply', '-f', join(DEPLOY, 'repair.yaml')]);
+    const isNamed = async () =>
+      (await slicegate.command('doctor')).stdout.includes('permissions-for-dead-hosts');
+    site.during(apply);
+    await cluster.kubectl(['delete', 'clusterrole', 'slicegate-repair']);
+    expect((await freeByHand(stack, statefulSet())).next.message).toContain('lacks the right');
+    expect(await isNamed()).toBe(true);
+    await apply();
+    await site.until('doctor is content', async () => !(await isNamed()));
+  },
+);
 
 test.alone('doctor calls every webhook, and sees when nothing answers', async ({ slicegate }) => {
   const webhooksArea = async () => {

@@ -91,15 +91,17 @@ export async function readerOf(cluster, namespace) {
   return kubeconfig;
 }
 
-/** Runs the kubectl command lines that a command suggested, one after another. */
+/** Runs the kubectl command lines that a command suggested, and resolves to their output. */
 export async function follow(cluster, commands) {
   if (commands.length === 0) throw new Error('No command was suggested.');
-  for (const line of commands) {
+  let output = '';
+  for (const line of commands.flatMap((one) => one.split(' && '))) {
     const [, ...words] = [...line.matchAll(/'([^']*)'|\S+/g)].map(
       ([word, quoted]) => quoted ?? word,
     );
-    await cluster.kubectl(words);
+    output += await cluster.kubectl(words);
   }
+  return output;
 }
 
 export const ownedBy = ({ namespace, name, uid }) => ({

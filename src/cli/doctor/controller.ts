@@ -5,12 +5,13 @@ import { isTrue } from '../../conditions/conditions.js';
 import { listSome } from '../../text/wording.js';
 import { describePermission, missingPermissions } from '../../kube/access.js';
 import { ACCESS_REVIEWS } from '../../runtime/reviews.js';
+import { PODS } from '../../workload/pod.js';
 import { isLeaderless } from '../inspect/controller.js';
 import { ago } from '../inspect/time.js';
 import { CONTAINER_NAME, DEPLOYMENT_NAME } from '../../config/installation.js';
 import { permissionsFor } from '../../manager/permissions.js';
 import { APPLY_DEPLOY, type Finding } from './finding.js';
-import { namesOf, type Setup } from './setup.js';
+import { namesOf, policiesInForce, type Setup } from './setup.js';
 
 const OBJECT = `deployment/${DEPLOYMENT_NAME}`;
 
@@ -45,7 +46,12 @@ export function* examineController(setup: Setup): Iterable<Finding> {
   };
 }
 
-function* examineDeployment({ controller, kubectl }: Setup): Iterable<Finding> {
+function removesDeadPods(setup: Setup): boolean {
+  return policiesInForce(setup).some(({ deadHostGraceMs }) => deadHostGraceMs > 0);
+}
+
+function* examineDeployment(setup: Setup): Iterable<Finding> {
+  const { controller, kubectl } = setup;
   const { deployment, namespace, options, flagError } = controller;
   const { spec, status } = deployment!;
   const { replicas = 1 } = spec;
@@ -81,10 +87,21 @@ function* examineDeployment({ controller, kubectl }: Setup): Iterable<Finding> {
       commands,
     };
   }
+  if (options && !options.webhooksOnly && !removesDeadPods(setup)) {
+    yield {
+      id: 'dead-host-grace-off',
+      object: OBJECT,
+      message:
+        '--dead-host-grace is off. When a host dies, its pod stays terminating, and most jobs do not run again until you force that pod out',
+      fix: 'Add --dead-host-grace=30s to its arguments. docs/dead-hosts.md states the risk',
+      commands,
+    };
+  }
 }
 
 /** A controller outside the cluster has no ServiceAccount to ask about, and checks its own at start. */
-export async function examinePermissions({ controller, reader }: Setup): Promise<Finding[]> {
+export async function examinePermissions(setup: Setup): Promise<Finding[]> {
+  const { controller, reader } = setup;
   const { deployment, namespace, options } = controller;
   if (!deployment || !options) return [];
   const account = deployment.spec.template.spec.serviceAccountName ?? 'default';
@@ -99,6 +116,9 @@ export async function examinePermissions({ controller, reader }: Setup): Promise
   const { required, optional } = permissionsFor(options, namespace);
   const asked = missingPermissions(reader.api, [...required, ...optional], subject);
   const missing = (await reader.attempt(asked, 'create', ACCESS_REVIEWS)) ?? [];
+  const forDeadHosts = FEATURE_PERMISSIONS.filter(
+    ({ resource }) => resource === PODS && removesDeadPods(setup),
+  );
   const kinds = [
     { id: 'permissions-missing', among: required, effect: 'The controller does not start' },
     {
@@ -106,11 +126,18 @@ export async function examinePermissions({ controller, reader }: Setup): Promise
       among: optional.filter((one) => !FEATURE_PERMISSIONS.includes(one)),
       effect: 'Verdicts are right all the same',
     },
+    {
+      id: 'permissions-for-dead-hosts',
+      among: forDeadHosts,
+      effect:
+        "So --dead-host-grace, which is on, cannot remove a dead host's pods. Repair needs these rights too",
+    },
     // The roles of an earlier release lack these, which is no fault of the installation.
     {
       id: 'permissions-for-features',
-      among: FEATURE_PERMISSIONS,
-      effect: 'Only repair, --keep-queue-position and SlicePolicies need that',
+      among: FEATURE_PERMISSIONS.filter((one) => !forDeadHosts.includes(one)),
+      effect:
+        "Only repair, --dead-host-grace, --keep-queue-position, SlicePolicies and the wait for a Job's earlier pods need that",
     },
   ] as const;
   return kinds.flatMap(({ id, among, effect }) => {

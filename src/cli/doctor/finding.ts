@@ -22,8 +22,10 @@ export const SEVERITIES = {
   'controller-flags': 'error',
   'controller-unelected': 'error',
   'lease-stale': 'error',
+  'dead-host-grace-off': 'advice',
   'permissions-missing': 'error',
   'permissions-optional': 'warning',
+  'permissions-for-dead-hosts': 'warning',
   'permissions-for-features': 'advice',
 
   'check-missing': 'error',

@@ -7,7 +7,7 @@ import { QUEUED_KINDS } from '../inspect/job-kinds.js';
 import { isServed } from './apis.js';
 import type { Finding } from './finding.js';
 import { isOlderThan, type KueueInstallation } from './kueue-installation.js';
-import { namesOf, type Setup } from './setup.js';
+import { namesOf, policiesInForce, type Setup } from './setup.js';
 
 /** The release that the whole-stack suite runs. */
 const RECOMMENDED_VERSION = 'v0.19.2';
@@ -74,7 +74,10 @@ function* examineGates(
       ...set(FAIL_FAST_GATE, false),
     };
   }
-  if (setup.policy.reuseSlices && gates[PREFERRED_AFFINITY_GATE] !== true) {
+  if (
+    policiesInForce(setup).some(({ reuseSlices }) => reuseSlices) &&
+    gates[PREFERRED_AFFINITY_GATE] !== true
+  ) {
     const change = set(PREFERRED_AFFINITY_GATE, true);
     const upgrade = isOlderThan(kueue, PREFERRED_AFFINITY_SINCE)
       ? `Upgrade Kueue to ${PREFERRED_AFFINITY_SINCE} or later. `

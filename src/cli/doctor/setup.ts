@@ -1,5 +1,6 @@
 import { SOURCES } from '../../admission/observe/caches.js';
-import { ClusterView } from '../../admission/observe/view.js';
+import { ClusterView, isOurCheck } from '../../admission/observe/view.js';
+import type { Policy } from '../../config/policy.js';
 import { Store } from '../../kube/store.js';
 import type { KubeObject } from '../../kube/types.js';
 import { type Controller, readController } from '../inspect/controller.js';
@@ -77,6 +78,14 @@ export async function readSetup(
     flavors,
     topologies,
   };
+}
+
+/** The policy under each of our checks, or that of the flags if there is no check. */
+export function policiesInForce({ view, policy }: Setup): Policy[] {
+  const checks = view.stores.checks.list().filter(isOurCheck);
+  return checks.length > 0
+    ? checks.map(({ metadata }) => view.policyOf([metadata], policy).policy)
+    : [policy];
 }
 
 export function named<T extends KubeObject>(objects: T[] | undefined, name: string): T | undefined {

@@ -63,7 +63,6 @@ async function reportOn(target: Target, api: KubeClient, flags: Flags): Promise<
     view,
     controller,
     ...findPolicy(controller.options, checks),
-    gaps: reader.gaps,
     lacksRelatedObjects: !related.isComplete,
     statefulSet: related.statefulSet,
     nameOf: workloadNames(view),
@@ -74,9 +73,9 @@ async function reportOn(target: Target, api: KubeClient, flags: Flags): Promise<
   const othersReader = new Reader(api);
   let explained: Explanation[];
   do {
-    const read = { ...snapshot, lacksOtherPods: othersReader.gaps.length > 0 };
+    const read = { ...snapshot, gaps: reader.gaps, lacksOtherPods: othersReader.gaps.length > 0 };
     explained = workloads.map((workload, at) => explain(workload, queues[at]!, read));
-  } while (await view.readAskedPods(othersReader));
+  } while ((await view.readAskedPods(othersReader)) || (await view.readAskedJobs(reader)));
   const othersGaps = othersReader.gaps
     .slice(0, 1)
     .map((gap) =>
@@ -90,6 +89,6 @@ async function reportOn(target: Target, api: KubeClient, flags: Flags): Promise<
     leader: controller.leader,
     workloads: explained,
     jobWithoutWorkload: bareJob ? explainJob(bareJob, snapshot.kubectl) : null,
-    unreadable: bareJob ? [] : [...snapshot.gaps, ...othersGaps],
+    unreadable: bareJob ? [] : [...reader.gaps, ...othersGaps],
   };
 }

@@ -33,6 +33,7 @@ import {
   type WorkloadState,
 } from '../inspect/workload-state.js';
 import { ago } from '../inspect/time.js';
+import { withDeadHosts } from './dead-hosts.js';
 import type { Decision, Next, Shortage } from './explanation.js';
 import type { PlannedWorkload, CommandSnapshot } from './plan.js';
 import { obstacleOf, type Queues } from './quota.js';
@@ -59,10 +60,11 @@ export function nextStepOf(
   state: WorkloadState,
   input: NextStepInput,
 ): { summary: string; next: Next } {
-  const { summary, next, commands = [] } = rescaled(input) ?? NEXT_STEPS[state](input);
+  const step = rescaled(input) ?? NEXT_STEPS[state](input);
+  const { summary, next, commands = [] } = withDeadHosts(step, input);
   const message = [
     controllerStep(state, input),
-    next,
+    next.trim(),
     adviceOnEviction(input),
     adviceOnKind(state, input),
   ]
@@ -178,9 +180,9 @@ function inWords(items: string[]): string {
   return new Intl.ListFormat('en-GB').format(items);
 }
 
-function draining({ plan, snapshot, unread }: NextStepInput): string {
+function draining({ plan, observed, snapshot, unread }: NextStepInput): string {
   if (!plan) return dependence(unread);
-  if (plan.wakeAt === undefined) return '';
+  if (plan.wakeAt === undefined || observed.own.length === 0) return '';
   const when = ago(new Date(plan.wakeAt).toISOString(), snapshot.now);
   return `Its Slices are released when its pods have ended, ${when} at the latest.`;
 }
@@ -267,6 +269,19 @@ function newJob({ workload, snapshot }: NextStepInput, lead: string): Omit<NextS
   };
 }
 
+const TIMES_OUT =
+  'A wait that outlasts its deadline ends in Retry, and Kueue places the job again.';
+const AFTER_THE_LABEL =
+  'The check then turns Retry, and Kueue places the job again. The short wait keeps Kueue from choosing the same partition.';
+
+/** How the wait of each rule ends, where that is more than its deadline. */
+const AFTER_WAITING: Partial<Record<Plan['rule'], string>> = {
+  forming: `Once every Slice is ready, the check turns Ready and Kueue starts the job. ${TIMES_OUT}`,
+  'failure-unlabelled': AFTER_THE_LABEL,
+  'earlier-pods':
+    'Once the earlier pods have gone, the check turns Ready and Kueue starts the job. This wait does not end in Retry, since a new placement would meet the same pods.',
+};
+
 function pending(input: NextStepInput, { rule, reason, verdict }: Plan): NextStep {
   const summary = `Not running: ${reason}`;
   const others = input.workload.status?.admissionChecks?.filter(
@@ -288,7 +303,7 @@ function pending(input: NextStepInput, { rule, reason, verdict }: Plan): NextSte
     case 'Pending':
       return {
         summary: `Not running yet: ${reason}`,
-        next: `${rule === 'forming' ? 'Once every Slice is ready, the check turns Ready and Kueue starts the job. ' : ''}A wait that outlasts its deadline ends in Retry, and Kueue places the job again.`,
+        next: AFTER_WAITING[rule] ?? TIMES_OUT,
       };
     case undefined:
       return {
@@ -306,7 +321,7 @@ const POD_ADVICE: Record<PodCause, string> = {
   'awaiting-node-labels': 'The pods are scheduled once GKE has labelled the nodes of their Slice.',
   gated: 'Kueue lifts the scheduling gates within seconds. If it does not, see whether it runs.',
   'not-created':
-    "The job's controller creates the missing pods. If it does not, read the job's Events.",
+    "The job's controller creates the missing pods. If it does not, the Events say why.",
   starting: 'The job trains once its pods have started.',
 };
 
@@ -316,13 +331,15 @@ function runningLead({ pods }: NextStepInput): string {
   return `Admitted, with ${describeReadyPods(pods)} (${pods.unready.map(describeUnreadyPods).join(', ')})`;
 }
 
-/** It goes by the Plan's verdict and deadline, so a new rule needs no words here. */
+/** It goes by the Plan's verdict and deadline, so most rules need no words here. */
 function running(input: NextStepInput, { rule, reason, verdict, deadline }: Plan): NextStep {
   const summary = `About to be stopped: ${reason}`;
   if (verdict?.state === 'Retry')
     return { summary, next: 'Kueue then evicts the job, and places it again.' };
   if (verdict?.state === 'Rejected')
     return { summary, ...resubmission(input, 'Kueue then deactivates the Workload.') };
+
+  if (rule === 'failure-unlabelled') return { summary, next: AFTER_THE_LABEL };
 
   // During a repair, pods that are not ready are expected and need nothing from the user.
   const isRepairing = rule === 'repairing';
@@ -331,6 +348,8 @@ function running(input: NextStepInput, { rule, reason, verdict, deadline }: Plan
     isRepairing
       ? 'The job stays admitted while slicegate repairs it.'
       : worst && POD_ADVICE[worst.cause],
+    rule === 'pods-missing' &&
+      'Another placement would not help, so slicegate leaves the job its Slices until you remove the cause or delete the job.',
     deadline !== undefined &&
       'Unless this is over by the deadline, the check turns Retry and Kueue places the job again.',
   ].filter(Boolean);
@@ -343,6 +362,8 @@ function running(input: NextStepInput, { rule, reason, verdict, deadline }: Plan
 
 function lookAt(pods: UnreadyPods | undefined, { workload, snapshot }: NextStepInput): string[] {
   const { namespace = '' } = workload.metadata;
+  if (pods?.cause === 'not-created')
+    return [snapshot.kubectl('get', 'events', '-n', namespace, '--field-selector=type=Warning')];
   return pods?.example ? [snapshot.kubectl('describe', 'pod', pods.example, '-n', namespace)] : [];
 }
 

@@ -2,6 +2,7 @@ import { SOURCES } from '../../admission/observe/caches.js';
 import { ClusterView } from '../../admission/observe/view.js';
 import type { Selection } from '../../kube/api.js';
 import { idOf, keyOf } from '../../kube/types.js';
+import { BATCH_JOBS, factsOfJob, type JobFacts } from '../../workload/batch-job.js';
 import { type Pod, PODS, podSelectorFor } from '../../workload/pod.js';
 import type { Workload } from '../../workload/workload.js';
 import type { Reader } from '../inspect/reader.js';
@@ -11,12 +12,13 @@ const MOST_NODES_READ_SINGLY = 256;
 const LISTS_AT_A_TIME = 16;
 
 /**
- * A view that starts with no pods, and notes whose pods it is asked for. An answer that was drawn
- * from it holds once `readAskedPods` finds nothing more to read.
+ * A view that starts with no pods and no Jobs, and notes which it is asked for. An answer that was
+ * drawn from it holds once there is nothing more to read.
  */
 export class PartialView extends ClusterView {
   private readonly askedNodes = new Set<string>();
   private readonly askedWorkloads = new Set<string>();
+  private readonly askedJobs = new Map<string, Pod>();
   private readonly readWorkloads = new Set<string>();
   private readonly listed = new Set<string>();
 
@@ -28,6 +30,22 @@ export class PartialView extends ClusterView {
   override allPodsOf(workloadKey: string): Pod[] {
     if (!this.readWorkloads.has(workloadKey)) this.askedWorkloads.add(workloadKey);
     return super.allPodsOf(workloadKey);
+  }
+
+  override jobOf(pod: Pod): JobFacts | 'unreadable' | undefined {
+    if (pod.controller?.kind === 'Job') this.askedJobs.set(pod.controller.uid, pod);
+    return super.jobOf(pod);
+  }
+
+  /** Resolves to whether there was anything new to read. */
+  async readAskedJobs(reader: Reader): Promise<boolean> {
+    const due = [...this.askedJobs].filter(([uid]) => !this.jobs.has(uid));
+    for (const [uid, { metadata, controller }] of due) {
+      const id = { namespace: metadata.namespace, name: controller!.name };
+      const job = await reader.get(BATCH_JOBS, id);
+      this.jobs.set(uid, job === undefined ? 'unreadable' : factsOfJob(job ?? undefined, uid));
+    }
+    return due.length > 0;
   }
 
   /** It needs rights in the Workloads' namespaces only. `jobSelector` matches all of their pods. */

@@ -1,3 +1,4 @@
+import { DEAD_HOST_CONDITION } from '../../admission/decide/dead-host.js';
 import { decide, workloadSnapshotOf } from '../../admission/decide/decide.js';
 import type { Plan } from '../../admission/decide/plan.js';
 import type { ClusterIndex, WorkloadSnapshot } from '../../admission/decide/snapshot.js';
@@ -7,7 +8,8 @@ import type { Policy } from '../../config/policy.js';
 import { NODES } from '../../kube/resources.js';
 import { keyOf, type Resource } from '../../kube/types.js';
 import { SLICES } from '../../slice/slice.js';
-import { stageOf } from '../../workload/lifecycle.js';
+import { BATCH_JOBS } from '../../workload/batch-job.js';
+import { stageOf, wasEverEvicted } from '../../workload/lifecycle.js';
 import { PODS } from '../../workload/pod.js';
 import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
 import { type Controller, isLeaderless } from '../inspect/controller.js';
@@ -15,7 +17,7 @@ import type { NameByUid } from '../inspect/evictions.js';
 import type { Kubectl } from '../inspect/options.js';
 import type { FoundPolicy } from '../inspect/policy.js';
 import { type Gap, lacks } from '../inspect/reader.js';
-import { workloadStateOf } from '../inspect/workload-state.js';
+import { trueCondition, workloadStateOf } from '../inspect/workload-state.js';
 import type { StatefulSet } from './stateful-set.js';
 
 /** All that was read for the Workloads of one command. */
@@ -49,6 +51,7 @@ export function planWorkload(workload: Workload, snapshot: CommandSnapshot): Pla
   const observed = workloadSnapshotOf({
     ...seen,
     createFailure: storedCreateFailure(workload),
+    removalRefusedAt: trueCondition(workload, DEAD_HOST_CONDITION) && now,
     policyObstacle: view.policyOf(seen.checks, policy).obstacle,
   })!;
   const isReserved = stageOf(workload) === 'reserved';
@@ -57,6 +60,8 @@ export function planWorkload(workload: Workload, snapshot: CommandSnapshot): Pla
   // Ready Slices are enough to say that a job keeps running. Its pods are reported apart from that.
   if (plan.rule === 'running' && plan.actions.length === 0)
     for (const kind of [NODES, PODS]) consulted.delete(kind);
+  // Every plan asks for terminating pods, but only this verdict rests on there being none.
+  if (plan.rule === 'slices-ready' && wasEverEvicted(workload)) consulted.add(PODS);
   // With no Slice API the controller decides nothing, so here a kind that is not served counts too.
   const unread = [...consulted].filter((kind) => lacks(gaps, kind)).map(({ kind }) => `${kind}s`);
   if (consulted.has(PODS) && !lacks(gaps, PODS) && snapshot.lacksOtherPods)
@@ -81,7 +86,7 @@ export function planWorkload(workload: Workload, snapshot: CommandSnapshot): Pla
 
 /** Tells which kinds a decision looked at, since an empty store reads as "there is none". */
 function recording(cluster: ClusterIndex, consulted: Set<Resource<unknown>>): ClusterIndex {
-  const kinds = { node: NODES, slice: SLICES, pod: PODS };
+  const kinds = { node: NODES, slice: SLICES, pod: PODS, job: BATCH_JOBS };
   return new Proxy(cluster, {
     get(target, lookUp: keyof ClusterIndex) {
       for (const [prefix, kind] of Object.entries(kinds))

@@ -61,10 +61,11 @@ export function rescaled({ workload, snapshot, policy }: NextStepInput): NextSte
   const size = replicas === count ? '' : `It is scaled to ${replicas}, and ${need}. `;
   return {
     summary: `Stuck: Kueue ended the Workload when the StatefulSet changed its size, and its pods stay gated. ${size}`,
-    next: 'Scale it to 0, delete the Workload, and scale it up again. Kueue then makes a new Workload.',
+    next: 'Scale it to 0, delete the Workload, and scale it up again once its pods have gone. Kueue then makes a new Workload.',
     commands: [
       scale(0),
       kubectl('delete', 'workload', name),
+      kubectl('wait', `statefulset/${job.name}`, '--for=jsonpath={.status.replicas}=0'),
       scale(fits && replicas > 0 ? replicas : count),
     ],
   };

@@ -1,3 +1,4 @@
+import { DEAD_HOST_CONDITION } from '../../admission/decide/dead-host.js';
 import { FAILURE_CONDITION } from '../../admission/decide/status.js';
 import type { ClusterView } from '../../admission/observe/view.js';
 import { findCondition, timeOf } from '../../conditions/conditions.js';
@@ -141,7 +142,9 @@ function rowOf(
     lastEviction,
     check: state === 'rejected' ? 'Rejected' : (entry?.state ?? null),
     waitedSeconds: waitedSeconds(workload, state, now),
-    message: deadEndOf(workload, demands, fatal) ?? [...podTroubleOf(pods), message].join('. '),
+    message:
+      deadEndOf(workload, demands, fatal) ??
+      [...deadHostOf(workload), ...podTroubleOf(pods), message].join('. '),
   };
 }
 
@@ -160,6 +163,12 @@ function deadEndOf(workload: Workload, demands: Demand[], fatal?: string): strin
     ? `Its ClusterQueue does not cover ${uncovered}`
     : whyStranded(workload, demands);
   return stranded ? `Queued for ever; slicegate explain says how to go on. ${stranded}` : undefined;
+}
+
+function deadHostOf(workload: Workload): string[] {
+  return trueCondition(workload, DEAD_HOST_CONDITION)
+    ? ['A dead host keeps a pod of it; slicegate explain gives the command that removes it']
+    : [];
 }
 
 function podTroubleOf(pods: PodsReport | null): string[] {

@@ -355,11 +355,29 @@ const CASES = [
       'controller-flags': /--activation-timeout/,
     },
   ],
-  ['two replicas do not elect', () => setArguments(), { 'controller-unelected': /2 replicas/ }],
+  [
+    'two replicas do not elect',
+    () => setArguments(),
+    { 'controller-unelected': /2 replicas/, 'dead-host-grace-off': /stays terminating/ },
+  ],
   [
     'the roles are those of an earlier release',
+    async () => {
+      await takeAway(ROLES, { name: 'slicegate-repair' });
+      await setArguments('--leader-elect');
+    },
+    {
+      'dead-host-grace-off': /is off/,
+      'permissions-for-features': /may not delete pods, patch pods, patch pods\/status, get jobs/,
+    },
+  ],
+  [
+    'those roles are kept, and --dead-host-grace is on',
     () => takeAway(ROLES, { name: 'slicegate-repair' }),
-    { 'permissions-for-features': /may not delete pods/ },
+    {
+      'permissions-for-dead-hosts': /patch pods\/status\. So --dead-host-grace/,
+      'permissions-for-features': /may not get jobs/,
+    },
   ],
   [
     'the role lacks verbs',
@@ -569,7 +587,7 @@ const CASES = [
   ],
   [
     'their server is off',
-    () => setArguments('--leader-elect', '--webhook-bind-address=0'),
+    () => setArguments(...deployedContainer().args, '--webhook-bind-address=0'),
     {
       'webhook-unserved': /turns their server off/,
     },
@@ -614,24 +632,21 @@ const CASES = [
   ],
 
   [
-    'Slices of two shapes share nodes',
+    'Slices of two shapes share nodes, and jobs are kept off the hand-made ones',
     async () => {
+      await setArguments(...deployedContainer().args, '--avoid-hand-made-slices');
       await addSlice('cube', cubes[0], { annotations: idle() });
       await addSlice('part', cubes[0].partitions['2x2x4'][2], { shape: '2x2x4' });
       await addSlice('apart', cubes[1].partitions['2x2x4'][2], { shape: '2x2x4' });
     },
     {
       'slice-overlap': /Slice cube \(idle; ACTIVE\) shares nodes with part \(not made by/,
-      'slice-hand-made': /Slice part .* Kueue cannot see it/,
     },
   ],
   [
-    'the controller keeps jobs off a hand-made Slice',
-    async () => {
-      await setArguments(...deployedContainer().args, '--avoid-hand-made-slices');
-      await addSlice('by-hand', cubes[0]);
-    },
-    {},
+    'a Slice was made by hand',
+    () => addSlice('by-hand', cubes[0]),
+    { 'slice-hand-made': /Slice by-hand .* Kueue cannot see it/ },
   ],
   [
     "a Slice's Workload was replaced",

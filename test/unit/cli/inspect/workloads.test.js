@@ -13,6 +13,8 @@ import { statusReport } from '../../../../src/cli/status/report.js';
 import { DEFAULT_POLICY } from '../../../../src/config/policy.js';
 import { trimNode } from '../../../../src/node/trim.js';
 import { planFleet } from '../../../../src/sandbox/fleet.js';
+import { ownerMarks, withMarks } from '../../../../src/slice/ownership.js';
+import { hashOfSet } from '../../../../src/slice/slice.js';
 import { byHandAdvice } from '../../../../src/webhook/other-kinds.js';
 import { trimPod } from '../../../../src/workload/pod.js';
 import { CONTROL_CHARACTER, HOSTILE, idle, ownedBy } from '../../../support/operator.js';
@@ -108,11 +110,17 @@ function reportsOn(workload, world = {}) {
   const lists = Object.entries({ nodes, slices, pods, checks, workloads: [workload, ...others] });
   const view = new ClusterView(Object.fromEntries(lists.map(([k, all]) => [k, storeOf(all)])));
   const leader = { state: 'held', instance: 'pod-a', renewedAt: stamp(now) };
-  const shared = { view, gaps: [], now, policy: DEFAULT_POLICY, policySource: 'deployment' };
+  const shared = {
+    view,
+    gaps: [],
+    now,
+    policy: { ...DEFAULT_POLICY, ...world.policy },
+    policySource: 'deployment',
+  };
   const json = explain(workload, world.queues ?? {}, {
     ...shared,
     controller: { leader },
-    kubectl: kubectlFor({}),
+    kubectl: kubectlFor({ context: world.context }),
     nameOf: workloadNames(view),
     statefulSet: world.statefulSet,
   });
@@ -333,6 +341,71 @@ describe('a job that Kueue evicted', () => {
     for (const workload of stagesOf('AdmissionCheck', 'At least one admission check is false'))
       expect(reportsOn(workload).json.lastEviction).toBeNull();
   });
+});
+
+describe('a pod that a dead host keeps', () => {
+  const [host] = quarter.nodes;
+  const changes = {
+    [host]: { status: { conditions: [condition('Ready', 'Unknown', 'NodeStatusUnknown')] } },
+  };
+  const pods = podsIn('ready');
+  pods[0].metadata.deletionTimestamp = stamp(NOW);
+  const ON = { deadHostGraceMs: 30_000 };
+  const COMMAND =
+    /^kubectl --context=c patch pod pod-0 -n default .* && kubectl --context=c delete pod pod-0 /;
+  const on = (workload, world) =>
+    reportsOn(workload, { changes, pods, context: 'c', now: NOW + 5000, ...world });
+  const evicted = (...more) => admitted(['Evicted', 'AdmissionCheck'], ...more);
+
+  test.each([
+    ['the option is off', evicted(), {}, 'set --dead-host-grace'],
+    ['the right is missing', evicted(['TPUSliceDeadHost', 'PodStuck']), ON, 'lacks the right'],
+  ])('is named with the command that removes it, when %s', (_, workload, policy, words) => {
+    const { summary, next } = on(workload, { policy }).json;
+    expect(summary).toContain(`Node ${host} is silent, and cannot confirm the end of pod pod-0`);
+    expect(next).toEqual({
+      message: expect.stringContaining(words),
+      commands: [expect.stringMatching(COMMAND)],
+    });
+  });
+
+  test('is left to slicegate when that will remove it', () => {
+    const { next } = on(evicted(), { policy: ON }).json;
+    expect(next).toEqual({
+      message: expect.stringMatching(/forces that pod out in 2\ds/),
+      commands: [],
+    });
+  });
+
+  test('is never one on a Ready node', () => {
+    expect(on(evicted(), { changes: {} }).explained).not.toMatch(/force|silent/);
+  });
+
+  test('holds up a new start with no Retry promised, and its command is given once', () => {
+    const workload = evicted();
+    const elsewhere = fleet.cubes[1].partitions['2x2x4'][0];
+    workload.status.conditions = [condition('QuotaReserved', 'True', 'QuotaReserved')];
+    workload.status.admissionChecks[0].state = 'Pending';
+    workload.status.admission.podSetAssignments = [assignment('main', elsewhere.nodes)];
+    const named = [{ ...pods[0], controller: { kind: 'StatefulSet' } }];
+    const hosts = hashOfSet(elsewhere.nodes);
+    const slices = [withMarks(slice({ on: elsewhere }), ownerMarks(ID, 'main', hosts))];
+    const { json, explained } = on(workload, { pods: named, slices });
+    expect(json.decision).toMatchObject({
+      rule: 'earlier-pods',
+      reason: expect.stringContaining('pod-0'),
+    });
+    expect(json.next.message).toContain('This wait does not end in Retry');
+    expect(explained.match(/ patch pod /g)).toHaveLength(1);
+  });
+});
+
+test('a job that waits for GKE to label its broken partition is not said to run', () => {
+  const ready = { status: 'False', reason: 'FAILED', message: 'Partition is in failed state' };
+  const slices = [slice({ ...ready, lastTransitionTime: stamp(NOW) })];
+  const { json } = reportsOn(admitted(), { slices });
+  expect(json.summary).toMatch(/^About to be stopped: .* once GKE has labelled/);
+  expect(json.next.message).toContain('The check then turns Retry');
 });
 
 describe('a StatefulSet that was scaled', () => {
