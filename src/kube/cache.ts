@@ -153,9 +153,7 @@ export class Cache<T extends KubeObject> extends Store<T> {
     try {
       const stored = await patchIfChanged(this.api, this.resource, before, after, subresource);
       if (stored === before) return before;
-      // Taking the last finalizer off deletes the object, yet the answer still shows it.
-      if (after.metadata.deletionTimestamp && !after.metadata.finalizers?.length)
-        this.learnGone(before);
+      if (isDeletedByPatch(stored)) this.learnGone(before);
       return this.learn(stored);
     } catch (error) {
       if (isNotFound(error)) this.learnGone(before);
@@ -270,6 +268,12 @@ export class Cache<T extends KubeObject> extends Store<T> {
       ? cached
       : undefined;
   }
+}
+
+/** Taking the last finalizer off deletes an object that has no grace left, yet the answer shows it. */
+function isDeletedByPatch({ metadata }: KubeObject): boolean {
+  const { deletionTimestamp, deletionGracePeriodSeconds, finalizers } = metadata;
+  return deletionTimestamp !== undefined && !deletionGracePeriodSeconds && !finalizers?.length;
 }
 
 function laterOf(version: bigint, object: KubeObject): bigint {

@@ -61,6 +61,15 @@ describe('under a lagging watch', () => {
     expect(cache.get('a')).toBeUndefined();
   });
 
+  test('a pod that is patched during its grace stays, though it has no finalizer', async () => {
+    const stopping = { ...DELETING, deletionGracePeriodSeconds: 30 };
+    const held = thing('a', 1, { ...stopping, finalizers: ['theirs'] });
+    const { api, cache } = await syncedCache([held]);
+    void cache.patch(held, thing('a', 1, stopping));
+    await api.answer('patch', thing('a', 11, stopping));
+    expect(cache.get('a')).toEqual(thing('a', 11, stopping));
+  });
+
   test('the end of an old object spares the one that we made under its name', async () => {
     const { api, cache } = await syncedCache([thing('a', 1)]);
     cache.learn(thing('a', 13, { uid: 'second' }));
