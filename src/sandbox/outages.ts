@@ -4,7 +4,6 @@ import { keyOf } from '../kube/types.js';
 import { now, putCondition } from './conditions.js';
 import { type Gke, PARTITION_FAILED } from './gke/gke.js';
 import type { Kubelet } from './kubelet.js';
-import { edit } from './loop.js';
 import type { Nodes } from './nodes.js';
 import type { Pod } from './pod-status.js';
 import type { Timings } from './timings.js';
@@ -62,8 +61,7 @@ export class Outages {
     return this.begin([mend], [this.unhealthyLabels(host, labelLagMs)]);
   }
 
-  /** Ends every outage. */
-  async stop(): Promise<void> {
+  async endAll(): Promise<void> {
     await Promise.all([...this.open].map((outage) => outage.end()));
   }
 
@@ -117,9 +115,10 @@ export class Outages {
   }
 
   private async markNotReady(pod: Pod): Promise<void> {
-    const { pods } = this.actors.kubelet;
+    const { kubelet } = this.actors;
+    const { pods } = kubelet;
     try {
-      await edit(pods, pod, (draft) => putCondition(draft, NOT_READY), 'status');
+      await kubelet.editStatus(pod, (draft) => putCondition(draft, NOT_READY));
     } catch (error) {
       if (!hasCode(error, 404, 409)) throw error;
       await pods.refresh(pod.metadata);

@@ -49,7 +49,7 @@ export async function furnish(plane: ControlPlane, options: SandboxOptions): Pro
   options.onStop(() => runner.stop());
   const { kubelet } = runner;
   const outages = new Outages({ gke, kubelet, nodes: new Nodes(api) }, options);
-  options.onStop(() => outages.stop());
+  options.onStop(() => outages.endAll());
   const history = new History(api);
   await history.start();
   options.onStop(() => history.stop());

@@ -105,7 +105,7 @@ describe('a dead host', () => {
       const target = `${running.kind}/${running.metadata.name}`.toLowerCase();
       const command = await site.until(`explain gives a command for ${target}`, async () => {
         const { stdout } = await slicegate.command('explain', '-n', site.name, target);
-        return /kubectl .*--force.*/.exec(stdout)?.[0];
+        return /kubectl patch .*--force.*/.exec(stdout)?.[0];
       });
       expect(uidsOf(site.pods(running))).toContain(pod.metadata.uid);
       expect(await run('/bin/sh', ['-c', command], { env })).toMatchObject({ code: 0 });

@@ -229,7 +229,7 @@ export class Site {
     for (const undo of this.#undos.splice(0)) await undo();
     const { api } = this.#stack.cluster;
     await Promise.all(this.#jobs.map((job) => api.remove(resourceOf(job), job.metadata)));
-    await this.outages.stop();
+    await this.outages.endAll();
   }
 
   /** Takes the hardware away, so that later cases do not pay for it. */
