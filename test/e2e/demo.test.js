@@ -68,6 +68,9 @@ test("the demo observes each step; with --keep it then admits a user's job, and 
   expect(demo.output).toMatch(
     /get admissionchecks.*tpu-slices.*get workloads.*distill.*get slices.*ACTIVE/s,
   );
+  expect(demo.output).toMatch(
+    /cuts the power.*is FAILED.*UNHEALTHY.*turns Unknown.*removes the pod/s,
+  );
   expect(demo.output).not.toContain('\u001b');
 
   expect(await runCli(['doctor', '--kubeconfig', kubeconfig])).toMatchObject({ code: 0 });

@@ -16,6 +16,7 @@ interface Deployment extends KubeObject {
 const DEPLOYMENTS = resource<Deployment>('apps/v1', 'Deployment', 'deployments');
 const INSTALLED = { namespace: NAMESPACE, name: DEPLOYMENT_NAME };
 const EXTRA_FLAGS = [
+  '--dead-host-grace=3s',
   '--quarantine-after=2',
   '--retry-delay-on-slice-failure=1s',
   '--feature-gates=MoveFailedSlices=true',

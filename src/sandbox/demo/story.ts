@@ -6,8 +6,8 @@ import { conditionOf, holds } from '../conditions.js';
 import { ownerOf } from '../history.js';
 import type { JobId } from '../jobs/job-caches.js';
 import { CUSTOM, PODS } from '../kinds.js';
-import { KUEUE } from '../kueue/types.js';
-import { CUBE, PARTITION_NODES, partitionLabel } from '../labels.js';
+import { KUEUE, type Node } from '../kueue/types.js';
+import { CUBE, partitionLabel } from '../labels.js';
 import { mergePatch } from '../writes.js';
 import type { Slice } from '../../slice/slice.js';
 import { CONTROLLER_NAME } from '../../workload/workload.js';
@@ -25,7 +25,7 @@ export async function tellStory(stage: Stage, screen: Screen): Promise<void> {
   await story.activateCheck();
   step('A job that needs two Slices waits until both are formed');
   const first = await story.admit();
-  step('A Slice fails under the running job');
+  step('A host dies under the running job');
   await story.recover(first);
   step('An impossible job is turned away, with its fix');
   await story.refuse();
@@ -49,7 +49,7 @@ export async function tellStory(stage: Stage, screen: Screen): Promise<void> {
 export async function handOver(stage: Stage, screen: Screen): Promise<void> {
   const { plane, sandbox } = stage;
   screen.event('demo', 'mends the UNHEALTHY cube, and deletes its jobs to free their names');
-  await mendCubes(stage);
+  await sandbox.outages.endAll();
   await plane.kubectl(['delete', 'jobs,jobsets', '--all']);
   await stage.observe('its jobs are gone', () => sandbox.history.workloads.size === 0);
   screen.heading('The cluster stays up until you press Ctrl-C. In another terminal:');
@@ -68,6 +68,7 @@ class Story {
     private readonly screen: Screen,
     private readonly history = stage.sandbox.history,
     private readonly gke = stage.sandbox.gke,
+    private readonly outages = stage.sandbox.outages,
     private readonly api = stage.plane.api,
   ) {}
 
@@ -96,13 +97,39 @@ class Story {
   }
 
   async recover(job: JobId): Promise<void> {
-    const cube = await this.breakCubeOf(job);
-    await this.stage.observe('the job gets Retry', () =>
-      this.history.statesOf(job).includes('Retry'),
+    const { cube, host } = this.placeIn(job);
+    const { kubelet } = this.stage.sandbox.runner;
+    const { metadata } = kubelet.runningOn([host])[0]!;
+    const observeNode = (what: string, test: (node?: Node) => boolean): Promise<boolean> =>
+      this.stage.observe(`${host} ${what}`, async () =>
+        test(await this.api.get<Node>(NODES, { name: host })),
+      );
+    this.screen.event(
+      'demo',
+      `cuts the power of ${host}. What follows is ten times as fast as life`,
     );
+    this.outages.killHost(host);
+    await observeNode(
+      'is labelled UNHEALTHY',
+      (node) => node?.metadata.labels?.[partitionLabel(CUBE, 'state')] === 'UNHEALTHY',
+    );
+    this.screen.event('GKE', `labels ${cube} UNHEALTHY`);
+    await observeNode(
+      'turns Unknown',
+      (node) => node?.status?.conditions?.[0]?.status === 'Unknown',
+    );
+    this.screen.event('Node', `${host} turns Unknown, and cannot confirm that its pod has ended`);
+    await this.stage.observe(
+      "the dead host's pod is removed",
+      async () => !(await this.api.get(PODS, metadata)),
+    );
+    this.screen.event('slicegate', `removes the pod ${metadata.name} from the dead host`);
     const cubes = cubesOf(await this.running(job, 2));
-    confirm(!cubes.includes(cube), 'the job left the broken cube');
-    this.screen.observed(`Retry, then recovery: ${job.name} runs on ${cubes.join(' and ')}.`);
+    confirm(!cubes.includes(cube), 'the job left the dead cube');
+    confirm(this.history.evictionsOf(job).length === 1, 'the dead host cost one eviction');
+    this.screen.observed(
+      `Retry, then recovery: after one eviction, ${job.name} runs on ${cubes.join(' and ')}.`,
+    );
   }
 
   async refuse(): Promise<void> {
@@ -198,12 +225,14 @@ class Story {
   }
 
   async repair(): Promise<void> {
-    this.screen.event('demo', 'mends the UNHEALTHY cube, so that five are usable');
-    await mendCubes(this.stage);
+    this.screen.event('demo', 'brings the dead host back, so that five cubes are usable');
+    await this.outages.endAll();
     const job = await this.stage.submit('repairable-jobset.yaml');
     const before = cubesOf(await this.running(job, 4));
     const pods = await this.runningPodsOf(job);
-    const cube = await this.breakCubeOf(job);
+    const { cube, host } = this.placeIn(job);
+    this.screen.event('demo', `breaks a link of ${host}`);
+    await this.outages.breakLink(host);
     await this.stage.observe(
       'the Slice is repaired',
       () => conditionOf(this.history.workloadOf(job), 'TPUSliceRepair')?.reason === 'Repaired',
@@ -217,14 +246,10 @@ class Story {
     );
   }
 
-  /** Fails the job's second Slice, and resolves to its cube. */
-  private async breakCubeOf(job: JobId): Promise<string> {
-    const lost = this.history.slicesOf(job)[1]!;
-    const [cube] = cubesOf([lost]) as [string];
-    this.screen.event('demo', `breaks ${cube}, whose labels turn UNHEALTHY`);
-    await setHealth(this.stage, cube, 'UNHEALTHY');
-    await this.gke.failSlice(lost.metadata.name, 'its hosts were lost');
-    return cube;
+  /** The cube of the job's second Slice, and one of its hosts. */
+  private placeIn(job: JobId): { cube: string; host: string } {
+    const [, cube] = cubesOf(this.history.slicesOf(job)) as [string, string];
+    return { cube, host: this.stage.fleet.cubes.find(({ id }) => id === cube)!.nodes[0]! };
   }
 
   /** Resolves to their UIDs. */
@@ -258,17 +283,4 @@ function confirm(fact: unknown, what: string): asserts fact {
 
 function cubesOf(slices: Slice[]): string[] {
   return slices.flatMap(({ spec }) => spec.partitionIds);
-}
-
-async function mendCubes(stage: Stage): Promise<void> {
-  await Promise.all(stage.fleet.cubes.map(({ id }) => setHealth(stage, id, 'HEALTHY')));
-}
-
-async function setHealth({ plane, fleet }: Stage, cube: string, state: string): Promise<void> {
-  const labels = Object.keys(PARTITION_NODES).map(
-    (shape) => [partitionLabel(shape, 'state'), state] as const,
-  );
-  const patch = { metadata: { labels: Object.fromEntries(labels) } };
-  const { nodes } = fleet.cubes.find(({ id }) => id === cube)!;
-  await Promise.all(nodes.map((name) => mergePatch(plane.api, NODES, { name }, patch)));
 }
