@@ -43,6 +43,22 @@ spec:
             summary: A job has failed 3 times in a row, or jobs 10 times in 30 minutes.
             description: Run slicegate status -A. With --quarantine-after, jobs avoid a failing cube.
 
+        - alert: SlicegatePodsMissing
+          expr: sum by (reason) (slicegate_workloads_missing_pods) > 0
+          for: 10m
+          labels: { severity: warning }
+          annotations:
+            summary: For 10 minutes a job has held Slices and lacked pods ({{ $labels.reason }}).
+            description: Run slicegate status -A to find it, and slicegate explain for the cause.
+
+        - alert: SlicegatePodOnDeadHost
+          expr: sum(slicegate_workloads_stuck_on_dead_hosts) > 0
+          for: 2m
+          labels: { severity: warning }
+          annotations:
+            summary: A dead host keeps a pod that slicegate may not remove, which can block its job.
+            description: Run slicegate explain on the job for the command that frees it.
+
         - alert: SlicegateWatchBroken
           expr: min by (resource) (slicegate_cache_synced) == 0
           for: 5m

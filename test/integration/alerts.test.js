@@ -5,7 +5,7 @@ import { stringify } from 'yaml';
 import { run } from '../../src/sandbox/process.js';
 import { scratchDirectory } from '../../src/sandbox/scratch-directory.js';
 import { alertGroups, alertRules, dashboardQueries } from '../support/monitoring.js';
-import { promtool } from '../support/promtool.js';
+import { prometheusProgram } from '../support/prometheus.js';
 
 const DAY = 86_400;
 
@@ -56,6 +56,25 @@ const CASES = {
       firing: [15],
     },
   },
+  SlicegatePodsMissing: {
+    'one cause lasts, and another passes': {
+      series: {
+        'slicegate_workloads_missing_pods{pod="a",reason="NotCreated"}': '0 1x14 0',
+        'slicegate_workloads_missing_pods{pod="b",reason="NotCreated"}': '0x16',
+        'slicegate_workloads_missing_pods{pod="a",reason="NodeUnusable"}': '0x9 1 1 1 0x3',
+      },
+      quiet: [10, 16],
+      firing: [11],
+      labels: { reason: 'NotCreated' },
+    },
+  },
+  SlicegatePodOnDeadHost: {
+    'a pod that is removed by hand after five minutes': {
+      series: { slicegate_workloads_stuck_on_dead_hosts: '0 1x4 0' },
+      quiet: [2, 6],
+      firing: [3],
+    },
+  },
   SlicegateWatchBroken: {
     'one replica loses one watch': {
       series: {
@@ -85,7 +104,7 @@ let program;
 let scratch;
 
 beforeAll(async () => {
-  program = await promtool();
+  program = await prometheusProgram('promtool');
   scratch = await scratchDirectory();
   write('alerts.yaml', { groups: alertGroups() });
 });

@@ -6,6 +6,7 @@ import { startCluster } from '../support/cluster.js';
 import { freePort, startController } from '../support/controller.js';
 import { alertRules, dashboardQueries, metricsIn, samplesIn } from '../support/monitoring.js';
 import { ROOT } from '../support/paths.js';
+import { startPrometheus } from '../support/prometheus.js';
 import { requestTls } from '../support/tls.js';
 import { eventually, until } from '../support/until.js';
 import { createCheck, podSet, submit } from '../support/workloads.js';
@@ -88,6 +89,9 @@ describe('with --metrics-secure=false', () => {
   let gke;
   let cubes;
   let first;
+  let odd;
+  let controller;
+  let prometheus;
 
   const shows = (expected) =>
     eventually(async () => {
@@ -105,13 +109,15 @@ describe('with --metrics-secure=false', () => {
     ({ cubes } = await cluster.addFleet({ cubes: 4, wholeCubeNodes: true }));
     await createCheck(cluster.api);
     gke = await cluster.startGke();
-    const { address } = await startServing(
+    const serving = await startServing(
       '--metrics-secure=false',
       '--webhook-bind-address=127.0.0.1:0',
       '--reuse-slices',
       '--quarantine-after=1',
     );
-    scrape = async () => (await fetch(`http://${address}/metrics`)).text();
+    controller = serving.controller;
+    scrape = async () => (await fetch(`http://${serving.address}/metrics`)).text();
+    prometheus = await startPrometheus(cluster, serving.address);
   });
 
   test('a Workload that waits shows its chips, and they add up over time', async () => {
@@ -190,7 +196,7 @@ describe('with --metrics-secure=false', () => {
   });
 
   test('a state that is new to us makes no new label value', async () => {
-    const odd = await (await newWorkload('odd')).run(cubes[3].nodes);
+    odd = await (await newWorkload('odd')).run(cubes[3].nodes);
     await gke.setState((await odd.slices())[0].metadata.name, 'BRAND_NEW', '', 'True');
     await shows({ [slices('OTHER', true)]: 1 });
     expect(await scrape()).not.toMatch(/BRAND_NEW|unlucky|s-4x4x4/);
@@ -232,5 +238,53 @@ describe('with --metrics-secure=false', () => {
     const page = readFileSync(join(ROOT, 'docs/metrics.md'), 'utf8');
     const documented = [...page.matchAll(/^\| `([a-z]\w+)/gm)].map(([, name]) => name);
     expect(documented.sort()).toEqual(exported.sort());
+  });
+
+  test("Prometheus answers the weekly report's queries, as the docs give them", async () => {
+    const {
+      cubes: [cube],
+    } = await cluster.addFleet({ prefix: 'real' });
+    const podSets = [podSet({ shape: '2x2x1', count: 1, tpus: 4 })];
+    await (await submit(cluster.api, { name: 'small', podSets })).run([cube.nodes[0]]);
+    await shows({ slicegate_stranded_chips: 60 });
+    const page = readFileSync(join(ROOT, 'docs/metrics.md'), 'utf8');
+    const queries = [...page.matchAll(/^# (.*)\n([^#`]+)/gm)].slice(1);
+    const positive = { asymmetricMatch: (value) => value > 0 };
+    const near = (value) => expect.closeTo(value, 1);
+    await eventually(async () => {
+      const answers = {};
+      for (const [, title, text] of queries) answers[title] = await prometheus.query(text);
+      const [ran, shares, ...rest] = Object.values(answers);
+      expect(ran).toEqual({ '': near(shares.running) });
+      expect(shares).toMatchObject({ running: positive, free: positive, unusable: positive });
+      expect(Object.values(shares).reduce((a, b) => a + b)).toEqual(near(1));
+      expect(rest).toMatchObject([
+        { default: positive },
+        { 'forming default': expect.any(Number), 'stalled default': 0 },
+        { queue: positive },
+        { '': positive },
+        { RuntimeFailure: expect.any(Number) },
+        { repaired: 0, evicted: 0 },
+      ]);
+    });
+    for (const text of dashboardQueries()) await prometheus.query(text);
+  });
+
+  test('Prometheus evaluates every alert, and raises those whose cause it scrapes', async () => {
+    const raised = (expected) =>
+      eventually(async () => {
+        const [{ rules }] = (await prometheus.get('rules')).groups;
+        expect(rules.map(({ health }) => health)).toEqual(alertRules().map(() => 'ok'));
+        expect(rules.filter(({ alerts }) => alerts.length > 0).map(({ name }) => name)).toEqual(
+          expected,
+        );
+      });
+    await raised([]);
+    await odd.startPod(cubes[3].nodes[0], { tpus: 64, isBound: false });
+    await cluster.kubectl(['cordon', ...cubes[3].nodes]);
+    await shows({ 'slicegate_workloads_missing_pods{reason="NodeUnusable"}': 1 });
+    await raised(['SlicegatePodsMissing']);
+    await controller.stop();
+    await raised(['SlicegateNoLeader']);
   });
 });

@@ -57,7 +57,12 @@ export function controllerMetrics(
       ],
     },
   );
+  const removedPods = instruments.counter(
+    'slicegate_dead_host_pods_removed_total',
+    'Terminating pods that were forced off a dead host.',
+  );
   return {
+    onDeadHostPodRemoved: () => removedPods.inc(),
     onVerdict: verdictMetrics(instruments),
     onRepair: repairMetrics(instruments),
     onSliceChange: sliceMetrics(instruments, isReusable),

@@ -18,6 +18,7 @@ import { ENFORCE_DELETION_LABEL } from '../decide/release.js';
 import { CHECK_STATES, LIFE_CYCLE_SECONDS, secondsSince } from './controller.js';
 import { ChipAccounting } from './accounting.js';
 import { type ClusterView, isOurCheck } from '../observe/view.js';
+import { reportJobHealth } from './job-health.js';
 import { WaitingChips } from './waiting-chips.js';
 
 /** GKE's reasons are an open set, and a label's values may not be. */
@@ -61,6 +62,7 @@ export class FleetMetrics {
       () => eachCache(caches).map((cache) => [{ resource: cache.resource.plural }, +cache.synced]),
     );
     this.reportWorkloads();
+    reportJobHealth(instruments, () => (this.leading ? view.involvedWorkloads() : []));
     this.reportSlices();
     this.timeSlices();
     this.reportQuarantine();

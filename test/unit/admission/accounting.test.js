@@ -31,10 +31,12 @@ function fleet(cubeCount = 2) {
     cubes,
     accounting,
     pass: (seconds) => (now += seconds * 1000),
-    job({ admitted, on = cube.nodes, queue = 'q', metadata, conditions = [] } = {}) {
+    job({ admitted, on = cube.nodes, queue = 'q', metadata, conditions = [], annotations } = {}) {
+      const main = podSet({ shape: '4x4x4', count: on.length });
+      Object.assign(main.template.metadata.annotations, annotations);
       stores.workloads.set({
         metadata: { ...owner, ...metadata },
-        spec: { podSets: [podSet({ shape: '4x4x4', count: on.length })] },
+        spec: { podSets: [main] },
         status: {
           conditions: [
             holds('QuotaReserved'),
@@ -82,6 +84,26 @@ function fleet(cubeCount = 2) {
 const IDLE = { annotations: { 'slicegate.dev/idle-since': '2026-01-01T00:00:00Z' } };
 const tainted = (key) => ({ spec: { taints: [{ key, effect: 'NoSchedule' }] } });
 
+function repairing(f, annotations) {
+  const [well, ill] = f.cubes;
+  const repair = {
+    hosts: hashOfSet(ill.nodes),
+    slice: 's',
+    cause: '',
+    step: 'Forming',
+    startedAt: 0,
+    failures: 1,
+    failedAt: 0,
+    taken: [],
+    formerHosts: [],
+    suspects: [],
+  };
+  const record = JSON.stringify({ reservedAt: 0, finished: [], repairs: [repair] });
+  const metadata = { annotations: { 'slicegate.dev/replicas': record } };
+  f.job({ admitted: true, on: [...well.nodes, ...ill.nodes], metadata, annotations });
+  f.slice('ACTIVE');
+}
+
 test.each([
   ['nothing', () => {}, {}],
   ['a reservation', (f) => f.job(), { 'forming q': 64 }],
@@ -111,28 +133,11 @@ test.each([
     (f) => [f.job({ admitted: true }), f.slice('ACTIVE', IDLE)],
     { idle: 64 },
   ],
+  ['one of two replicas under repair', repairing, { 'stalled q': 64, 'repairing q': 64 }],
   [
-    'one of two replicas under repair',
-    (f) => {
-      const [well, ill] = f.cubes;
-      const repair = {
-        hosts: hashOfSet(ill.nodes),
-        slice: 's',
-        cause: '',
-        step: 'Forming',
-        startedAt: 0,
-        failures: 1,
-        failedAt: 0,
-        taken: [],
-        formerHosts: [],
-        suspects: [],
-      };
-      const record = JSON.stringify({ reservedAt: 0, finished: [], repairs: [repair] });
-      const metadata = { annotations: { 'slicegate.dev/replicas': record } };
-      f.job({ admitted: true, on: [...well.nodes, ...ill.nodes], metadata });
-      f.slice('ACTIVE');
-    },
-    { 'stalled q': 64, 'repairing q': 64 },
+    'the same in a job with min-replicas',
+    (f) => repairing(f, { 'slicegate.dev/recovery': 'repair', 'slicegate.dev/min-replicas': '1' }),
+    { 'running q': 64, 'repairing q': 64 },
   ],
   ['a pod whose Workload is gone', (f) => f.pod(0, 'ready'), { draining: 4 }],
   ['an idle Slice', (f) => f.slice('ACTIVE', IDLE), { idle: 64 }],
@@ -174,4 +179,14 @@ test('past 100 ClusterQueues, the rest share one label', async () => {
   const chips = await f.read();
   expect(Object.keys(chips)).toHaveLength(101);
   expect(chips['forming (other)']).toBe(12 * 4);
+});
+
+test('past 200 namespaces, the rest share one label, and no chip-second is lost', async () => {
+  const f = fleet(13);
+  for (const [at, node] of f.cubes.flatMap(({ nodes }) => nodes).entries())
+    f.job({ on: [node], metadata: { namespace: `ns${at}` } });
+  await f.read().then(() => f.pass(10));
+  const seconds = await f.read('slicegate_namespace_chip_seconds_total');
+  expect(Object.keys(seconds)).toHaveLength(201);
+  expect(seconds).toMatchObject({ 'forming ns0': 40, 'forming (other)': 8 * 40 });
 });
