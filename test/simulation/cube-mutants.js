@@ -14,12 +14,12 @@ const LATER = { do: 'crash', wait: 20_000 };
 /** The safeguards for probes and the failure history, as in repair-mutants.js. */
 export const CUBE_MUTANTS = {
   'the end of probing when quarantine is turned off': {
-    breaks: 6,
+    breaks: 20,
     edits: without('decide/hardware/probe.ts', 'isOff || ', ''),
     trace: history(
       { requestMs: 15, storesHistory: false },
       { do: 'delete a probe', at: 'a probe is created' },
-      { do: 'flip an option', option: 'quarantineAfter', wait: 394 },
+      { do: 'flip an option', option: 'quarantineAfter', ms: 5000, at: 'a probe is created' },
     ),
   },
   'the bound on probes': {
@@ -48,7 +48,7 @@ export const CUBE_MUTANTS = {
     },
   },
   "a new leader's look at the suspects and probes": {
-    breaks: 20,
+    breaks: 11,
     edits: without(
       'reconcilers/hardware.ts',
       'wakeAll: (_context, wake) => wake(KEY),',
@@ -73,6 +73,22 @@ export const CUBE_MUTANTS = {
     breaks: 21,
     edits: without('decide/hardware/due.ts', 'policy.maxProbes === 0', 'true'),
     trace: history({}),
+  },
+  'the probe of a cube that is only labelled INCOMPLETE': {
+    breaks: 21,
+    edits: without(
+      'decide/hardware/due.ts',
+      'as: isProvenFaultOf(failure, partition)',
+      'as: failure.blame',
+    ),
+    trace: {
+      setup: { fleet: 'cubes', quarantineAfterRunFailures: 1, maxProbes: 2 },
+      steps: [
+        { do: 'submit', shape: 1 },
+        { do: 'relabel a Node', to: 'INCOMPLETE', ms: 9000, wait: 5000 },
+        { do: 'fail every Slice', wait: 100 },
+      ],
+    },
   },
   'the cap on a recurring quarantine': {
     breaks: 21,

@@ -1,4 +1,5 @@
 import { beforeAll, expect, test } from '@jest/globals';
+import { CONFIG_MAPS, readHistory } from '../../../src/admission/stored-history.js';
 import { NODES } from '../../../src/kube/resources.js';
 import {
   clockAhead,
@@ -9,7 +10,7 @@ import {
   widestLine,
 } from '../../support/operator.js';
 import { hostsOf, useScene } from '../../support/scene.js';
-import { eventually } from '../../support/until.js';
+import { eventually, until } from '../../support/until.js';
 
 const scene = useScene(['--record-failures']);
 const cubesCommand = (args, options) => slicegate(scene.cluster, ['cubes', ...args], options);
@@ -101,7 +102,14 @@ test('an unknown id exits with 1 and names near ones, and a wrong command line w
     expect(stderr).toContain(`The nearest ids are: ${cubes[3].id}, `);
   }
   expect((await cubesCommand(cubes[3].nodes)).stderr).toContain(`part of the cube ${cubes[3].id}.`);
-  for (const args of [['hold'], ['a', 'b'], ['--reason=x']])
+  for (const args of [
+    ['hold'],
+    ['a', 'b'],
+    ['--reason=x'],
+    ['drain'],
+    ['hold', 'a', '--dry-run'],
+    ['drain', 'a', '--timeout=soon'],
+  ])
     expect((await cubesCommand(args)).code).toBe(2);
 });
 
@@ -140,5 +148,99 @@ test('a hold stops no job, outlasts the controller with quarantine off, and is r
   await cubesCommand(['release', cube.id]);
   expect(JSON.stringify(await scene.api.get(NODES, { name: cube.nodes[0] }))).not.toContain(
     '/held',
+  );
+});
+
+const storedHolds = async () =>
+  readHistory(
+    await scene.api.get(CONFIG_MAPS, { namespace: 'default', name: 'slicegate-failure-history' }),
+  ).holds;
+
+/** Deletes the cube's one Node, does `meanwhile`, and creates it as GKE would, with no mark. */
+async function recreate({ nodes: [name] }, meanwhile) {
+  const { labels } = (await scene.api.get(NODES, { name })).metadata;
+  await scene.api.remove(NODES, { name });
+  await meanwhile();
+  const taints = [{ key: 'google.com/tpu', value: 'present', effect: 'NoSchedule' }];
+  await scene.api.create(NODES, {
+    metadata: { name, labels: { ...labels, 'slicegate.dev/quarantined': undefined } },
+    spec: { taints },
+  });
+}
+
+test('a hold outlasts the Nodes and a restart, and can be released while they are gone', async () => {
+  const [cube] = await scene.cubes();
+  const detail = async () => (await cubesCommand([cube.id, '-o=json'])).json;
+  await cubesCommand(['hold', cube.id, '--reason=new pool']);
+  await until('the hold is stored', async () =>
+    (await storedHolds()).some((one) => one.cube === cube.id),
+  );
+  await recreate(cube, async () => {
+    await scene.restart();
+    expect(await detail()).toMatchObject({ state: 'held', nodes: [] });
+  });
+  await eventually(async () =>
+    expect(await taintsOf(cube.nodes[0])).toContain('slicegate.dev/quarantined'),
+  );
+  const held = await detail();
+  expect(held).toMatchObject({ state: 'held', reasons: ['1 node held: new pool'], until: null });
+  expect(held.outOfServiceSeconds).toBeGreaterThan(0);
+
+  await recreate(cube, async () => expect((await cubesCommand(['release', cube.id])).code).toBe(0));
+  await scene.quiesce();
+  expect(await taintsOf(cube.nodes[0])).not.toContain('slicegate.dev/quarantined');
+  expect(await storedHolds()).toEqual([]);
+});
+
+test('a drain deletes an idle Slice, shows its progress, and can be rehearsed or time out', async () => {
+  await scene.use('--reuse-slices');
+  const { job, cube, name } = await scene.running();
+  const drain = (...args) => cubesCommand(['drain', cube.id, '-o=json', ...args]);
+  expect(await drain('--dry-run')).toMatchObject({
+    code: 0,
+    json: { result: 'planned', slices: [{ name, fate: 'retry' }], jobs: [{ workload: job.key }] },
+  });
+  expect(await taintsOf(cube.nodes[0])).toEqual(['google.com/tpu']);
+
+  await job.finish().then(() => job.untilReleased());
+  const dismantle = scene.during(scene.gke.holdDraining(cube.id));
+  expect(await drain('--timeout=1s')).toMatchObject({
+    code: 1,
+    json: { result: 'timed-out', nodes: [{ result: 'changed' }] },
+    stderr: expect.stringContaining(`1 Slice left: ${name}`),
+  });
+  const finished = cubesCommand(['drain', cube.id]);
+  dismantle();
+  expect(await finished).toMatchObject({
+    code: 0,
+    flat: expect.stringContaining('held and empty'),
+  });
+  expect(await scene.slice(name)).toBeUndefined();
+});
+
+test('a hand-made Slice gets a label and no taint, and a drain does not wait for it', async () => {
+  await scene.use('--avoid-hand-made-slices');
+  const [cube] = await scene.cubes();
+  const mark = async () =>
+    (await scene.api.get(NODES, { name: cube.nodes[0] })).metadata.labels[
+      'slicegate.dev/quarantined'
+    ];
+  await scene.formSlice('mine', '4x4x4', [cube.id]);
+  await eventually(async () => expect(await mark()).toBe('hand-made-slice'));
+  expect(await taintsOf(cube.nodes[0])).toEqual(['google.com/tpu']);
+  expect(await cubesCommand(['drain', cube.id, '-o=json'])).toMatchObject({
+    code: 1,
+    json: { result: 'blocked', slices: [{ name: 'mine', fate: 'stays' }] },
+  });
+  await scene.cluster.kubectl(['delete', 'slices', 'mine']);
+  await eventually(async () => expect(await mark()).toBeUndefined());
+});
+
+test("GKE's notice of maintenance is listed", async () => {
+  const [cube] = await scene.cubes();
+  const labels = { 'cloud.google.com/scheduled-maintenance-time': '4102444800' };
+  await scene.patchNode(cube, { metadata: { labels } });
+  expect((await cubesCommand([])).flat).toMatch(
+    new RegExp(`${cube.id} in-service 0 - GKE has scheduled maintenance for 2100-01-01T00:00:00Z`),
   );
 });

@@ -1,9 +1,11 @@
 import { once } from 'node:events';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import { listAll } from '../../../src/kube/api.js';
-import { CONFIG_MAPS, readHistory } from '../../../src/admission/stored-history.js';
+import { CONFIG_MAPS, historyData, readHistory } from '../../../src/admission/stored-history.js';
 import { EVENTS, NODES } from '../../../src/kube/resources.js';
 import { SLICES } from '../../../src/slice/slice.js';
+import { setCondition } from '../../support/workloads.js';
+import { slicegate } from '../../support/operator.js';
 import { freePort } from '../../support/controller.js';
 import { hostsOf, useScene } from '../../support/scene.js';
 import { eventually, until } from '../../support/until.js';
@@ -166,6 +168,31 @@ test('the count survives a restart, and the history says what failed', async () 
   expect(await tainted()).toEqual(cube.nodes);
 });
 
+test('an entry that is deleted from the history stays deleted, and a future date is brought back', async () => {
+  const [forgiven, misdated] = await scene.cubes(8);
+  const job = await scene.job();
+  const entries = async () =>
+    (await storedHistory()).failures.filter(({ workload }) => workload === job.key);
+  await failToForm(job, [forgiven]);
+  await failToForm(job, [misdated]);
+  await eventually(async () => {
+    const [, second] = await entries();
+    expect(second.pending).toBeUndefined();
+    const configMap = await scene.api.get(CONFIG_MAPS, HISTORY);
+    const data = historyData({ failures: [{ ...second, at: Date.parse('2099-01-01') }] });
+    await scene.api.update(CONFIG_MAPS, { ...configMap, data });
+  });
+
+  await failToForm(job, [forgiven]);
+  expect(await tainted()).toEqual([]);
+  const { data } = await scene.api.get(CONFIG_MAPS, HISTORY);
+  const { failures } = JSON.parse(data['history.json']);
+  expect(failures.map(({ partitions }) => partitions[0]).sort()).toEqual(
+    [forgiven, misdated].map(({ id }) => `4x4x4/${id}`),
+  );
+  expect(Math.max(...failures.map(({ at }) => at))).toBeLessThanOrEqual(Date.now());
+});
+
 test('a history that cannot be read or written holds up nothing', async () => {
   const [cube] = await scene.cubes(4);
   scene.during(
@@ -246,6 +273,21 @@ describe('failures under jobs', () => {
     await stopWhileRunning(job, [a, bad]);
     await stopWhileRunning(job, [bad, b]);
     expect(await tainted()).toEqual(bad.nodes);
+  });
+
+  test('count when GKE marks the Slice only after the job has died, and explain names that', async () => {
+    await scene.use('--quarantine-after-run-failures=1', '--reuse-slices');
+    const [cube] = await scene.cubes(4);
+    const job = await (await scene.job()).run(cube.nodes);
+    const [{ metadata }] = await job.slices();
+    await job.editStatus((workload) => setCondition(workload, 'Finished', 'True', 'Failed'));
+    await job.untilReleased();
+    await scene.gke.failSlice(metadata.name, 'a link was lost');
+    await eventually(async () => expect(await tainted()).toEqual(cube.nodes));
+    await until('the Workload has the cause', () => job.condition());
+    expect((await slicegate(scene.cluster, ['explain', job.name])).flat).toContain(
+      `Slice ${metadata.name} failed as the job ended: FAILED (a link was lost)`,
+    );
   });
 
   test('leave no quarantine when the whole fleet fails at once', async () => {
@@ -350,6 +392,39 @@ describe('probes', () => {
       else held.delete(node);
     }
     expect(most).toBe(16);
+  });
+
+  test('let a 64-cube job past one bad cube in three failed attempts, across a restart', async () => {
+    await scene.use('--max-probes=16');
+    const cubes = await scene.cubes(144);
+    const bad = cubes[63];
+    scene.during(scene.gke.failForming(bad.id, NO_CLUE));
+    const job = await scene.job({ shape: '16x16x16', count: 64 });
+    // Like Kueue, it takes the first cubes that have no taint.
+    const place = async () => {
+      const out = await tainted();
+      await job.reserve(
+        hostsOf(cubes)
+          .filter((host) => !out.includes(host))
+          .slice(0, 64),
+      );
+    };
+    await place().then(() => job.until('Retry', /FAILED/));
+    await job.requeue().then(() => job.untilReleased());
+    // No probe begins until the job has been placed again, as when GKE is slow.
+    const dismantle = scene.during(scene.gke.holdDraining());
+    await place().then(() => job.until('Retry', /FAILED/));
+    await job.requeue().then(place);
+    await job.until('Pending', /are being probed/);
+    await until('48 suspects are stored as waiting', async () =>
+      (await storedHistory()).failures.some(({ pending }) => pending?.length === 48),
+    );
+    await scene.restart(scene.args, dismantle);
+
+    await job.until('Retry');
+    await job.requeue();
+    await expectAloneInQuarantine(bad);
+    await place().then(() => job.until('Ready'));
   });
 
   test('count a cube that never forms as failed', async () => {

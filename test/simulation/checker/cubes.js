@@ -81,6 +81,8 @@ function probesAreConfined(
   }
   if (kind !== 'slices' || before || !isProbe(after)) return undefined;
   if (policy.maxProbes === 0) return 'probed, though probes are off';
+  if (policy.quarantineAfter + policy.quarantineAfterRunFailures === 0)
+    return 'probed, though quarantine is off';
   // Pods are not read live before a probe, so this holds only while their watch is current.
   const isWatchCurrent = network.disturbedUntil + 15_000 < clock.now();
   return isWatchCurrent && pods.on(fleet.hostsUnder(after)).length > 0 && 'probed under a pod';
