@@ -30,6 +30,10 @@ const COMMANDS: Record<string, { summary: string; load: () => Promise<CommandMod
     summary: 'list the cubes that need attention, or hold one',
     load: () => import('./cubes/command.js'),
   },
+  shadow: {
+    summary: 'compare slicegate with the installed controller, and write nothing',
+    load: () => import('./shadow/command.js'),
+  },
   uninstall: {
     summary: 'take back what the controller wrote',
     load: () => import('./uninstall/command.js'),

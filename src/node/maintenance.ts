@@ -5,7 +5,7 @@ import { isDrained } from './quarantine-marks.js';
 const SCHEDULED_LABEL = 'cloud.google.com/scheduled-maintenance-time';
 /** GKE sets these two while it stops a node's pods. */
 const ACTIVE_LABEL = 'cloud.google.com/active-node-maintenance';
-const TERMINATION_TAINT = 'cloud.google.com/impending-node-termination';
+export const TERMINATION_TAINT = 'cloud.google.com/impending-node-termination';
 
 /** When GKE means to begin maintenance on the Node, if it has given notice. */
 export function maintenanceScheduledAt({ metadata }: Node): number | undefined {

@@ -24,7 +24,7 @@ export class Confirmation {
   private version?: string;
 
   constructor(
-    private readonly context: Context,
+    private readonly context: Pick<Context, 'api' | 'caches' | 'view' | 'log'>,
     private readonly key: string,
   ) {}
 

@@ -22,7 +22,10 @@ import {
 } from '../observe/wake.js';
 
 /** Maps each change in the caches to the Workloads whose plan it can change. */
-export function watchWorkloads({ view, history }: Context, wake: Wake): void {
+export function watchWorkloads(
+  { view, history }: Pick<Context, 'view' | 'history'>,
+  wake: Wake,
+): void {
   const { workloads, checks, slices, pods } = view.stores;
   // Any change may free a spare, and few Workloads are ever being repaired at once.
   const repairing = workloads.index((workload) =>
@@ -111,7 +114,7 @@ function looksTheSame(a: Pod | undefined, b: Pod | undefined): boolean {
 }
 
 /** A Slice can outlive its Workload, so its owner is woken whether or not that exists. */
-export function wakeAllWorkloads({ view }: Context, wake: Wake): void {
+export function wakeAllWorkloads({ view }: Pick<Context, 'view'>, wake: Wake): void {
   for (const { metadata } of view.involvedWorkloads()) wake(keyOf(metadata));
   for (const slice of view.stores.slices.list()) wakeOwner(slice, wake);
   for (const pod of view.stores.pods.list()) if (isTerminating(pod)) wakeWorkloadOf(pod, wake);

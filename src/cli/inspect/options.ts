@@ -24,7 +24,11 @@ export function addClusterFlags(command: Command): Command {
       'where the controller is installed; else it is looked up',
       namespaceValue,
     )
-    .option('-o, --output <format>', 'text or json', outputValue, 'text');
+    .addOption(outputOption());
+}
+
+export function outputOption(): Option {
+  return new Option('-o, --output <format>', 'text or json').argParser(outputValue).default('text');
 }
 
 export function addScopeFlags(command: Command): Command {
