@@ -1,9 +1,8 @@
 import type { Cache } from '../kube/cache.js';
 import { type KubeClient, pathOf } from '../kube/client.js';
-import { patchIfChanged } from '../kube/patch.js';
 import { keyOf } from '../kube/types.js';
 import { PODS } from './kinds.js';
-import { Loop } from './loop.js';
+import { edit, Loop } from './loop.js';
 import { type Containers, hasEnded, type Pod, reportContainers } from './pod-status.js';
 import { REAL_TIMINGS, type Timings } from './timings.js';
 
@@ -81,13 +80,6 @@ export class Kubelet {
       .filter(({ spec, status }) => status?.phase === 'Running' && hosts.includes(spec!.nodeName!));
   }
 
-  /** A cache's own `patch` takes a terminating object with no finalizer for gone, which a pod is not. */
-  async editStatus(pod: Pod, change: (draft: Pod) => void): Promise<void> {
-    const draft = structuredClone(pod);
-    change(draft);
-    this.pods.learn(await patchIfChanged(this.api, PODS, pod, draft, 'status'));
-  }
-
   private wakeAll(): void {
     for (const { metadata } of this.pods.list()) this.loop.wake(keyOf(metadata));
   }
@@ -144,7 +136,7 @@ export class Kubelet {
   }
 
   private async report(pod: Pod, containers: Containers): Promise<void> {
-    await this.editStatus(pod, (draft) => reportContainers(draft, containers));
+    await edit(this.pods, pod, (draft) => reportContainers(draft, containers), 'status');
   }
 
   private async confirmDeletion({ metadata }: Pod): Promise<void> {

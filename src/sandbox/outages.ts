@@ -4,6 +4,7 @@ import { keyOf } from '../kube/types.js';
 import { now, putCondition } from './conditions.js';
 import { type Gke, PARTITION_FAILED } from './gke/gke.js';
 import type { Kubelet } from './kubelet.js';
+import { edit } from './loop.js';
 import type { Nodes } from './nodes.js';
 import type { Pod } from './pod-status.js';
 import type { Timings } from './timings.js';
@@ -115,10 +116,9 @@ export class Outages {
   }
 
   private async markNotReady(pod: Pod): Promise<void> {
-    const { kubelet } = this.actors;
-    const { pods } = kubelet;
+    const { pods } = this.actors.kubelet;
     try {
-      await kubelet.editStatus(pod, (draft) => putCondition(draft, NOT_READY));
+      await edit(pods, pod, (draft) => putCondition(draft, NOT_READY), 'status');
     } catch (error) {
       if (!hasCode(error, 404, 409)) throw error;
       await pods.refresh(pod.metadata);

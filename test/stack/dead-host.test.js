@@ -105,8 +105,11 @@ describe('a dead host', () => {
       const target = `${running.kind}/${running.metadata.name}`.toLowerCase();
       const command = await site.until(`explain gives a command for ${target}`, async () => {
         const { stdout } = await slicegate.command('explain', '-n', site.name, target);
-        return /kubectl patch .*--force.*/.exec(stdout)?.[0];
+        return /^\s*(?:\$ )?(kubectl .*--force.*)$/m.exec(stdout)?.[1];
       });
+      await site.until('its check gives one too', () =>
+        site.verdicts(running).some(({ message }) => /kubectl .*--force/.test(message)),
+      );
       expect(uidsOf(site.pods(running))).toContain(pod.metadata.uid);
       expect(await run('/bin/sh', ['-c', command], { env })).toMatchObject({ code: 0 });
       await site.runs(running, { ...ONCE, replacing: [pod] });
