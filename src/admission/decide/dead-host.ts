@@ -62,7 +62,7 @@ export function graceEndOf({ metadata }: Pod): number {
 export function freeingCommand(pods: Pod[], kubectl = 'kubectl'): string {
   const names = pods.slice(0, MOST_PODS_IN_A_COMMAND).map(({ metadata }) => metadata.name);
   const target = `pod ${names.join(' ')} -n ${pods[0]!.metadata.namespace}`;
-  return `${kubectl} patch ${target} --subresource=status --type=merge -p '{"status":{"phase":"Failed"}}' && ${kubectl} delete ${target} --force --grace-period=0 --ignore-not-found`;
+  return `${kubectl} patch ${target} --subresource=status --type=merge -p '{"status":{"phase":"Failed"}}' && ${kubectl} delete ${target} --force --grace-period=0 --ignore-not-found --wait=false`;
 }
 
 /** Names one of these terminating pods and its node, and says what will make it go. */

@@ -23,7 +23,7 @@ const untilCondition = (job, type, wanted) =>
 /** A job is evicted for a failed Slice, and its pod, which a Job made, is never confirmed to have ended. */
 async function evictedWithPodLeft({ podReplacementPolicy = 'Failed', finalizers } = {}) {
   const { job, cube, name } = await scene.running();
-  const template = { spec: { ...podSet().template.spec, restartPolicy: 'Never' } };
+  const template = { spec: { ...podSet({}).template.spec, restartPolicy: 'Never' } };
   const { metadata } = await scene.api.create(BATCH_JOBS, {
     metadata: { namespace: job.namespace, generateName: 'maker-' },
     spec: { podReplacementPolicy, template },
@@ -100,7 +100,7 @@ describe('a pod that does not go', () => {
 
 test("the Retry for broken hardware follows GKE's label", async () => {
   const { job, cube, name } = await scene.running();
-  await scene.gke.setState(name, 'FAILED', { message: 'Partition is in failed state' });
+  await scene.gke.failSlice(name, 'Partition is in failed state');
   await scene.rests(job, 'failure-unlabelled');
   await scene.setHealth(cube, 'UNHEALTHY');
   await job.until('Retry', /Partition is in failed state/);
