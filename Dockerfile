@@ -3,15 +3,14 @@ WORKDIR /source
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY tsconfig.json ./
-COPY scripts/build.js scripts/notices.js scripts/
+COPY scripts/build.js scripts/notices.js scripts/image-root.js scripts/
 COPY src src
 RUN npm run build
+RUN node scripts/image-root.js /image /nodejs/bin/node
 
-# dist/ holds the dependencies and their licence notices, so the image needs no node_modules.
-FROM node:24-slim
-COPY --from=build /source/package.json /app/package.json
-COPY --from=build /source/dist /app/dist
-RUN ln -s /app/dist/manager.js /manager && ln -s /app/dist/slicegate.js /usr/local/bin/slicegate
+# This base has Node.js and its libraries, and no shell or package manager.
+FROM gcr.io/distroless/nodejs24-debian13:nonroot
+COPY --from=build /image/ /
 # A number, because the kubelet cannot check `runAsNonRoot` against a name.
 USER 65532:65532
 EXPOSE 8081 8443 9443

@@ -23,31 +23,48 @@ jobs:
       matrix:
         node: ['20.20', '24']
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v7
         with:
           node-version: ${{ matrix.node }}
           cache: npm
       # The tests install the control plane and their other programs from conda-forge with it.
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
       - run: .ci/run
 
+  image:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v7
+        with:
+          node-version: '24'
+      - uses: mamba-org/setup-micromamba@v3
+        with:
+          init-shell: none
+      - run: sudo apt-get update && sudo apt-get install --yes buildah
+      - run: npm ci
+      - run: sudo env "PATH=$PATH" npm run test:image
+
   release:
     if: github.ref_type == 'tag'
-    needs: test
+    needs: [test, image]
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v7
         with:
           node-version: '24'
       - name: Check that the tag names the version in package.json

@@ -102,7 +102,7 @@ async function installFromPack(source) {
 
 /**
  * Carries out the Dockerfile's copies, its build and its links in plain folders, one for each
- * stage. That needs no Docker, and so says nothing of the base image.
+ * stage. That needs no root. `npm run test:image` builds the real thing.
  */
 async function followDockerfile() {
   const stages = [];
@@ -117,16 +117,15 @@ async function followDockerfile() {
       const target = words.pop();
       for (const path of words) {
         const name = target.endsWith('/') ? path.split('/').at(-1) : '';
-        cpSync(join(origin, path), join(inStage(target), name), { recursive: true });
+        const options = { recursive: true, verbatimSymlinks: true };
+        cpSync(join(origin, path), join(inStage(target), name), options);
       }
     }
     if (line.startsWith('RUN npm ci'))
       symlinkSync(join(ROOT, 'node_modules'), inStage('node_modules'));
     if (line === 'RUN npm run build') await succeed('npm', ['run', 'build'], { cwd: here });
-    for (const [, target, link] of line.matchAll(/ln -s (\S+) (\S+)/g)) {
-      mkdirSync(inStage(`${link}/..`), { recursive: true });
-      symlinkSync(inStage(target), inStage(link));
-    }
+    if (line.startsWith('RUN node '))
+      await succeed('node', [words[1], inStage(words[2]), process.execPath], { cwd: here });
   }
   return stages.at(-1);
 }
