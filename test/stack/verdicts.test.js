@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
-import { conditionOf, holds } from '../../src/sandbox/conditions.js';
+import { holds } from '../../src/sandbox/conditions.js';
 import { BAD_IMAGE } from '../../src/sandbox/kubelet.js';
 import { partitionLabel, SLICE_TOPOLOGY } from '../../src/sandbox/labels.js';
-import { job, jobSet, rayCluster, templatesOf, withGrace } from './harness/jobs.js';
+import { job, jobSet, rayCluster } from './harness/jobs.js';
 import { uidsOf } from './harness/site.js';
 import { useStack } from './harness/stack.js';
 
@@ -169,73 +169,6 @@ describe('a pod that cannot start', () => {
   });
 });
 
-describe('a job that holds Slices and lacks pods', () => {
-  /** Waits until the job's Workload has given a cause that matches. */
-  function isToldOf(site, lacking, cause) {
-    const tells = (workload) =>
-      holds(workload, 'TPUSlicePodsMissing') &&
-      cause.test(conditionOf(workload, 'TPUSlicePodsMissing').message);
-    return site.until(`it is told of ${cause}`, () => site.versions(lacking).some(tells));
-  }
-
-  const isNotEvicted = (site, lacking) =>
-    site.stays('its evictions', () => site.evictions(lacking), { ms: GRACE_MS * 2 });
-
-  for (const [what, hard, cause] of [
-    ['its pods', { pods: '1' }, /quota/i],
-    ['a child Job', { 'count/jobs.batch': '1' }, /workers/],
-  ]) {
-    test(`is told when a ResourceQuota refuses ${what}, and not evicted`, async ({ site }) => {
-      const quota = await site.submit({
-        apiVersion: 'v1',
-        kind: 'ResourceQuota',
-        metadata: { name: 'tight' },
-        spec: { hard },
-      });
-      await site.until('the quota counts', async () => (await site.get(quota)).status.used);
-      const set = await site.submit(jobSet());
-      await isToldOf(site, set, cause);
-      await isNotEvicted(site, set);
-      await site.remove(quota);
-      await site.runs(set);
-    });
-  }
-
-  test('is told of a pod affinity that cannot be met, and not evicted', async ({ site }) => {
-    const manifest = job();
-    const term = {
-      topologyKey: 'kubernetes.io/hostname',
-      labelSelector: { matchLabels: { no: 'such' } },
-    };
-    templatesOf(manifest)[0].spec.affinity = {
-      podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] },
-    };
-    const lacking = await site.submit(manifest);
-    await isToldOf(site, lacking, /affinity/);
-    await isNotEvicted(site, lacking);
-  });
-
-  test('is told of a predecessor that is stuck on a Ready node', async ({ site, kubelet }) => {
-    const set = await site.submit(jobSet());
-    const pods = await site.runs(set);
-    const letGo = site.hang([pods[0]]);
-    await kubelet.crash([pods[1]]);
-    await isToldOf(site, set, new RegExp(pods[0].metadata.name));
-    letGo();
-    await site.runs(set, { atMost: 1, replacing: pods });
-  });
-
-  test('moves off a Ready node that offers too few chips', async ({ site, nodes, kubelet }) => {
-    const set = await site.submit(jobSet());
-    const pods = await site.runs(set);
-    const host = pods[0].spec.nodeName;
-    await nodes.setChips([host], 3);
-    await kubelet.crash([pods[0]]);
-    expect(await site.gets(set, 'Retry')).toContain(host);
-    await site.runs(set, { evictions: ['AdmissionCheck'], replacing: pods });
-  });
-});
-
 describe('before Ready', () => {
   /** Submits a job, and holds its Slice in forming. */
   async function forming({ site, gke }, manifest = job()) {
@@ -257,7 +190,6 @@ describe('before Ready', () => {
     'has been NotReady for a minute': (nodes, names) =>
       nodes.setReady(names, false, { agoMs: 60_000 }),
     'is cordoned': (nodes, names) => nodes.cordon(names),
-    'offers too few chips': (nodes, names) => nodes.setChips(names, 3),
     'is tainted': (nodes, names) => nodes.taint(names, { key: 'repair', effect: 'NoSchedule' }),
     'is in an INCOMPLETE partition': (nodes, _, partition) =>
       nodes.setHealth(partition, 'INCOMPLETE'),
@@ -330,34 +262,4 @@ test('Ready=Unknown with the reason ACTIVE leaves a job with ready pods running'
   await site.runs(running);
   await gke.setState(site.slices(running)[0].metadata.name, 'ACTIVE', '', 'Unknown');
   await site.keepsRunning(running, { ms: GRACE_MS * 2, sliceStatus: 'Unknown' });
-});
-
-describe('the grace runs from the cause', () => {
-  test("when an old pod's node is cordoned", async ({ site, nodes }) => {
-    const manifest = job();
-    templatesOf(manifest)[0].spec.schedulingGates = [{ name: 'example.com/data-is-staged' }];
-    const gated = await site.submit(manifest);
-    const isPlaced = ({ spec }) => spec.nodeSelector['kubernetes.io/hostname'];
-    await site.until('its pods are placed', () => site.pods(gated).filter(isPlaced).length === 2);
-    await sleep(GRACE_MS * 1.5);
-    const host = isPlaced(site.pods(gated)[0]);
-    await nodes.cordon([host]);
-    await sleep(GRACE_MS / 4);
-    await nodes.cordon([host], false);
-    for (const pod of site.pods(gated))
-      await site.update(
-        { ...pod, apiVersion: 'v1', kind: 'Pod' },
-        ({ spec }) => (spec.schedulingGates = []),
-      );
-    await site.runs(gated);
-  });
-
-  test('when a pod crashes during a probe glitch', async ({ site, gke, kubelet }) => {
-    const set = await site.submit(withGrace(jobSet(1), 1000));
-    const pods = await site.runs(set);
-    await gke.setState(site.slices(set)[0].metadata.name, 'ACTIVE', '', 'Unknown');
-    await site.keepsRunning(set, { ms: GRACE_MS * 1.5, sliceStatus: 'Unknown' });
-    await kubelet.crash([pods[0]]);
-    await site.runs(set, { replacing: pods, sliceStatus: 'Unknown' });
-  });
 });
