@@ -99,9 +99,13 @@ export function withHostsReplaced(
     });
     return { ...assignment, topologyAssignment: { ...assignment.topologyAssignment, slices } };
   });
+  // Kueue would keep a host that the job has left on this list, and evict when the next one fails.
+  const unhealthyNodes = workload.status!.unhealthyNodes?.filter(
+    ({ name }) => !replacements.has(name),
+  );
   return {
     ...workload,
-    status: { ...workload.status, admission: { ...admission, podSetAssignments } },
+    status: { ...workload.status, admission: { ...admission, podSetAssignments }, unhealthyNodes },
   };
 }
 

@@ -6,10 +6,12 @@ export const TPU_RESOURCE = 'google.com/tpu';
 /** The resources that decide whether a Node has room for a pod. */
 export const NODE_RESOURCES = [TPU_RESOURCE, 'cpu', 'memory', 'ephemeral-storage'];
 
+type Amounts = Record<string, Quantity | undefined>;
+
 export interface Container {
   name?: string;
   restartPolicy?: string;
-  resources?: { limits?: Record<string, Quantity>; requests?: Record<string, Quantity> };
+  resources?: { limits?: Amounts; requests?: Amounts };
 }
 
 export interface Requirement {

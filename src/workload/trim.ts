@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
 import { objectsIn } from '../conditions/conditions.js';
 import { jobOf } from './lifecycle.js';
-import { TPU_RESOURCE } from './pod-template.js';
+import { NODE_RESOURCES } from './pod-template.js';
 import { MIN_REPLICAS_ANNOTATION, RECOVERY_ANNOTATION } from './recovery.js';
 import { SHAPE_ANNOTATION } from './request.js';
 import type { AdmissionCheck, Workload } from './workload.js';
@@ -14,9 +14,10 @@ const some = <Shape extends z.core.$ZodLooseShape>(
 const list = <Item extends z.ZodMiniType>(item: Item): z.ZodMiniOptional<z.ZodMiniArray<Item>> =>
   z.optional(z.array(item));
 
-const tpus = some({ [TPU_RESOURCE]: z.optional(z.union([z.string(), z.number()])) });
+const quantity = z.optional(z.union([z.string(), z.number()]));
+const amounts = some(Object.fromEntries(NODE_RESOURCES.map((name) => [name, quantity])));
 const containers = list(
-  z.object({ restartPolicy: text, resources: some({ limits: tpus, requests: tpus }) }),
+  z.object({ restartPolicy: text, resources: some({ limits: amounts, requests: amounts }) }),
 );
 const requirements = list(
   z.object({ key: z.string(), operator: z.string(), values: list(z.string()) }),
@@ -93,7 +94,8 @@ export function trimWorkload(workload: Workload): Workload {
   const { metadata } = workload;
   const job = jobOf(workload);
   const { data, error } = z.safeParse(readOnlyParts, workload);
-  const { admission, admissionChecks, conditions, requeueState } = workload.status ?? {};
+  const { admission, admissionChecks, conditions, requeueState, unhealthyNodes } =
+    workload.status ?? {};
   const issue = error?.issues[0];
   return {
     metadata: { ...metadata, managedFields: undefined, ownerReferences: job && [job] },
@@ -112,6 +114,7 @@ export function trimWorkload(workload: Workload): Workload {
       admissionChecks: objectsIn(admissionChecks),
       conditions: objectsIn(conditions),
       requeueState,
+      unhealthyNodes: objectsIn(unhealthyNodes),
     },
   };
 }

@@ -63,6 +63,7 @@ export interface Workload extends KubeObject {
     admissionChecks?: CheckEntry[];
     conditions?: Condition[];
     reclaimablePods?: { name: string; count: number }[];
+    unhealthyNodes?: { name: string }[];
     requeueState?: { requeueAt?: string };
   };
 }

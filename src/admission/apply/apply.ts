@@ -26,6 +26,9 @@ export interface Writers {
   recorder: EventRecorder;
 }
 
+const UNTRACKING =
+  'keeping its Job from counting the stopped pods as finished, which deploy/repair.yaml allows,';
+
 const SLICE_EVENTS: { reason: string; verb: string; covers: (change: SliceChange) => boolean }[] = [
   { reason: 'SlicesCreated', verb: 'Created', covers: ({ kind }) => kind === 'create' },
   {
@@ -121,8 +124,11 @@ export class Applier {
           this.patch(key, workload, moved, 'status'),
         );
       }
-      case 'delete-pods':
-        return this.forRepair(key, 'deleting its pods', this.pods.delete(key, action.pods));
+      case 'delete-pods': {
+        const untracking = this.pods.untrack(key, action.pods);
+        const pods = await this.forRepair(key, UNTRACKING, untracking);
+        return this.forRepair(key, 'deleting its pods', this.pods.delete(key, pods));
+      }
       case 'remove-dead-pods':
         return this.pods.removeFromDeadHosts(key, workload, action.pods);
     }
@@ -234,5 +240,6 @@ export class Applier {
 
 function newSlicesIn(action: Action): NewSlice[] {
   if (action.kind === 'record') return action.takes ?? [];
+  if (action.kind === 'move') return [action.takes];
   return action.kind === 'slices' ? manifestsIn(action.changes) : [];
 }

@@ -1,11 +1,12 @@
-import type { Selection } from '../../kube/api.js';
+import { listAll, type Selection } from '../../kube/api.js';
 import { isNotServed, isRefusal, messageOf } from '../../kube/errors.js';
 import { idOf, type KubeObject } from '../../kube/types.js';
 import { HOSTNAME_LABEL } from '../../node/labels.js';
 import { labelValue, usedByLabels } from '../../slice/ownership.js';
 import { BATCH_JOBS, factsOfJob } from '../../workload/batch-job.js';
 import { stageOf } from '../../workload/lifecycle.js';
-import { KUEUE_PODS, LIVE_KUEUE_PODS, type Pod, podSelectorFor } from '../../workload/pod.js';
+import { KUEUE_PODS, LIVE_KUEUE_PODS, type Pod, PODS, podSelectorFor } from '../../workload/pod.js';
+import { NODE_RESOURCES, requestOf } from '../../workload/pod-template.js';
 import { QUEUE_RESOURCES, type QueueObjects } from '../../workload/queues.js';
 import type { Context } from '../context.js';
 import type { Read } from '../decide/plan.js';
@@ -24,7 +25,7 @@ export class Confirmation {
   private version?: string;
 
   constructor(
-    private readonly context: Pick<Context, 'api' | 'caches' | 'view' | 'log'>,
+    private readonly context: Pick<Context, 'clock' | 'api' | 'caches' | 'view' | 'log'>,
     private readonly key: string,
   ) {}
 
@@ -53,6 +54,10 @@ export class Confirmation {
     if (read.kind === 'queue-objects')
       return this.readEach({ kind: read.of }, read.names, (names) =>
         Promise.all(names.map((name) => this.readQueueObject(read.of, name))),
+      );
+    if (read.kind === 'usage')
+      return this.readEach(read, read.nodeNames, (names) =>
+        Promise.all(names.map((name) => this.readUsage(name))),
       );
     if (read.kind === 'jobs') {
       const byJob = new Map(read.pods.map((pod) => [pod.controller!.uid, pod]));
@@ -112,12 +117,16 @@ export class Confirmation {
     await Promise.all([...missed].map((name) => caches.slices.refresh({ name })));
   }
 
-  /** A failure is no reason to hold up a verdict, so the rules must do without the object then. */
+  /**
+   * The rules do without an object that they may not read. A flavor that merely failed to load is
+   * read again, because without it no spare would be found. A queue is not worth holding up a Retry.
+   */
   private async readQueueObject(kind: keyof QueueObjects, name: string): Promise<void> {
     const { api, view, log } = this.context;
     const object = await api
       .get<KubeObject>(QUEUE_RESOURCES[kind], { name })
       .catch((error: unknown) => {
+        if (kind === 'flavor' && !isRefusal(error)) throw error;
         log.debug({ kind, name, cause: messageOf(error) }, 'deciding without an object');
       });
     view.queueObjects?.set(`${kind}/${name}`, object ?? 'unreadable');
@@ -137,6 +146,16 @@ export class Confirmation {
     view.jobs.delete(uid);
     view.jobs.set(uid, facts);
     if (view.jobs.size > MOST_JOBS_KEPT) view.jobs.delete(view.jobs.keys().next().value!);
+  }
+
+  private async readUsage(nodeName: string): Promise<void> {
+    const { api, view, clock } = this.context;
+    const fieldSelector = `spec.nodeName=${nodeName},status.phase!=Succeeded,status.phase!=Failed`;
+    const pods = await listAll(api, PODS, { fieldSelector });
+    const sumOf = (name: string): number =>
+      pods.reduce((sum, { spec }) => sum + requestOf(spec, name), 0);
+    const requests = Object.fromEntries(NODE_RESOURCES.map((name) => [name, sumOf(name)]));
+    view.usage.set(nodeName, { requests, readAt: clock.now() });
   }
 
   private async readOwnPods(): Promise<void> {

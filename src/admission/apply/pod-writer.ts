@@ -4,7 +4,7 @@ import { isNotFound, isRefusal, messageOf } from '../../kube/errors.js';
 import { patchIfChanged } from '../../kube/patch.js';
 import { keyOf } from '../../kube/types.js';
 import type { PodStatus } from '../../workload/pod-state.js';
-import { KUEUE_PODS, type Pod, PODS } from '../../workload/pod.js';
+import { JOB_TRACKING_FINALIZER, KUEUE_PODS, type Pod, PODS } from '../../workload/pod.js';
 import type { Workload } from '../../workload/workload.js';
 import type { Context } from '../context.js';
 import type { EventRecorder } from './event-recorder.js';
@@ -32,11 +32,28 @@ export class PodWriter {
     return this.removalRefusals.get(key);
   }
 
-  /** Each pod gets its own grace period. */
+  /**
+   * Takes their Job's finalizer off pods that are about to be deleted, and resolves to the pods as
+   * they then are. The Job would otherwise count one that saves and exits with 0 as a success.
+   */
+  async untrack(key: string, pods: Pod[]): Promise<Pod[]> {
+    const untracked: Pod[] = [];
+    await this.forEach(key, pods, async (pod) => {
+      const { metadata } = pod;
+      const finalizers = metadata.finalizers?.filter((name) => name !== JOB_TRACKING_FINALIZER);
+      const wanted = { ...pod, metadata: { ...metadata, finalizers } };
+      untracked.push(await this.context.caches.pods.patch(pod, wanted));
+    });
+    return untracked;
+  }
+
+  /** Each pod gets its own grace period. One that waits for its node is spared if it has since got it. */
   async delete(key: string, pods: Pod[]): Promise<void> {
     const { api, caches, log } = this.context;
     await this.forEach(key, pods, async (pod) => {
-      const terminating = await api.remove(PODS, pod.metadata, { uid: pod.metadata.uid });
+      const { uid, resourceVersion } = pod.metadata;
+      const preconditions = pod.spec?.nodeName ? { uid } : { uid, resourceVersion };
+      const terminating = await api.remove(PODS, pod.metadata, preconditions);
       if (terminating) caches.pods.learn(terminating);
       else caches.pods.learnGone(pod);
     });

@@ -1,4 +1,6 @@
+import type { Policy } from '../../config/policy.js';
 import { type Constraints, type Unfitness, unfitnessOf } from '../../node/fitness.js';
+import { whyVacate } from '../../node/maintenance.js';
 import type { TrimmedNode } from '../../node/trim.js';
 import { assignmentOf } from '../../workload/assignment.js';
 import type { Demand } from '../../workload/demands.js';
@@ -114,4 +116,21 @@ export function describeFindings([first, ...rest]: NodeFinding[]): string {
   const others = new Set(rest.map(({ hostnames, message }) => hostnames.join() || message));
   others.delete(first!.hostnames.join() || first!.message);
   return first!.message + (others.size > 0 ? ` (and ${others.size} more like it)` : '');
+}
+
+/** The Nodes under these replicas that are being drained, or are under maintenance. */
+export function vacatedNodes(
+  { cluster }: WorkloadSnapshot,
+  policy: Policy,
+  replicas: Replica[],
+): NodeFinding[] {
+  const findings: NodeFinding[] = [];
+  for (const { run } of replicas) {
+    for (const { hostname } of run) {
+      const node = cluster.nodeByHostname(hostname);
+      const why = node && whyVacate(node, policy);
+      if (why) findings.push({ message: `Node ${hostname} ${why}`, hostnames: [hostname] });
+    }
+  }
+  return findings;
 }

@@ -71,7 +71,7 @@ export type Action =
   /** `takes` are the Slices of moves that the record is the first to announce. */
   | { kind: 'record'; record: ReplicaRecord; takes?: NewSlice[] }
   /** Rewrites the assignment of these pod sets. `hostnames` maps each old host to its new one. */
-  | { kind: 'move'; podSets: PodSet[]; hostnames: Map<string, string> }
+  | { kind: 'move'; podSets: PodSet[]; hostnames: Map<string, string>; takes: NewSlice }
   | { kind: 'delete-pods'; pods: Pod[] }
   /** Forces terminating pods off hosts that will never confirm their end. */
   | { kind: 'remove-dead-pods'; pods: Pod[] }
@@ -89,6 +89,8 @@ export type Read =
   | { kind: 'own-pods' }
   /** Unlike `pods`, it also finds out which of the cached pods have ended. */
   | { kind: 'pods-on'; nodeNames: string[] }
+  /** What the pods on these Nodes request, whoever's they are. */
+  | { kind: 'usage'; nodeNames: string[] }
   /** The batch Jobs that made these pods. */
   | { kind: 'jobs'; pods: Pod[] }
   | { kind: 'owned-slices' }

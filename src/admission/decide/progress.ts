@@ -21,6 +21,7 @@ import {
 import { partitionsOfSlice, RETRY_ANNOTATION, sameSpec, type Slice } from '../../slice/slice.js';
 import { isAdmitted, reservedAt } from '../../workload/lifecycle.js';
 import { workloadNameOf } from '../../workload/pod.js';
+import type { Workload } from '../../workload/workload.js';
 import { partitionsTouching, podsUsing } from './occupancy.js';
 import { deadlineAfter, earliest, type SliceChange } from './plan.js';
 import type { Policy } from '../../config/policy.js';
@@ -108,9 +109,18 @@ function waitForOwn(
 ): Wait {
   if (!hasMarks(slice, marksFor(wanted, snapshot))) return claim(slice, wanted, snapshot, policy);
   if (isReady(slice)) return { changes: [] };
+  const awaited = `${slice.metadata.name} is ${describeState(slice)}`;
+  return { awaited, changes: [], ...formingLimit(slice, snapshot.workload, policy) };
+}
+
+/** When the Workload gives up on a Slice of its own that has not formed. */
+export function formingLimit(
+  slice: Slice,
+  workload: Workload,
+  policy: Policy,
+): { deadline: number; limitedBy?: string } {
   // A Slice that was kept from an earlier reservation gets the whole timeout again.
-  const since = Math.max(createdAt(slice), reservedAt(snapshot.workload));
-  const wait = { awaited: `${slice.metadata.name} is ${describeState(slice)}`, changes: [] };
+  const since = Math.max(createdAt(slice), reservedAt(workload));
   const deadline = deadlineAfter(since, policy.activationTimeoutMs);
   const { reason, lastTransitionTime } = readyCondition(slice) ?? {};
   const limitMs = reason === 'SliceCreationFailed' ? policy.creationFailureTimeoutMs : undefined;
@@ -120,11 +130,10 @@ function waitForOwn(
   );
   return sooner < deadline
     ? {
-        ...wait,
         deadline: sooner,
         limitedBy: `--creation-failure-timeout=${formatDuration(limitMs!)}`,
       }
-    : { ...wait, deadline };
+    : { deadline };
 }
 
 function claim(

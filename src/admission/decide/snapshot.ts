@@ -11,7 +11,10 @@ export interface ClusterIndex {
   nodeByHostname(hostname: string): TrimmedNode | undefined;
   nodeByName(name: string): TrimmedNode | undefined;
   nodesIn(partition: string): TrimmedNode[];
-  nodesInBlock(block: string): TrimmedNode[];
+  /** The sorted ids of each block's partitions of this shape. */
+  partitionsByBlock(shape: PartitionShape): Map<string, string[]>;
+  /** Only Kueue's pods are watched, so it is undefined until a plan has had it read. */
+  usageOf(nodeName: string): NodeUsage | undefined;
   sliceByName(name: string): Slice | undefined;
   slicesOn(partition: string): Slice[];
   /** The name of a Slice whose create was sent, and whose outcome is not known yet. */
@@ -32,13 +35,17 @@ export interface ClusterIndex {
   workloadsRepairingOn(partition: string): Workload[];
   /** False when no partition is taken in that way, which saves a wide job from asking about each. */
   hasRepairedPartitions(): boolean;
-  /** Workloads that hold quota in the ClusterQueue. */
-  workloadsIn(clusterQueue: string): Workload[];
   /** These are not watched, since few plans need them. Undefined until a plan has had it read. */
   queueObject<Kind extends keyof QueueObjects>(
     kind: Kind,
     name: string,
   ): QueueObjects[Kind] | 'unreadable' | undefined;
+}
+
+/** What all the pods on a Node requested, by resource. */
+export interface NodeUsage {
+  requests: Record<string, number>;
+  readAt: number;
 }
 
 /** The last failure to create a Workload's Slices. It is kept in memory only. */

@@ -1,9 +1,10 @@
 import { counted, listSome } from '../../text/wording.js';
 import { TOPOLOGY_LABEL } from '../../node/labels.js';
-import { describeState, isBroken, phaseOf, readyCondition } from '../../slice/phase.js';
+import { createdAt, describeState, isBroken, phaseOf, readyCondition } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
 import type { Demand } from '../../workload/demands.js';
-import type { CheckEntry } from '../../workload/workload.js';
+import { admittedAt } from '../../workload/lifecycle.js';
+import type { CheckEntry, Workload } from '../../workload/workload.js';
 import type { FailureReason, Verdict } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 
@@ -65,6 +66,13 @@ export function placeAgain(
 export function hasStopped(slice: Slice): boolean {
   return (
     isBroken(slice) || (phaseOf(slice) === 'forming' && readyCondition(slice)?.status === 'False')
+  );
+}
+
+/** One that was made after the job started may never have been ready, whatever the Workload stores. */
+export function hasFailedUnder(workload: Workload, slice: Slice): boolean {
+  return (
+    phaseOf(slice) === 'failed' || (hasStopped(slice) && createdAt(slice) <= admittedAt(workload))
   );
 }
 

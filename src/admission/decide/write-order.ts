@@ -1,3 +1,4 @@
+import { isTrue } from '../../conditions/conditions.js';
 import { isOwnedBy } from '../../slice/ownership.js';
 import type { Slice } from '../../slice/slice.js';
 import { hasEnded, hasFinalizer, isAdmitted, stageOf } from '../../workload/lifecycle.js';
@@ -145,7 +146,11 @@ function leftoversOf(
   const runs =
     stage === 'reserved' && (isAdmitted(workload) || checks.some(({ state }) => state === 'Ready'));
   // Kueue does not evict a Workload that is activated again in time.
-  const mayRunOn = runs || (stage === 'deactivated' && isAdmitted(workload));
+  const mayRunOn =
+    runs ||
+    (stage === 'deactivated' &&
+      isAdmitted(workload) &&
+      !isTrue(workload.status?.conditions, 'Evicted'));
   if (!mayRunOn && !storesRecord(workload, EMPTY_RECORD))
     actions.push({ kind: 'record', record: EMPTY_RECORD });
   const isEvicting = [verdict, ...checks].some((check) => check?.state === 'Retry');

@@ -10,13 +10,13 @@ import type { PartitionShape } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
 import { assignedHostnames } from '../../workload/assignment.js';
 import type { JobFacts } from '../../workload/batch-job.js';
-import { hasReservation, stageOf } from '../../workload/lifecycle.js';
+import { stageOf } from '../../workload/lifecycle.js';
 import { isBound, type Pod, workloadNameOf } from '../../workload/pod.js';
 import { type AdmissionCheck, CONTROLLER_NAME, type Workload } from '../../workload/workload.js';
 import type { QueueObjects } from '../../workload/queues.js';
 import { isBystander } from '../decide/bystander.js';
 import { partitionsTakenBy } from '../decide/replicas/record.js';
-import type { ClusterIndex, Snapshot } from '../decide/snapshot.js';
+import type { ClusterIndex, NodeUsage, Snapshot } from '../decide/snapshot.js';
 
 /** Trimmed objects: the controller's caches, or lists that a command has loaded. */
 export interface Stores {
@@ -38,6 +38,10 @@ export function ownerKeyOf(slice: Slice): string | undefined {
 
 const present = (value: string | undefined): string[] => (value ? [value] : []);
 
+function placeOf(node: TrimmedNode | undefined): string | undefined {
+  return node && `${node.metadata.labels?.[BLOCK_LABEL]} ${partitionsOfNode(node).join()}`;
+}
+
 function workloadKeysOf(pod: Pod): string[] {
   const name = workloadNameOf(pod);
   return present(name && keyOf({ namespace: pod.metadata.namespace, name }));
@@ -49,6 +53,8 @@ export class ClusterView implements ClusterIndex {
   readonly creating = new Map<string, string>();
   /** The Jobs that were last read, by UID. */
   readonly jobs = new Map<string, JobFacts | 'unreadable'>();
+  /** What was last read of the Nodes that a repair has considered, by name. */
+  readonly usage = new Map<string, NodeUsage>();
   private readonly nodesByHostname: Index<TrimmedNode>;
   private readonly nodesByPartition: Index<TrimmedNode>;
   private readonly slicesByOwner: Index<Slice>;
@@ -58,11 +64,10 @@ export class ClusterView implements ClusterIndex {
   private readonly terminatingPodsByWorkload: Index<Pod>;
   private readonly workloadsByHostname: Index<Workload>;
   private readonly workloadsByRepairedPartition: Index<Workload>;
-  private readonly workloadsByQueue: Index<Workload>;
   private readonly workloadsByInvolvement: Index<Workload>;
   /** Each Slice of a wide Workload asks the same, so the answer is kept until a pod or Node changes. */
   private readonly offPartitions = new Map<string, Pod[]>();
-  private readonly nodesByBlock: Index<TrimmedNode>;
+  private readonly blocks = new Map<PartitionShape, Map<string, string[]>>();
 
   /** `queueObjects` are by `kind/name`, as last read. A command gives none, and finds each unreadable. */
   constructor(
@@ -86,13 +91,13 @@ export class ClusterView implements ClusterIndex {
       stageOf(workload) === 'reserved' ? assignedHostnames(workload) : [],
     );
     this.workloadsByRepairedPartition = workloads.index(partitionsTakenBy);
-    this.workloadsByQueue = workloads.index((workload) =>
-      hasReservation(workload) ? present(workload.status?.admission?.clusterQueue) : [],
-    );
     this.workloadsByInvolvement = workloads.index((workload) =>
       isBystander(workload) ? [] : ['involved'],
     );
-    this.nodesByBlock = nodes.index((node) => present(node.metadata.labels?.[BLOCK_LABEL]));
+    nodes.onChange((before, after) => {
+      if (placeOf(before) !== placeOf(after)) this.blocks.clear();
+      if (!after) this.usage.delete(before!.metadata.name);
+    });
   }
 
   /** `key` is a Workload's `namespace/name`. */
@@ -134,16 +139,19 @@ export class ClusterView implements ClusterIndex {
     return this.workloadsByHostname.get(hostname);
   }
 
+  /** A tenant can edit what a Workload stores, so that counts only where its assignment agrees. */
   workloadsRepairingOn(partition: string): Workload[] {
-    return this.workloadsByRepairedPartition.get(partition);
+    return this.workloadsByRepairedPartition
+      .get(partition)
+      .filter((workload) =>
+        this.nodesIn(partition).every((node) =>
+          this.workloadsOn(hostnameOf(node) ?? '').includes(workload),
+        ),
+      );
   }
 
   hasRepairedPartitions(): boolean {
     return !this.workloadsByRepairedPartition.isEmpty;
-  }
-
-  workloadsIn(clusterQueue: string): Workload[] {
-    return this.workloadsByQueue.get(clusterQueue);
   }
 
   queueObject<Kind extends keyof QueueObjects>(
@@ -154,8 +162,21 @@ export class ClusterView implements ClusterIndex {
     return queueObjects ? queueObjects.get(`${kind}/${name}`) : 'unreadable';
   }
 
-  nodesInBlock(block: string): TrimmedNode[] {
-    return this.nodesByBlock.get(block);
+  partitionsByBlock(shape: PartitionShape): Map<string, string[]> {
+    const known = this.blocks.get(shape);
+    if (known) return known;
+    const found = new Map<string, Set<string>>();
+    for (const node of this.stores.nodes.list()) {
+      const [block, id] = [node.metadata.labels?.[BLOCK_LABEL], partitionIdOf(node, shape)];
+      if (block && id) found.set(block, (found.get(block) ?? new Set<string>()).add(id));
+    }
+    const sorted = new Map([...found].map(([block, ids]) => [block, [...ids].sort()]));
+    this.blocks.set(shape, sorted);
+    return sorted;
+  }
+
+  usageOf(nodeName: string): NodeUsage | undefined {
+    return this.usage.get(nodeName);
   }
 
   /** While a Node is replaced, two may carry one hostname; the pick must not depend on their order. */

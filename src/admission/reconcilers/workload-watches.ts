@@ -5,7 +5,7 @@ import type { Slice } from '../../slice/slice.js';
 import { isTerminating } from '../../slice/phase.js';
 import type { Pod } from '../../workload/pod.js';
 import { cannotPullImage, lacksRoom } from '../../workload/pod-state.js';
-import { isOpen, partitionsTakenBy, repairsOf } from '../decide/replicas/record.js';
+import { partitionsTakenBy } from '../decide/replicas/record.js';
 import { unprobedIn } from '../decide/hardware/suspects.js';
 import { nodesUnder } from '../decide/occupancy.js';
 import { namesSlicePolicy } from '../check-policy.js';
@@ -20,6 +20,7 @@ import {
   wakeWorkloadOf,
   wakeWorkloadsOn,
 } from '../observe/wake.js';
+import { watchSpares } from './spare-watches.js';
 
 /** Maps each change in the caches to the Workloads whose plan it can change. */
 export function watchWorkloads(
@@ -27,13 +28,7 @@ export function watchWorkloads(
   wake: Wake,
 ): void {
   const { workloads, checks, slices, pods } = view.stores;
-  // Any change may free a spare, and few Workloads are ever being repaired at once.
-  const repairing = workloads.index((workload) =>
-    repairsOf(workload).some(isOpen) ? ['open'] : [],
-  );
-  const wakeRepairs = (): void => {
-    for (const { metadata } of repairing.get('open')) wake(keyOf(metadata));
-  };
+  watchSpares(view, wake);
   const wakeAround = (node: KubeObject): void => {
     wakeWorkloadsOn(view, [node], wake);
     for (const slice of slicesOver(view, node)) {
@@ -45,7 +40,6 @@ export function watchWorkloads(
 
   workloads.onChange((before, after) => {
     wake(keyOf((after ?? before)!.metadata));
-    wakeRepairs();
     for (const partition of after ? partitionsTakenBy(after) : [])
       wakeWorkloadsOn(view, view.nodesIn(partition), wake);
   });
@@ -74,12 +68,10 @@ export function watchWorkloads(
     // A dead host's pods are left alone while a working Slice covers it, whoever owns that.
     for (const { metadata, isSilent } of before ? nodesUnder(view, before.spec) : [])
       if (isSilent) for (const pod of view.podsOn(metadata.name)) wakeWorkloadOf(pod, wake);
-    wakeRepairs();
   });
 
   onNodeChange(view, (node) => {
     wakeAround(node);
-    wakeRepairs();
     // A node's labels also tell which Slices its neighbours' partitions overlap.
     for (const partition of partitionsOfNode(node))
       wakeWorkloadsOn(view, view.nodesIn(partition), wake);
@@ -90,7 +82,6 @@ export function watchWorkloads(
     if (!hasLeft) return;
     if (node) wakeAround(node);
     wakeWorkloadOf(pod, wake);
-    wakeRepairs();
   });
 
   pods.onChange((before, after) => {

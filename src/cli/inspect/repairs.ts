@@ -5,7 +5,7 @@ import {
   repairsOf,
   type RepairStep,
 } from '../../admission/decide/replicas/record.js';
-import { repairDeadline } from '../../admission/decide/repair/repairs.js';
+import { repairDeadline } from '../../admission/decide/repair/limits.js';
 import { findCondition } from '../../conditions/conditions.js';
 import type { Workload } from '../../workload/workload.js';
 import type { FoundPolicy } from './policy.js';
@@ -41,7 +41,9 @@ export function surveyRepairs(
       cause: repair.cause,
       step: open ? repair.step : null,
       deadline:
-        open && policySource !== 'defaults' ? stampOf(repairDeadline(repair, policy)) : null,
+        open && policySource !== 'defaults'
+          ? stampOf(repairDeadline(workload, repair, policy))
+          : null,
       outcome: open ? null : outcome,
       startedAt: stampOf(repair.startedAt),
       endedAt: stampOf(repair.endedAt),

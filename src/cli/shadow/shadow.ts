@@ -60,7 +60,7 @@ export class Shadow {
     const caches = (this.caches = createCaches(api, clock, this.onCacheState.bind(this)));
     const view = (this.view = new ClusterView(caches, new Map()));
     const isSighted = (): boolean => this.since !== undefined && this.blindSince === undefined;
-    const context = { api, caches, view, log: createLog('silent') };
+    const context = { api, clock, caches, view, log: createLog('silent') };
     this.ledger = new Ledger(onNews, redacts ? new Redaction() : undefined);
     this.timings = new GkeTimings(view, clock, isSighted);
     this.comparison = new Comparison({

@@ -4,117 +4,105 @@ import { isSuspect, quarantinedUntil } from '../../../node/quarantine-marks.js';
 import { isForeign, isOwnedBy } from '../../../slice/ownership.js';
 import { isTerminating } from '../../../slice/phase.js';
 import { partitionKey } from '../../../slice/shape.js';
-import { partitionsOfSlice } from '../../../slice/slice.js';
 import type { Run } from '../../../workload/demands.js';
 import { isAdmitted } from '../../../workload/lifecycle.js';
-import { describeFindings, evidenceFor, flavorRead, unfitNodes } from '../node-fitness.js';
+import {
+  describeFindings,
+  evidenceFor,
+  flavorRead,
+  unfitNodes,
+  vacatedNodes,
+} from '../node-fitness.js';
 import { slicesOverlapping } from '../occupancy.js';
-import type { Read } from '../plan.js';
+import { earliest, type Read } from '../plan.js';
 import { describeHolder } from '../progress.js';
 import { hostnamesOf, type Replica, replicaOn } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { type NodeFinding, wantedBy, type WantedSlice } from '../wanted.js';
-import type { Repair } from '../replicas/record.js';
-import { positionsOf, Spares } from './spares.js';
+import { positionsOf } from './suitability.js';
+import type { Spares } from './spares.js';
+import type { RepairState } from './state.js';
 
-/** Where a replica's new Slice goes. */
-export type Site =
+/** Where a replica's new Slice goes, with what must be read to be sure, and when that could change. */
+export type Site = { confirm: Read[]; wakeAt?: number } & (
   | { kind: 'in-place'; wanted: WantedSlice }
   | { kind: 'elsewhere'; wanted: WantedSlice; to: Record<string, string> }
-  /** The nodes may become usable, or a spare free. */
-  | { kind: 'nowhere-yet'; why: string }
-  | { kind: 'nowhere'; why: string; evidence: Read[] };
+  /** Unless it `isLasting`, the nodes may become usable, or a spare free. */
+  | { kind: 'nowhere'; why: string; isLasting: boolean; evidence: Read[] }
+);
 
 /** Why a partition cannot have the Slice. `isLasting` is set when waiting would not change that. */
-type Obstacle = NodeFinding & { isLasting?: boolean; cause?: string };
+type Obstacle = NodeFinding & { isLasting?: boolean; cause?: string; countsFrom?: number };
 
 export interface SiteInput {
   snapshot: WorkloadSnapshot;
   policy: Policy;
-  mayMove: boolean;
-  /** The keys of the partitions that the Workload's other repairs are moving to. */
-  promised: Set<string>;
+  /** Undefined when the Slice may not be moved. */
+  spares?: Spares;
 }
 
 /** In place while the partitions are usable and have not failed twice, and else on spares. */
-export function chooseSite(repair: Repair, replica: Replica, input: SiteInput): Site {
-  const { snapshot, mayMove, promised } = input;
-  const { shape } = replica.demand;
+export function chooseSite(state: RepairState, input: SiteInput): Site {
+  const { repair, replica } = state;
+  const { snapshot, spares } = input;
   const positions = positionsOf(replica);
-  const obstacles = positions.map((run) =>
-    obstaclesOn(run, replica, snapshot, repair.startedAt + input.policy.repairTimeoutMs),
+  const found = positions.map((run) => obstaclesOn(run, state, input));
+  // Forming may restart a node, which is no reason to leave the Slice that is forming on it.
+  const isPassing = ({ cause, countsFrom = 0 }: Obstacle): boolean =>
+    state.name === 'Forming' && (cause === 'chips' || snapshot.now < countsFrom);
+  const obstacles = found.map((some) => some.filter((one) => !isPassing(one)));
+  const graceEnds = earliest(
+    found
+      .flat()
+      .filter(isPassing)
+      .map((one) => one.countsFrom || undefined),
   );
   const { wanted, miscut } = wantedBy(replica, snapshot.cluster);
   const blocked = [...obstacles.keys()].filter((at) => obstacles[at]!.length > 0);
-  const leaving =
-    blocked.length > 0
-      ? blocked
-      : [...positions.keys()].filter((at) =>
-          repair.suspects.includes(idOf(positions[at]!, replica, snapshot) ?? ''),
-        );
+  const isSuspected = (at: number): boolean =>
+    state.name !== 'Forming' &&
+    repair.suspects.includes(idOf(positions[at]!, replica, snapshot) ?? '');
+  const leaving = blocked.length > 0 ? blocked : [...positions.keys()].filter(isSuspected);
 
-  let mayMoveLater = false;
-  if (mayMove && leaving.length > 0) {
-    const spares = new Spares(snapshot, replica);
-    const usable = spares.usable().filter((id) => !repair.suspects.includes(id));
-    const free = usable.filter(
-      (id) =>
-        spares.isFree(id) && !touching(id, replica, snapshot).some((key) => promised.has(key)),
-    );
-    // A move that is stored keeps its spares, since another Workload may have left them to it.
-    const stored = leaving.map((at) => repair.move?.to[at] ?? '');
-    const ids = stored.every((id) => free.includes(id))
-      ? stored
-      : spares.choose(free, leaving.length);
-    const to = Object.fromEntries(ids?.map((id, at) => [leaving[at]!, id]) ?? []);
-    const moved = ids && wantedBy(replicaOn(replica.demand, spares.runAfter(to)), snapshot.cluster);
-    if (moved?.wanted) return { kind: 'elsewhere', wanted: moved.wanted, to };
-    mayMoveLater = usable.length >= leaving.length;
+  const flavors = flavorRead(
+    snapshot.workload,
+    replica.demand.members.map(({ podSet }) => podSet),
+  );
+  const to = leaving.length > 0 ? spares?.take(replica, leaving, repair) : undefined;
+  const moved =
+    to && wantedBy(replicaOn(replica.demand, spares!.runAfter(replica, to)), snapshot.cluster);
+  if (to && moved?.wanted) {
+    // The flavors are read again before each move, and the room on the spare before it is stored.
+    const isNew = repair.move?.hosts !== moved.wanted.hosts;
+    const confirm = [flavors, ...(isNew ? [spares!.roomRead(Object.values(to))] : [])];
+    return { kind: 'elsewhere', wanted: moved.wanted, to, confirm };
   }
 
+  const wakeAt = earliest([graceEnds, spares?.roomKnownUntil]);
   const findings: Obstacle[] = blocked.length > 0 ? obstacles.flat() : miscut;
-  if (wanted && findings.length === 0) return { kind: 'in-place', wanted };
+  if (wanted && findings.length === 0) return { kind: 'in-place', wanted, confirm: [], wakeAt };
   const lasting = findings.filter(({ isLasting }) => isLasting);
-  if (lasting.length === 0 || mayMoveLater)
-    return {
-      kind: 'nowhere-yet',
-      why:
-        describeFindings(findings) +
-        (mayMove ? `, and no spare ${shape.partitionShape} partition is free` : ''),
-    };
-  const holders = slicesOverlapping(
-    snapshot.cluster,
-    wanted?.spec ?? { type: '', topology: '', partitionIds: [] },
+  const isLasting = lasting.length > 0 && !spares?.couldHave(replica, leaving.length, repair);
+  const shown = isLasting ? lasting : findings;
+  const noSpare = isLasting
+    ? 'the block has no partition that the pods could move to'
+    : `no spare ${replica.demand.shape.partitionShape} partition is free`;
+  const noMove = isLasting ? ', and the Slice may not be moved' : '';
+  const holders = wanted ? slicesOverlapping(snapshot.cluster, wanted.spec) : [];
+  const isUnread = flavors.names.some(
+    (name) => typeof snapshot.cluster.queueObject('flavor', name) !== 'object',
   );
   return {
     kind: 'nowhere',
-    why: `${describeFindings(lasting)}, and ${mayMove ? 'the block has no partition that the pods could move to' : 'the Slice may not be moved'}`,
+    why: describeFindings(shown) + (spares ? `, and ${noSpare}` : noMove),
+    isLasting,
     evidence: [
-      ...evidenceFor(lasting, snapshot.workload),
+      ...evidenceFor(shown, snapshot.workload),
       { kind: 'slices', names: holders.map(({ metadata }) => metadata.name) },
     ],
+    confirm: isUnread ? [flavors] : [],
+    wakeAt,
   };
-}
-
-/** The flavors must be known before a site is chosen. They are read again before each move. */
-export function flavorReadsFor(
-  site: Site | undefined,
-  replica: Replica,
-  { workload, cluster }: WorkloadSnapshot,
-): Read[] {
-  const read = flavorRead(
-    workload,
-    replica.demand.members.map(({ podSet }) => podSet),
-  );
-  const isUnread = read.names.some(
-    (name) => typeof cluster.queueObject('flavor', name) !== 'object',
-  );
-  return site && site.kind !== 'in-place' && (site.kind === 'elsewhere' || isUnread) ? [read] : [];
-}
-
-/** The keys of the partitions that the site's Slice takes. */
-export function partitionsOf(site: Site): string[] {
-  return 'wanted' in site ? partitionsOfSlice(site.wanted.spec).sort() : [];
 }
 
 function idOf(run: Run, { demand }: Replica, { cluster }: WorkloadSnapshot): string | undefined {
@@ -128,10 +116,10 @@ function touching(id: string, { demand }: Replica, { cluster }: WorkloadSnapshot
 
 function obstaclesOn(
   run: Run,
-  replica: Replica,
-  snapshot: WorkloadSnapshot,
-  endsAt: number,
+  { repair, replica }: RepairState,
+  { snapshot, policy }: SiteInput,
 ): Obstacle[] {
+  const endsAt = repair.startedAt + policy.repairTimeoutMs;
   const { cluster, workload } = snapshot;
   const part = { ...replica, run };
   const hostnames = hostnamesOf(run);
@@ -160,6 +148,7 @@ function obstaclesOn(
           rivals.some((rival) => isAdmitted(rival) && isOwnedBy(slice, rival.metadata))),
     );
   return [
+    ...vacatedNodes(snapshot, policy, [part]).map((finding) => ({ ...finding, isLasting: true })),
     ...wantedBy(part, cluster).broken.map((finding) => ({
       ...finding,
       isLasting: isGone(finding),

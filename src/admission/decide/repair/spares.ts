@@ -1,116 +1,96 @@
-import { unfitnessOf } from '../../../node/fitness.js';
-import {
-  BLOCK_LABEL,
-  hostnameOf,
-  partitionIdOf,
-  partitionsOfNode,
-  partitionStateOf,
-} from '../../../node/labels.js';
-import { hasQuarantineMarks } from '../../../node/quarantine-marks.js';
+import { BLOCK_LABEL, hostnameOf, partitionIdOf, partitionsOfNode } from '../../../node/labels.js';
+import { maintenanceScheduledAt } from '../../../node/maintenance.js';
 import type { TrimmedNode } from '../../../node/trim.js';
 import { isIdle, isOwnedBy } from '../../../slice/ownership.js';
 import { isReady, isTerminating } from '../../../slice/phase.js';
 import { PARTITION_SHAPES, partitionKey } from '../../../slice/shape.js';
 import type { Slice } from '../../../slice/slice.js';
 import { assignmentOf, domainsOf } from '../../../workload/assignment.js';
-import type { Run } from '../../../workload/demands.js';
-import { constraintsOf, workersOf } from '../node-fitness.js';
+import type { Demand, Run } from '../../../workload/demands.js';
+import { NODE_RESOURCES, requestOf } from '../../../workload/pod-template.js';
+import { workersOf } from '../node-fitness.js';
+import { earliest, type Read } from '../plan.js';
+import type { Repair } from '../replicas/record.js';
 import { hostnamesOf, type Replica } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
+import { positionsOf, suitabilityFor } from './suitability.js';
 
-/** The replica's hosts, cut into its partitions. It needs no Node, since some may be gone. */
-export function positionsOf({ demand: { shape }, run }: Replica): Run[] {
-  const size = run.length / shape.partitions;
-  return Array.from({ length: shape.partitions }, (_, at) => run.slice(at * size, (at + 1) * size));
-}
+/** Other pods are not watched, so a node that they had filled is looked at again after this long. */
+const USAGE_LIFETIME_MS = 60_000;
+/** It outweighs any fit, so that a spare with maintenance ahead is taken last. */
+const COST_OF_MAINTENANCE = 1e6;
 
-/** Finds the partitions that Kueue could have chosen for one replica's pods. */
+/**
+ * Finds the partitions that Kueue could have chosen for one demand's pods. One decision shares it
+ * among that demand's repairs, so a block is searched once however many replicas wait.
+ */
 export class Spares {
-  private readonly admits: (node: TrimmedNode) => boolean;
-  /** Undefined when the replica cannot be moved at all. */
-  private readonly block?: string;
+  /** When a spare that was passed over for lack of room is worth another look. */
+  roomKnownUntil?: number;
+  private readonly demand: Demand;
+  private readonly suits: (nodes: TrimmedNode[]) => boolean;
+  private readonly isRewritable: boolean;
+  private readonly podsOnAHost: number;
+  /** The level of which Kueue keeps the whole pod set in one domain, and a Node in that domain. */
+  private readonly required?: { level: string; anchor?: TrimmedNode };
+  private readonly freeByBlock = new Map<string, string[]>();
+  private readonly costs = new Map<string, number>();
 
+  /** `promised` are the keys of the partitions that the Workload's repairs are moving to. */
   constructor(
     private readonly snapshot: WorkloadSnapshot,
-    private readonly replica: Replica,
+    sample: Replica,
+    private readonly promised: Set<string>,
   ) {
-    const { workload, cluster } = snapshot;
-    const { members, shape } = replica.demand;
-    const workers = workersOf(replica.demand);
-    const constraints = members.map(({ podSet }) => constraintsOf(snapshot, podSet));
-    const assigned = domainsOf(workload, workers).domains ?? [];
-    // Kueue keeps all the pods of a pod set in one domain of the level that it requires.
-    const required = workers.topologyRequest?.required;
-    const anchor = [...replica.run, ...(required ? assigned : [])]
-      .map(({ hostname }) => cluster.nodeByHostname(hostname))
-      .find(Boolean)?.metadata.labels;
-    const staysBehind = required && assigned.length > replica.run.length ? required : BLOCK_LABEL;
-
-    const isRewritable = members.every(
+    const { workload } = snapshot;
+    const demand = (this.demand = sample.demand);
+    this.suits = suitabilityFor(snapshot, sample);
+    this.podsOnAHost = (sample.run[0]?.chips ?? 0) / demand.members.at(-1)!.tpusPerPod;
+    this.isRewritable = demand.members.every(
       ({ podSet }) => assignmentOf(workload, podSet.name)?.topologyAssignment?.levels?.length === 1,
     );
-    const isFlavorKnown = constraints.every(({ hasUnknownTolerations }) => !hasUnknownTolerations);
-    if (isRewritable && isFlavorKnown) this.block = anchor?.[BLOCK_LABEL];
-    this.admits = (node) => {
-      const { labels = {} } = node.metadata;
-      const state = partitionStateOf(node, shape.partitionShape);
-      return (
-        labels[BLOCK_LABEL] === this.block &&
-        labels[staysBehind] === anchor?.[staysBehind] &&
-        (state === 'HEALTHY' || state === 'DEGRADED') &&
-        !hasQuarantineMarks(node) &&
-        constraints.every(
-          ({ flavorLabels, ...pod }) =>
-            !unfitnessOf(node, pod) && !unfitnessOf(node, { ...pod, nodeSelector: flavorLabels }),
-        )
-      );
-    };
+    const level = workersOf(demand).topologyRequest?.required;
+    const assigned = domainsOf(workload, workersOf(demand)).domains ?? [];
+    if (level && assigned.length > sample.run.length)
+      this.required = { level, anchor: this.firstNodeOf(assigned) };
   }
 
-  /** The ids of the usable partitions other than the job's own, whether or not they are free. */
-  usable(): string[] {
-    const { cluster, workload } = this.snapshot;
-    const { partitionShape } = this.replica.demand.shape;
-    const nodes = this.block === undefined ? [] : cluster.nodesInBlock(this.block);
-    const isOwn = (hostname: string): boolean => cluster.workloadsOn(hostname).includes(workload);
-    return [...new Set(nodes.flatMap((node) => partitionIdOf(node, partitionShape) ?? []))]
-      .filter((id) => this.isUsable(id) && !this.hostnamesIn(id).some(isOwn))
-      .sort();
-  }
-
-  isUsable(id: string): boolean {
-    const nodes = this.nodesIn(id);
-    return (
-      nodes.length === hostnamesOf(positionsOf(this.replica)[0]!).length && nodes.every(this.admits)
+  /** Free partitions for the replica's positions that are `leaving`, or undefined if too few are. */
+  take(replica: Replica, leaving: number[], repair: Repair): Record<string, string> | undefined {
+    const free = this.freeIn(this.blockOf(replica)).filter(
+      (id) => !repair.suspects.includes(id) && !this.isPromised(id),
     );
+    if (free.length < leaving.length) return undefined;
+    // A move that is stored keeps its spares, since another Workload may have left them to it.
+    const stored = leaving.map((at) => repair.move?.to[at] ?? '');
+    const isKept =
+      stored.every((id) => free.includes(id)) && new Set(stored).size === stored.length;
+    const ids = isKept ? stored : this.best(free, leaving.length);
+    for (const id of ids) this.promised.add(this.keyOf(id));
+    return Object.fromEntries(ids.map((id, at) => [leaving[at]!, id]));
   }
 
-  /** No Workload, pod or Slice is on it, other than an idle Slice, and nobody is about to be. */
-  isFree(id: string): boolean {
-    return this.nodesIn(id).every((node) => this.isNodeFree(node));
+  /** Whether the block has this many suitable partitions besides the job's own, free or not. */
+  couldHave(replica: Replica, count: number, { suspects }: Repair): boolean {
+    const { cluster, workload } = this.snapshot;
+    const isOwn = (node: TrimmedNode): boolean =>
+      cluster.workloadsOn(hostnameOf(node) ?? '').includes(workload);
+    let found = 0;
+    return this.idsIn(this.blockOf(replica)).some((id) => {
+      const nodes = this.nodesIn(id);
+      return !suspects.includes(id) && !nodes.some(isOwn) && this.admits(nodes) && ++found >= count;
+    });
   }
 
-  /** The best `count` of these free partitions: an idle Slice that fits exactly, or the tightest fits. */
-  choose(free: string[], count: number): string[] | undefined {
-    if (free.length < count) return undefined;
-    const { shape } = this.replica.demand;
-    const isFree = new Set(free);
-    const warm = free
-      .flatMap((id) => this.slicesOver(this.nodesIn(id)))
-      .find(
-        (slice) =>
-          isReady(slice) &&
-          slice.spec.topology === shape.name &&
-          slice.spec.partitionIds.every((id) => isFree.has(id)),
-      );
-    if (warm?.spec.partitionIds.length === count) return warm.spec.partitionIds;
-    const costs = new Map(free.map((id) => [id, this.costOf(id)]));
-    return free.toSorted((a, b) => costs.get(a)! - costs.get(b)!).slice(0, count);
+  /** The read that shows what other pods take of these partitions. */
+  roomRead(ids: string[]): Read {
+    const nodes = ids.flatMap((id) => this.nodesIn(id));
+    return { kind: 'usage', nodeNames: nodes.map(({ metadata }) => metadata.name) };
   }
 
   /** The replica's hosts once the partitions at some positions are replaced, in rank order. */
-  runAfter(to: Record<string, string>): Run {
-    return positionsOf(this.replica).flatMap((hosts, at) => {
+  runAfter(replica: Replica, to: Record<string, string>): Run {
+    return positionsOf(replica).flatMap((hosts, at) => {
       const id = to[at];
       if (id === undefined) return hosts;
       const [old, spare] = [hostnamesOf(hosts), this.hostnamesIn(id)];
@@ -121,6 +101,81 @@ export class Spares {
     });
   }
 
+  private blockOf({ run }: Replica): string {
+    return (this.firstNodeOf(run) ?? this.required?.anchor)?.metadata.labels?.[BLOCK_LABEL] ?? '';
+  }
+
+  private firstNodeOf(hosts: { hostname: string }[]): TrimmedNode | undefined {
+    const { cluster } = this.snapshot;
+    return cluster.nodeByHostname(
+      hosts.find(({ hostname }) => cluster.nodeByHostname(hostname))?.hostname ?? '',
+    );
+  }
+
+  private idsIn(block: string): string[] {
+    const byBlock = this.snapshot.cluster.partitionsByBlock(this.demand.shape.partitionShape);
+    return this.isRewritable ? (byBlock.get(block) ?? []) : [];
+  }
+
+  /** Most partitions are taken, which their first Node shows, so that is asked first. */
+  private freeIn(block: string): string[] {
+    const free =
+      this.freeByBlock.get(block) ??
+      this.idsIn(block).filter((id) => {
+        const nodes = this.nodesIn(id);
+        return (
+          nodes.every((node) => this.isFree(node)) &&
+          this.admits(nodes) &&
+          nodes.every((node) => this.hasRoom(node))
+        );
+      });
+    this.freeByBlock.set(block, free);
+    return free;
+  }
+
+  private admits(nodes: TrimmedNode[]): boolean {
+    const { level = '', anchor } = this.required ?? {};
+    const domain = anchor?.metadata.labels?.[level];
+    return nodes.every(({ metadata }) => metadata.labels?.[level] === domain) && this.suits(nodes);
+  }
+
+  private hasRoom({ metadata, allocatable }: TrimmedNode): boolean {
+    const { cluster, now } = this.snapshot;
+    const usage = cluster.usageOf(metadata.name);
+    const knownUntil = (usage?.readAt ?? 0) + USAGE_LIFETIME_MS;
+    const used = now < knownUntil ? usage?.requests : undefined;
+    const { spec } = workersOf(this.demand).template ?? {};
+    const isFull = NODE_RESOURCES.some((name) => {
+      const needed = this.podsOnAHost * requestOf(spec, name);
+      return needed > 0 && needed + (used?.[name] ?? 0) > (allocatable?.[name] ?? Infinity);
+    });
+    if (isFull && used) this.roomKnownUntil = earliest([this.roomKnownUntil, knownUntil]);
+    return !isFull;
+  }
+
+  private isPromised(id: string): boolean {
+    return (
+      this.promised.size > 0 &&
+      this.nodesIn(id).some((node) => partitionsOfNode(node).some((key) => this.promised.has(key)))
+    );
+  }
+
+  /** The best `count` of these free partitions: an idle Slice that fits exactly, or the tightest fits. */
+  private best(free: string[], count: number): string[] {
+    for (const id of free) if (!this.costs.has(id)) this.costs.set(id, this.costOf(id));
+    const untroubled = new Set(free.filter((id) => this.costs.get(id)! < COST_OF_MAINTENANCE));
+    const warm = free
+      .flatMap((id) => this.snapshot.cluster.slicesOn(this.keyOf(id)))
+      .find(
+        (slice) =>
+          isReady(slice) &&
+          slice.spec.topology === this.demand.shape.name &&
+          slice.spec.partitionIds.every((id) => untroubled.has(id)),
+      );
+    if (warm?.spec.partitionIds.length === count) return warm.spec.partitionIds;
+    return free.toSorted((a, b) => this.costs.get(a)! - this.costs.get(b)!).slice(0, count);
+  }
+
   /**
    * Taking a partition breaks up the free partitions around it, so the fewer free nodes those hold,
    * the tighter the fit. Of equal fits, one with no idle Slice to dismantle is quicker.
@@ -129,41 +184,41 @@ export class Spares {
     const { cluster } = this.snapshot;
     const nodes = this.nodesIn(id);
     const larger = PARTITION_SHAPES.slice(
-      PARTITION_SHAPES.indexOf(this.replica.demand.shape.partitionShape) + 1,
+      PARTITION_SHAPES.indexOf(this.demand.shape.partitionShape) + 1,
     );
     const freeAround = larger
       .flatMap((shape) =>
         cluster.nodesIn(partitionKey(shape, partitionIdOf(nodes[0]!, shape) ?? '')),
       )
-      .filter((node) => this.isNodeFree(node));
-    return 2 * freeAround.length + Number(this.slicesOver(nodes).length > 0);
+      .filter((node) => this.isFree(node));
+    const hasSlice = nodes.some((node) => this.slicesOver(node).length > 0);
+    const maintenance = nodes.some(maintenanceScheduledAt) ? COST_OF_MAINTENANCE : 0;
+    return maintenance + 2 * freeAround.length + Number(hasSlice);
   }
 
-  private isNodeFree(node: TrimmedNode): boolean {
+  /** No Workload, pod or Slice is on it, other than an idle Slice, and nobody is about to be. */
+  private isFree(node: TrimmedNode): boolean {
     const { cluster, workload } = this.snapshot;
-    const partitions = partitionsOfNode(node);
     const isLeaving = (slice: Slice): boolean =>
       isIdle(slice) || (isTerminating(slice) && isOwnedBy(slice, workload.metadata));
     return (
       cluster.workloadsOn(hostnameOf(node) ?? '').length === 0 &&
       cluster.podsOn(node.metadata.name).length === 0 &&
-      this.slicesOver([node]).every(isLeaving) &&
-      partitions.every(
-        (key) =>
-          !cluster.creatingOn(key) &&
-          cluster.workloadsRepairingOn(key).every((other) => other === workload),
-      )
+      this.slicesOver(node).every(isLeaving) &&
+      partitionsOfNode(node).every((key) => !cluster.creatingOn(key))
     );
   }
 
-  private slicesOver(nodes: TrimmedNode[]): Slice[] {
-    return nodes.flatMap(partitionsOfNode).flatMap((key) => this.snapshot.cluster.slicesOn(key));
+  private slicesOver(node: TrimmedNode): Slice[] {
+    return partitionsOfNode(node).flatMap((key) => this.snapshot.cluster.slicesOn(key));
+  }
+
+  private keyOf(id: string): string {
+    return partitionKey(this.demand.shape.partitionShape, id);
   }
 
   private nodesIn(id: string): TrimmedNode[] {
-    return this.snapshot.cluster.nodesIn(
-      partitionKey(this.replica.demand.shape.partitionShape, id),
-    );
+    return this.snapshot.cluster.nodesIn(this.keyOf(id));
   }
 
   /** In Kueue's order, which is by the ids of the partitions from the largest down, then by name. */

@@ -1,113 +1,157 @@
-import { isTerminating } from '../../../slice/phase.js';
+import type { Policy } from '../../../config/policy.js';
+import { isReady, isTerminating } from '../../../slice/phase.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
-import type { Action, Decision, NewSlice, Read, SliceChange } from '../plan.js';
+import { type Action, type Decision, earliest, type Read, type SliceChange } from '../plan.js';
 import { stepsOf } from '../progress.js';
-import { isLive, type ReplicaPods } from '../replicas/replica-pods.js';
-import { type MatchedReplica, recordedHostsOf } from '../replicas/slice-matches.js';
-import type { WorkloadSnapshot } from '../snapshot.js';
+import type { Account } from '../replicas/account.js';
 import {
   hasMoved,
   isOpen,
   recordOf,
+  type Repair,
   type ReplicaRecord,
   storesRecord,
 } from '../replicas/record.js';
-import type { RepairStepPlan } from './step.js';
+import { isLive } from '../replicas/replica-pods.js';
+import { recordedHostsOf } from '../replicas/slice-matches.js';
+import type { WorkloadSnapshot } from '../snapshot.js';
+import { evictionDeadline, patienceEndOf } from './limits.js';
+import { MOST_REPAIRS, type PlannedRepair, type PodSetRepairs } from './repairs.js';
 
-/** The record goes first, so that a crash at any later write finds the repair and takes it up again. */
+/**
+ * The writes that take these repairs on, and keep the record of replicas. The record goes first, so
+ * that a crash at any later write finds the repair and takes it up again.
+ */
 export function writesFor(
-  record: ReplicaRecord,
-  steps: RepairStepPlan[],
-  byHosts: Map<string, MatchedReplica>,
-  pods: ReplicaPods,
+  repairs: PodSetRepairs[],
+  account: Account,
   snapshot: WorkloadSnapshot,
-): Pick<Decision, 'before' | 'after' | 'changes' | 'confirm' | 'createFailure'> {
-  const { workload } = snapshot;
+  policy: Policy,
+): Omit<Decision, 'reason'> {
+  const { workload, now } = snapshot;
+  const steps = repairs.flatMap((one) => one.steps);
+  const record = recordWith(account, steps, ({ repair }) => repair);
   const stored = recordOf(workload);
   // A step is only shown and never decides anything, so a new one need not hold up a create.
   const storedSteps = new Map(stored.repairs.map(({ hosts, step }) => [hosts, step]));
-  const repairs = record.repairs.map((one) => ({
+  const butForSteps = record.repairs.map((one) => ({
     ...one,
     step: storedSteps.get(one.hosts) ?? one.step,
   }));
-  const isNews = !storesRecord(workload, { ...record, repairs });
-  const before: Action[] = isNews ? [{ kind: 'record', record, takes: announcedBy(steps) }] : [];
+  const mustStoreFirst = !storesRecord(workload, { ...record, repairs: butForSteps });
+  const takes = steps.flatMap(({ announces }) => announces ?? []);
+  const before: Action[] = mustStoreFirst ? [{ kind: 'record', record, takes }] : [];
   before.push(...steps.flatMap(({ move }) => move ?? []));
 
-  const left = podsLeftBehind(record, steps, byHosts, pods);
-  const doomed = [...steps.flatMap(({ restart }) => restart?.pods ?? []), ...left];
+  const replaced = repairs.filter(({ order }) => now >= (order.replaceMisplacedAt ?? Infinity));
+  const strays = [
+    ...replaced.flatMap(({ order }) => order.misplaced),
+    ...podsLeftBehind(record, steps, account),
+  ];
+  const doomed = [...steps.flatMap(({ stop }) => stop?.pods ?? []), ...strays];
   const after: Action[] = doomed.length > 0 ? [{ kind: 'delete-pods', pods: doomed }] : [];
-  if (steps.some(({ restart }) => restart) || (!isNews && !storesRecord(workload, record)))
-    after.push({ kind: 'record', record: withRestarts(record, steps) });
+  const retried = new Set(replaced.flatMap((one) => one.steps));
+  const afterwards = recordWith(account, steps, (step) => ({
+    ...step.repair,
+    awaitedPods: step.stop?.awaitedPods ?? step.repair.awaitedPods,
+    misplacements: retried.has(step)
+      ? (step.repair.misplacements ?? 0) + 1
+      : step.repair.misplacements,
+  }));
+  const hasDeletions = retried.size > 0 || steps.some(({ stop }) => stop);
+  if (hasDeletions || (!mustStoreFirst && !storesRecord(workload, record)))
+    after.push({ kind: 'record', record: afterwards });
 
-  const abandoned = abandonedSlices(record, byHosts, snapshot);
-  const confirm = [...steps.flatMap((step) => step.confirm ?? []), ...readsForNews(stored, record)];
-  if (left.length > 0 || abandoned.length > 0) confirm.push({ kind: 'workload' });
+  const abandoned = abandonedSlices(record, account, snapshot);
+  const confirm = [...steps.flatMap(readsFor), ...readsForNewEntries(stored, record)];
+  if (strays.length > 0 || abandoned.length > 0) confirm.push({ kind: 'workload' });
   const { changes, createFailure } = stepsOf(steps.flatMap(({ progress }) => progress ?? []));
   changes.push(...steps.flatMap((step) => step.changes ?? []), ...abandoned);
-  return { before, after, confirm, changes, createFailure };
+  const deadline = earliest(repairs.map((one) => evictionDeadline(one, policy)));
+  const times = [
+    deadline,
+    ...repairs.map(({ order }) => order.replaceMisplacedAt),
+    ...steps.flatMap((step) => [step.wakeAt, patienceEndOf(step)]),
+  ];
+  return {
+    before,
+    after,
+    confirm,
+    changes,
+    createFailure,
+    failedToForm: steps.flatMap(({ state }) => state.failedToForm ?? []),
+    failedUnderJob: steps.flatMap(({ state }) => state.failedUnderJob ?? []),
+    deadline,
+    wakeAt: earliest(times.filter((time) => time !== undefined && time > now)),
+  };
 }
 
-function announcedBy(steps: RepairStepPlan[]): NewSlice[] {
-  return steps
-    .flatMap(({ announces }) => announces ?? [])
-    .map(({ name, spec }) => ({ metadata: { name, labels: {}, annotations: {} }, spec }));
+/** Leaving a Slice that GKE has not failed stops pods, so its cause is read live until that is done. */
+function readsFor({ confirm = [], state, stop, move, announces }: PlannedRepair): Read[] {
+  const isLeaving =
+    state.name === 'Dismantling' || (state.name === 'Vacating' && (stop ?? move ?? announces));
+  return isLeaving ? [...confirm, ...(state.grievance?.evidence ?? [])] : confirm;
 }
 
-function withRestarts(record: ReplicaRecord, steps: RepairStepPlan[]): ReplicaRecord {
-  const restarts = new Map(steps.map(({ repair, restart }) => [repair, restart]));
-  const repairs = record.repairs.map((one) => ({
-    ...one,
-    awaitedPods: restarts.get(one)?.awaitedPods ?? one.awaitedPods,
-  }));
-  return { ...record, repairs };
+/** It keeps each replica's last repair, and drops the oldest of those that have ended. */
+function recordWith(
+  { finished, repairs }: Account,
+  steps: PlannedRepair[],
+  repairOf: (step: PlannedRepair) => Repair,
+): ReplicaRecord {
+  const current = steps.map((step) => [step.repair.hosts, repairOf(step)] as const);
+  const all = [...new Map([...repairs, ...current]).values()];
+  const age = ({ endedAt = Number.MAX_SAFE_INTEGER }: Repair): number => -endedAt;
+  return {
+    finished: [...finished].sort(),
+    repairs:
+      all.length <= MOST_REPAIRS ? all : all.sort((a, b) => age(a) - age(b)).slice(0, MOST_REPAIRS),
+  };
 }
 
 /**
- * The pods on hosts that a moved replica has left. They go when the replica's pods are restarted.
- * Kueue may still send a new pod there from its cache, and that one goes whenever it shows up.
+ * The pods on hosts that a moved replica has left. Those that run there go when the replica's pods
+ * are stopped. Kueue may still send a new pod there from its cache, which goes whenever it shows up.
  */
 function podsLeftBehind(
   record: ReplicaRecord,
-  steps: RepairStepPlan[],
-  byHosts: Map<string, MatchedReplica>,
-  pods: ReplicaPods,
+  steps: PlannedRepair[],
+  { replicas, pods }: Account,
 ): Pod[] {
-  const moved = steps.filter(({ repair }) => hasMoved(repair));
-  const awaitsSlice = moved.some(
-    ({ repair, restart }) => !restart && repair.awaitedPods === undefined,
+  const moved = new Set(record.repairs.filter(hasMoved).map(({ hosts }) => hosts));
+  if (moved.size === 0) return [];
+  const podSets = new Set<string | undefined>(
+    replicas
+      .filter(({ hosts }) => moved.has(hosts))
+      .flatMap(({ demand }) => demand.members.map(({ podSet }) => podSet.name)),
   );
-  if (!record.repairs.some(hasMoved) || (awaitsSlice && !moved.some(({ restart }) => restart)))
-    return [];
-  const podSets = new Set(
-    record.repairs
-      .filter(hasMoved)
-      .flatMap(({ hosts }) => byHosts.get(hosts)?.demand.members ?? [])
-      .map(({ podSet }) => podSet.name),
+  const hasStopped = steps.some(
+    ({ repair, stop }) =>
+      hasMoved(repair) && (stop !== undefined || repair.awaitedPods !== undefined),
   );
   return pods
     .offAssignment()
-    .filter(
-      (pod) => isLive(pod) && podSets.has(pod.podSet ?? '') && (moved.length > 0 || !isBound(pod)),
-    );
+    .filter((pod) => isLive(pod) && podSets.has(pod.podSet) && (hasStopped || !isBound(pod)));
 }
 
-/** A Slice on hosts that a replica has left would otherwise wait for the very pods that hang on it. */
+/** A Slice that still works is released like any other, so that its pods get their grace. */
 function abandonedSlices(
   { repairs }: ReplicaRecord,
-  byHosts: Map<string, MatchedReplica>,
+  { replicas }: Account,
   { own }: WorkloadSnapshot,
 ): SliceChange[] {
-  const former = new Set<string | undefined>(
-    repairs.flatMap(({ formerHosts }) => formerHosts).filter((hosts) => !byHosts.has(hosts)),
-  );
+  const former = new Set<string | undefined>(repairs.flatMap(({ formerHosts }) => formerHosts));
+  if (former.size === 0) return [];
+  for (const { hosts } of replicas) former.delete(hosts);
   return own
-    .filter((slice) => !isTerminating(slice) && former.has(recordedHostsOf(slice)))
+    .filter(
+      (slice) => !isTerminating(slice) && !isReady(slice) && former.has(recordedHostsOf(slice)),
+    )
     .map((slice) => ({ kind: 'delete', slice, cause: 'failed' }));
 }
 
 /** What is new in the record may rest on a Slice that only the cache lacks, or on pods that are gone. */
-function readsForNews(stored: ReplicaRecord, record: ReplicaRecord): Read[] {
+function readsForNewEntries(stored: ReplicaRecord, record: ReplicaRecord): Read[] {
   const underWay = new Set(
     stored.repairs.filter(isOpen).flatMap(({ hosts, move }) => [hosts, move?.hosts]),
   );

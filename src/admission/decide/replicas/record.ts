@@ -16,6 +16,8 @@ export const REPAIR_STEPS = {
 export type RepairStep = keyof typeof REPAIR_STEPS;
 
 const texts = z.array(z.string());
+/** Whoever may edit the Workload can write any number, and one that is no date must not be printed. */
+const time = z.number().check(z.gte(0), z.lte(1e14));
 const repair = z.object({
   /** The digest of the replica's hosts in the assignment. */
   hosts: z.string(),
@@ -26,12 +28,12 @@ const repair = z.object({
   isRestart: z.optional(z.boolean()),
   step: z.enum(Object.keys(REPAIR_STEPS) as [RepairStep]),
   /** Times are milliseconds since the epoch. Only a repair that has succeeded has an end. */
-  startedAt: z.number(),
-  endedAt: z.optional(z.number()),
+  startedAt: time,
+  endedAt: z.optional(time),
   /** The replica's consecutive failures, which may span several repairs, and the last one's time. */
   failures: z.number(),
-  failedAt: z.number(),
-  /** The UIDs of the last Slice that failed, and of the last new one that was seen ready. */
+  failedAt: time,
+  /** The UIDs of the last Slice that was given up, and of the last new one that was seen ready. */
   failedUid: z.optional(z.string()),
   formedUid: z.optional(z.string()),
   /** A move whose assignment is not rewritten yet. `to` gives a partition id for some positions. */
@@ -43,6 +45,8 @@ const repair = z.object({
   suspects: texts,
   /** How many pods must come back. It is set once the old ones have been deleted. */
   awaitedPods: z.optional(z.number()),
+  /** How often pods were deleted again because Kueue had sent them to the wrong hosts. */
+  misplacements: z.optional(z.number()),
 });
 const record = z.object({
   /** A record of another reservation counts as empty. */
@@ -57,10 +61,18 @@ export type ReplicaRecord = Omit<z.infer<typeof record>, 'reservedAt'>;
 
 export const EMPTY_RECORD: ReplicaRecord = { finished: [], repairs: [] };
 
+/** A cached Workload never changes, and one decision asks for its record many times. */
+const parsed = new WeakMap<Workload, ReplicaRecord>();
+
 /** The record of the present reservation. One that cannot be read counts as empty. */
 export function recordOf(workload: Workload): ReplicaRecord {
   const text = workload.metadata.annotations?.[RECORD_ANNOTATION];
   if (text === undefined) return EMPTY_RECORD;
+  if (!parsed.has(workload)) parsed.set(workload, parse(text, workload));
+  return parsed.get(workload)!;
+}
+
+function parse(text: string, workload: Workload): ReplicaRecord {
   try {
     const { reservedAt: stamp, ...stored } = z.parse(record, JSON.parse(text));
     return stamp === reservedAt(workload) ? stored : EMPTY_RECORD;
@@ -107,6 +119,7 @@ export function repairsOf(workload: Workload): Repair[] {
   return isRunning ? recordOf(workload).repairs : [];
 }
 
+/** It is the Workload's own word, and counts only for partitions that its assignment has too. */
 export function partitionsTakenBy(workload: Workload): string[] {
   return repairsOf(workload).flatMap(({ taken }) => taken);
 }

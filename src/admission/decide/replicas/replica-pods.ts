@@ -8,11 +8,19 @@ import { type Replica, sizeOf } from './replica.js';
 import type { MatchedReplica } from './slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 
+/** Where Kueue puts a pod for as long as it knows every pod's rank. */
+export interface Seat {
+  replica: MatchedReplica;
+  /** Undefined for a pod that has no index. */
+  hostname?: string;
+}
+
 /** A running Workload's TPU pods, sorted by the replica whose hosts they are on or assigned to. */
 export class ReplicaPods {
   /** Every pod that has not ended, and is not being deleted. */
   readonly live: Pod[];
   private readonly byHosts = new Map<string | undefined, Pod[]>();
+  private readonly ranked: Map<string | undefined, MatchedReplica[]> = new Map();
   private readonly replicaByHostname = new Map<string | undefined, MatchedReplica>();
 
   constructor(
@@ -25,17 +33,15 @@ export class ReplicaPods {
     if (pods.length === 0) return;
     for (const replica of replicas)
       for (const { hostname } of replica.run) this.replicaByHostname.set(hostname, replica);
-    const ranked = rankedReplicas(workload, replicas);
+    this.ranked = rankedReplicas(workload, replicas);
     const since = reservedAt(workload);
     for (const pod of pods) {
       // A pod that is told to stop may exit with 0 though its work is not done.
       if (pod.state === 'succeeded' && isTerminating(pod)) continue;
       // The host of a pod that succeeded under an earlier assignment may be another replica's now.
       const hasHost = pod.state === 'succeeded' ? pod.since! > since : pod.state !== 'gated';
-      const byRank = ranked.get(pod.podSet)?.[Number(pod.replica)];
-      const replica = hasHost
-        ? (this.replicaOf(pod) ?? (pod.state === 'succeeded' ? byRank : undefined))
-        : byRank;
+      const byRank = hasHost && pod.state !== 'succeeded' ? undefined : this.seatOf(pod)?.replica;
+      const replica = (hasHost ? this.replicaOf(pod) : undefined) ?? byRank;
       if (!this.byHosts.has(replica?.hosts)) this.byHosts.set(replica?.hosts, []);
       this.byHosts.get(replica?.hosts)!.push(pod);
     }
@@ -52,6 +58,14 @@ export class ReplicaPods {
     return this.replicaByHostname.get(this.hostnameOf(pod));
   }
 
+  /** Undefined where the job's nth replica is not the nth Slice. */
+  seatOf(pod: Pod): Seat | undefined {
+    const replica = this.ranked.get(pod.podSet)?.[Number(pod.replica)];
+    if (!replica || pod.index === undefined) return replica && { replica };
+    const podsOnAHost = sizeOf(replica) / replica.run.length;
+    return { replica, hostname: replica.run[Math.floor(pod.index / podsOnAHost)]?.hostname };
+  }
+
   /** Terminating and succeeded pods are included. */
   of({ hosts }: Replica): Pod[] {
     return this.byHosts.get(hosts) ?? [];
@@ -64,7 +78,7 @@ export class ReplicaPods {
     );
   }
 
-  hasFinished(replica: Replica): boolean {
+  haveSucceeded(replica: Replica): boolean {
     const pods = this.of(replica);
     return (
       !pods.some(isLive) &&
@@ -87,8 +101,8 @@ export function isLive(pod: Pod): boolean {
 /** The replicas of each pod set in which Kueue gives the job's nth replica the nth Slice. */
 function rankedReplicas(
   workload: Workload,
-  replicas: Replica[],
-): Map<string | undefined, Replica[]> {
+  replicas: MatchedReplica[],
+): Map<string | undefined, MatchedReplica[]> {
   const demands = new Set(replicas.map(({ demand }) => demand));
   return new Map(
     [...demands].flatMap((demand) => {

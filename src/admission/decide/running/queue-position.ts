@@ -2,6 +2,7 @@ import type { Policy } from '../../../config/policy.js';
 import type { Queue } from '../../../workload/queues.js';
 import type { Workload } from '../../../workload/workload.js';
 import type { Decision } from '../plan.js';
+import { queueRead } from '../repair/requeue.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 
 /** On a Workload whose priority is raised by one: the priority that it had. */
@@ -38,25 +39,21 @@ export function keepQueuePosition(
 ): Pick<Decision, 'before' | 'evidence'> & { note?: string } {
   const { workload, cluster } = snapshot;
   if (!policy.keepQueuePosition || isPriorityRaised(workload)) return {};
-  const name = workload.status?.admission?.clusterQueue ?? '';
-  const evidence: Decision['evidence'] = [{ kind: 'queue-objects', of: 'queue', names: [name] }];
-  const queue = cluster.queueObject('queue', name);
+  const read = queueRead(workload);
+  const evidence = [read];
+  const queue = cluster.queueObject('queue', read.names[0]!);
+  const isHighest = (workload.spec.priority ?? 0) >= HIGHEST_PRIORITY;
   const obstacle =
     typeof queue === 'object'
-      ? preemptionRisk(queue, snapshot)
-      : `ClusterQueue ${name} could not be read`;
+      ? (queueObstacle(queue) ?? (isHighest && 'its priority is the highest that there is'))
+      : `ClusterQueue ${read.names[0]} could not be read`;
   return obstacle
     ? { evidence, note: `It does not keep its place in the queue, because ${obstacle}` }
     : { evidence, before: [{ kind: 'priority', isRaised: true }] };
 }
 
-/** How a higher priority could let the Workload preempt one that it could not have before. */
-function preemptionRisk(
-  { metadata, spec }: Queue,
-  { workload, cluster }: WorkloadSnapshot,
-): string | undefined {
-  const priority = workload.spec.priority ?? 0;
-  if (priority >= HIGHEST_PRIORITY) return 'its priority is the highest that there is';
+/** Why no priority is raised in this queue: it could let a job preempt one that it could not before. */
+export function queueObstacle({ metadata, spec }: Queue): string | undefined {
   const {
     withinClusterQueue = 'Never',
     reclaimWithinCohort = 'Never',
@@ -67,12 +64,8 @@ function preemptionRisk(
     (borrowWithinCohort?.policy ?? 'Never') !== 'Never'
   )
     return `ClusterQueue ${metadata.name} preempts by priority across its cohort`;
-  if (withinClusterQueue === 'Never') return undefined;
-  // Under StrictFIFO no equal is admitted while this one heads the queue, so only those that run now count.
-  if (spec?.queueingStrategy !== 'StrictFIFO')
-    return `ClusterQueue ${metadata.name} preempts by priority and is not StrictFIFO`;
-  const peer = cluster
-    .workloadsIn(metadata.name)
-    .find((other) => other !== workload && [0, 1].includes((other.spec.priority ?? 0) - priority));
-  return peer && 'a higher priority would let it preempt a running job of its own priority';
+  // An equal job can be admitted while this one is being evicted, even under StrictFIFO.
+  return withinClusterQueue === 'Never'
+    ? undefined
+    : `ClusterQueue ${metadata.name} preempts by priority`;
 }

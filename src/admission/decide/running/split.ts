@@ -18,10 +18,14 @@ export interface Split {
 export const SPLIT_FIX =
   'give each replica a pod set of its own, such as one replicated job or one Ray worker group';
 
-/** The first replica, going by the labels of the job's controller, whose pods are split. */
-export function findSplit({ workload }: WorkloadSnapshot, pods: ReplicaPods): Split | undefined {
+/** The first replica, going by the labels of the job's controller, whose `placed` pods are split. */
+export function findSplit(
+  { workload }: WorkloadSnapshot,
+  pods: ReplicaPods,
+  placed: Pod[],
+): Split | undefined {
   const groups = new Map<string, { first: Pod; sizes: Map<Replica, number> }>();
-  for (const pod of pods.live) {
+  for (const pod of placed) {
     const replica = pod.replica === undefined ? undefined : pods.replicaOf(pod);
     if (!replica) continue;
     const key = `${pod.podSet}/${pod.replica}`;

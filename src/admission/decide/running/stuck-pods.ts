@@ -32,14 +32,13 @@ export function startableSince({ workload }: WorkloadSnapshot, replica?: Matched
 
 /**
  * It looks only at the pods of `demands`, since a pod set that holds no Slice is not ours to judge.
- * `isExcused` names the replicas whose pods are expected to wait. The earliest deadline comes first.
+ * The earliest deadline comes first.
  */
 export function findStuckPods(
   snapshot: WorkloadSnapshot,
   policy: Policy,
   demands: Demand[],
   pods: ReplicaPods,
-  isExcused: (replica: MatchedReplica | undefined) => boolean,
 ): StuckPod[] {
   const { workload, cluster, now } = snapshot;
   const waiting = pods.live.filter(
@@ -63,7 +62,7 @@ export function findStuckPods(
   const findingsFor = (pod: Pod): StuckPod[] => {
     const replica = pods.replicaOf(pod);
     const { shape, wanted } = podSets.get(pod.podSet ?? '') ?? {};
-    if (!shape || !wanted || isExcused(replica)) return [];
+    if (!shape || !wanted) return [];
     const hostname = pods.hostnameOf(pod)!;
     const since = Math.max(pod.since!, startableSince(snapshot, replica));
     const finding = (detail: string, cause?: string, countsFrom = 0): StuckPod => ({

@@ -2,7 +2,7 @@ import type { Policy } from '../../../config/policy.js';
 import { readyCondition } from '../../../slice/phase.js';
 import type { Slice } from '../../../slice/slice.js';
 import { graceDeadline } from '../idle-pool.js';
-import { deadlineAfter, earliest } from '../plan.js';
+import { deadlineAfter, earliest, type Read } from '../plan.js';
 import { isLive, type ReplicaPods } from '../replicas/replica-pods.js';
 import type { MatchedReplica } from '../replicas/slice-matches.js';
 
@@ -38,4 +38,13 @@ export function unknownHealthDeadlines(
     deadlines.set(slice, Math.max(graceDeadline(slice, policy), podDeadline));
   }
   return deadlines;
+}
+
+/** The live reads that show these Slices to be of unknown health still. */
+export function unknownHealthEvidence(slices: Slice[]): Read[] {
+  const names = slices.map(({ metadata }) => metadata.name);
+  return [
+    { kind: 'slices', names },
+    ...(slices.some(isProbeGlitch) ? [{ kind: 'own-pods' } as const] : []),
+  ];
 }

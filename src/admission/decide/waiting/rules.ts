@@ -1,7 +1,6 @@
 import { timestamp } from '../../../conditions/conditions.js';
 import { counted, formatDuration, listSome } from '../../../text/wording.js';
 import { partitionsOfNode, TOPOLOGY_LABEL } from '../../../node/labels.js';
-import { whyVacate } from '../../../node/maintenance.js';
 import { isIdle } from '../../../slice/ownership.js';
 import { isBroken, isReady, isTerminating, phaseOf } from '../../../slice/phase.js';
 import type { Slice } from '../../../slice/slice.js';
@@ -25,11 +24,15 @@ import type { Policy } from '../../../config/policy.js';
 import { stepsOf } from '../progress.js';
 import { reportAssignment } from '../annotations.js';
 import { assess, type Assessment } from './assessment.js';
-import { describeFindings, evidenceFor, MOST_FINDINGS_CONFIRMED } from '../node-fitness.js';
+import {
+  describeFindings,
+  evidenceFor,
+  MOST_FINDINGS_CONFIRMED,
+  vacatedNodes,
+} from '../node-fitness.js';
 import { podsUsing } from '../occupancy.js';
 import { describeTerminating, graceEndOf } from '../dead-host.js';
 import { waitForProbes } from '../hardware/suspects.js';
-import { hostnamesOf } from '../replicas/replica.js';
 import { awaitLabels } from '../unlabelled-failure.js';
 import { earlierPodReads, harmfulEarlierPods } from './earlier-pods.js';
 import { findRival } from './rivals.js';
@@ -100,11 +103,13 @@ const RULES: Rules<Input> = {
     };
   },
 
-  'failure-unlabelled': ({ progress, snapshot }) => {
+  'failure-unlabelled': (input) => {
+    const { progress, snapshot } = input;
     const failed = progress.flatMap(({ slice }) => (slice && isBroken(slice) ? slice : []));
     const { message, deadline } = awaitLabels(failed, snapshot) ?? {};
     if (!message) return undefined;
-    return { reason: message, verdict: { state: 'Pending', message }, deadline, wakeAt: deadline };
+    const verdict = { state: 'Pending', message } as const;
+    return { reason: message, verdict, deadline, wakeAt: deadline, ...follow(input) };
   },
 
   'slice-failed': (input) => {
@@ -129,17 +134,12 @@ const RULES: Rules<Input> = {
   },
 
   // The pods may tolerate every taint, and GKE's label comes before its taint.
-  'node-vacated': (input) => {
-    const { wanted, snapshot, policy } = input;
-    const findings = wanted
-      .flatMap(({ run }) => hostnamesOf(run))
-      .flatMap((hostname) => {
-        const node = snapshot.cluster.nodeByHostname(hostname);
-        const why = node && whyVacate(node, policy);
-        return why ? { message: `Node ${hostname} ${why}`, hostnames: [hostname] } : [];
-      });
-    return retryForFindings(input, 'RuntimeFailure', findings);
-  },
+  'node-vacated': (input) =>
+    retryForFindings(
+      input,
+      'RuntimeFailure',
+      vacatedNodes(input.snapshot, input.policy, input.wanted),
+    ),
 
   'node-unusable': (input) => retryForFindings(input, 'RuntimeFailure', input.broken),
 

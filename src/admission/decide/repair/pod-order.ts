@@ -1,0 +1,127 @@
+import { keyOf } from '../../../kube/types.js';
+import type { Demand } from '../../../workload/demands.js';
+import { isBound, type Pod } from '../../../workload/pod.js';
+import type { Account } from '../replicas/account.js';
+import { isLive } from '../replicas/replica-pods.js';
+import { canSplit } from '../replicas/replica.js';
+import type { WorkloadSnapshot } from '../snapshot.js';
+import type { RepairState } from './state.js';
+
+/** Pods are deleted again this often to restore their ranks, and once more to keep their replicas whole. */
+const MOST_TRIES_FOR_RANKS = 2;
+export const MOST_MISPLACEMENTS = 3;
+/** A job that may wait for ever goes on trying, with this pause. */
+const MISPLACEMENT_PAUSE_MS = 5 * 60_000;
+
+/**
+ * Keeps the repairs of one pod set from splitting its replicas.
+ *
+ * Kueue places a new pod by its rank only while no rank is there twice and no pod is off its rank's
+ * host. Otherwise it fills the vacant hosts in any order. That is harmless while only one replica
+ * has vacant hosts. In a crowded pod set, a repair therefore stops its old pods first, has Kueue
+ * place the new ones again where it got them wrong, and only then forms the Slice that lets them bind.
+ */
+export class PodOrder {
+  /** Several replicas can have vacant hosts. */
+  readonly isCrowded: boolean;
+  /** The pods that Kueue has sent to the wrong host, and that have not been bound there yet. */
+  readonly misplaced: Pod[] = [];
+  /** The pods that keep Kueue from going by rank until they have gone. */
+  readonly terminating: Pod[] = [];
+  private readonly offAssignment: Pod[] = [];
+  private readonly tries: number;
+  /** Running pods are off their ranks, so Kueue will fill hosts in any order from now on. */
+  private readonly areRanksLost: boolean = false;
+  private turn?: RepairState;
+
+  constructor(
+    demand: Demand,
+    states: RepairState[],
+    isElastic: boolean,
+    private readonly account: Account,
+    private readonly snapshot: WorkloadSnapshot,
+  ) {
+    const { workload, cluster } = snapshot;
+    const { pods, finished } = account;
+    this.tries = Math.max(...states.map(({ repair }) => repair.misplacements ?? 0));
+    const hasFinished = account.replicas.some(
+      (replica) => replica.demand === demand && finished.has(replica.hosts),
+    );
+    // A job that has not asked for repair must not have its pods deleted.
+    const isAtRisk = canSplit(workload, demand) && states.some(({ repair }) => !repair.isRestart);
+    this.isCrowded = isAtRisk && (states.length > 1 || hasFinished || isElastic);
+    if (!isAtRisk) return;
+
+    const isMember = (pod: Pod): boolean =>
+      demand.members.some(({ podSet }) => podSet.name === pod.podSet);
+    this.terminating = cluster.terminatingPodsOf(keyOf(workload.metadata)).filter(isMember);
+    this.offAssignment = pods.offAssignment().filter((pod) => isMember(pod) && isLive(pod));
+    const seated = pods.live.filter((pod) => isMember(pod) && pods.replicaOf(pod));
+    const offRank = seated.filter((pod) => this.isOffRank(pod));
+    const bound = offRank.filter(isBound);
+    this.areRanksLost = bound.length > 0;
+
+    const unserved = new Set([...finished, ...states.map(({ replica }) => replica.hosts)]);
+    const mendsRanks = !this.areRanksLost && this.tries < MOST_TRIES_FOR_RANKS;
+    // If whole replicas run on each other's Slices, the labels do not say where a pod belongs.
+    if (!bound.some((pod) => this.isOffReplica(pod)))
+      this.misplaced = offRank.filter(
+        (pod) =>
+          !isBound(pod) &&
+          unserved.has(pods.replicaOf(pod)!.hosts) &&
+          (mendsRanks || this.isOffReplica(pod)),
+      );
+    const hasNewSlice = ({ name, repair }: RepairState): boolean =>
+      (name === 'Forming' || name === 'AwaitingPods') && !repair.isRestart;
+    this.turn =
+      states.find((one) => (hasNewSlice(one) || this.areRanksLost) && this.lacksPods(one)) ??
+      states.find((one) => hasNewSlice(one) && one.repair.awaitedPods === undefined);
+  }
+
+  /** No old pod is left to confuse Kueue, and every new one is where it belongs. */
+  get isSettled(): boolean {
+    return this.terminating.length + this.offAssignment.length + this.misplaced.length === 0;
+  }
+
+  /** Kueue keeps getting it wrong. */
+  get isHopeless(): boolean {
+    return this.misplaced.length > 0 && this.tries >= MOST_MISPLACEMENTS;
+  }
+
+  /** When the misplaced pods are deleted. Undefined while their successors would fare no better. */
+  get replaceMisplacedAt(): number | undefined {
+    if (this.misplaced.length === 0 || this.terminating.length + this.offAssignment.length > 0)
+      return undefined;
+    return this.isHopeless ? this.misplaced[0]!.createdAt! + MISPLACEMENT_PAUSE_MS : 0;
+  }
+
+  /**
+   * Whether this repair may leave hosts vacant now. It may not while pods could bind in the wrong
+   * place on another repair's new Slice. With the ranks lost, only one repair at a time may.
+   */
+  takeTurn(state: RepairState): boolean {
+    if (this.turn && this.turn !== state) return false;
+    if ((this.replaceMisplacedAt ?? Infinity) <= this.snapshot.now) return false;
+    if (this.areRanksLost) this.turn = state;
+    return true;
+  }
+
+  private lacksPods({ replica, repair }: RepairState): boolean {
+    const placed = this.account.pods
+      .of(replica)
+      .filter((pod) => isLive(pod) && pod.state !== 'gated');
+    return placed.length < (repair.awaitedPods ?? 0);
+  }
+
+  private isOffReplica(pod: Pod): boolean {
+    const { pods } = this.account;
+    const seat = pods.seatOf(pod);
+    return seat !== undefined && seat.replica !== pods.replicaOf(pod);
+  }
+
+  private isOffRank(pod: Pod): boolean {
+    const { pods } = this.account;
+    const hostname = pods.seatOf(pod)?.hostname;
+    return hostname ? hostname !== pods.hostnameOf(pod) : this.isOffReplica(pod);
+  }
+}

@@ -1,0 +1,62 @@
+import { hostnameOf, partitionsOfNode } from '../../../node/labels.js';
+import type { TrimmedNode } from '../../../node/trim.js';
+import { isForeign } from '../../../slice/ownership.js';
+import { partitionKey } from '../../../slice/shape.js';
+import type { Workload } from '../../../workload/workload.js';
+import { workersOf } from '../node-fitness.js';
+import type { Read } from '../plan.js';
+import type { Replica } from '../replicas/replica.js';
+import type { WorkloadSnapshot } from '../snapshot.js';
+import { suitabilityFor } from './suitability.js';
+
+/** The read that tells whom the Workload may preempt. */
+export function queueRead({ status }: Workload): Read & { names: string[] } {
+  return { kind: 'queue-objects', of: 'queue', names: [status?.admission?.clusterQueue ?? ''] };
+}
+
+/**
+ * Whether Kueue would find nodes for all these replicas of one pod set if the job were evicted now.
+ * It counts their own nodes, free ones, and those of jobs that its ClusterQueue lets it preempt.
+ */
+export function wouldBePlacedAgain(snapshot: WorkloadSnapshot, replicas: Replica[]): boolean {
+  const { workload, cluster } = snapshot;
+  const { demand } = replicas[0]!;
+  const { partitionShape, partitions } = demand.shape;
+  const [queueName = ''] = queueRead(workload).names;
+  const queue = cluster.queueObject('queue', queueName);
+  const preempts =
+    typeof queue === 'object' &&
+    (queue.spec?.preemption?.withinClusterQueue ?? 'Never') !== 'Never';
+  const own = new Set(replicas.flatMap(({ run }) => run.map(({ hostname }) => hostname)));
+  const yields = ({ spec, status }: Workload): boolean =>
+    preempts &&
+    status?.admission?.clusterQueue === queueName &&
+    (spec.priority ?? 0) < (workload.spec.priority ?? 0);
+  const isAvailable = (node: TrimmedNode): boolean => {
+    const hostname = hostnameOf(node) ?? '';
+    return (
+      (own.has(hostname) || cluster.workloadsOn(hostname).every(yields)) &&
+      !partitionsOfNode(node).some((key) => cluster.slicesOn(key).some(isForeign))
+    );
+  };
+
+  const suits = suitabilityFor(snapshot, replicas[0]!);
+  const level = workersOf(demand).topologyRequest?.required ?? '';
+  // A Slice stays within a block, and the whole pod set within one domain of the required level.
+  const slicesByDomain = new Map<string | undefined, number>();
+  for (const ids of cluster.partitionsByBlock(partitionShape).values()) {
+    const inBlock = new Map<string | undefined, number>();
+    for (const id of ids) {
+      const nodes = cluster.nodesIn(partitionKey(partitionShape, id));
+      if (!nodes.every(isAvailable) || !suits(nodes)) continue;
+      const domain = nodes[0]!.metadata.labels?.[level];
+      inBlock.set(domain, (inBlock.get(domain) ?? 0) + 1);
+    }
+    for (const [domain, count] of inBlock) {
+      const slices = (slicesByDomain.get(domain) ?? 0) + Math.floor(count / partitions);
+      if (slices >= replicas.length) return true;
+      slicesByDomain.set(domain, slices);
+    }
+  }
+  return false;
+}

@@ -1,0 +1,312 @@
+import { describeState, isTerminating } from '../../../slice/phase.js';
+import { partitionsOfSlice } from '../../../slice/slice.js';
+import { isBound, type Pod } from '../../../workload/pod.js';
+import { describeTerminating } from '../dead-host.js';
+import { type Action, earliest, type NewSlice, type Read, type SliceChange } from '../plan.js';
+import { formingLimit, type Progress, progressOf } from '../progress.js';
+import { hasMoved, type Repair } from '../replicas/record.js';
+import { isLive, type ReplicaPods } from '../replicas/replica-pods.js';
+import { sizeOf } from '../replicas/replica.js';
+import { blamesPartition, labelDeadline } from '../unlabelled-failure.js';
+import type { WantedSlice } from '../wanted.js';
+import type { PodOrder } from './pod-order.js';
+import { chooseSite, type Site, type SiteInput } from './site.js';
+import type { RepairState } from './state.js';
+
+/** A replica that fails more often in a row than this is given up. */
+const MOST_FAILURES = 3;
+/** One that its job can do without is tried again all the same, after a pause that doubles up to this. */
+const PAUSES_MS = { first: 60_000, longest: 30 * 60_000 };
+
+export interface TransitionInput extends SiteInput {
+  pods: ReplicaPods;
+  order: PodOrder;
+  /** The job trains on while this replica is down. */
+  isElastic: boolean;
+}
+
+/** What one open repair does next. */
+export interface Transition {
+  /** It must be stored before any of the writes below, unless only its step has changed. */
+  repair: Repair;
+  /** What is awaited, for the check's message. */
+  detail?: string;
+  /** Why the repair cannot succeed. Its job is evicted, unless it can do without the replica. */
+  hopeless?: { message: string; evidence: Read[] };
+  /** It is set while the replica has no nodes to go to, with the reads that show that. */
+  nodeless?: Read[];
+  /** The Slice of a move that is new, or the rewrite of one that is stored. */
+  announces?: NewSlice;
+  move?: Action;
+  changes?: SliceChange[];
+  progress?: Progress;
+  /** The old pods. Once they are deleted, the repair is stored again with `awaitedPods`. */
+  stop?: { pods: Pod[]; awaitedPods: number };
+  confirm?: Read[];
+  wakeAt?: number;
+}
+
+type In<Name> = Extract<RepairState, { name: Name }>;
+type Sited<Kind> = Extract<Site, { kind: Kind }>;
+
+export function transitionOf(state: RepairState, input: TransitionInput): Transition {
+  if (state.name === 'AwaitingPods') return awaitingPods(state, input);
+  const site = chooseSite(state, input);
+  const next = unserved(state, site, input);
+  return {
+    ...next,
+    hopeless: tooManyFailures(state) ?? next.hopeless ?? noWayOut(site),
+    confirm: [...site.confirm, ...(next.confirm ?? [])],
+    wakeAt: earliest([site.wakeAt, next.wakeAt]),
+  };
+}
+
+function unserved(
+  state: Exclude<RepairState, In<'AwaitingPods'>>,
+  site: Site,
+  input: TransitionInput,
+): Transition {
+  switch (state.name) {
+    case 'Vacating':
+      return vacating(state, site, input);
+    case 'Dismantling':
+      return dismantling(state, 'failed');
+    case 'Placing':
+      return placing(state, site, input);
+    case 'Restarting':
+      return restarting(state, site, input);
+    case 'Forming':
+      return forming(state, site, input);
+  }
+}
+
+/** A move goes first where it can, because Kueue evicts for a tainted node that it finds empty. */
+function vacating(state: In<'Vacating'>, site: Site, input: TransitionInput): Transition {
+  const { repair, replica, grievance } = state;
+  if (site.kind === 'elsewhere' && !input.order.isCrowded) return moving(state, site, input);
+  const leaving = { ...repair, step: 'Dismantling' } as const;
+  const hopeless =
+    site.kind === 'nowhere' && grievance?.isPlanned
+      ? { message: site.why, evidence: site.evidence }
+      : undefined;
+  if (repair.awaitedPods === undefined) return { ...stopPods(leaving, state, input), hopeless };
+  const stopping = input.pods.of(replica).filter((pod) => isBound(pod) && isTerminating(pod));
+  const givenUpAt = repair.failedAt + input.policy.drainTimeoutMs;
+  if (stopping.length === 0 || input.snapshot.now >= givenUpAt)
+    return { ...dismantling(state, 'vacated'), hopeless };
+  return { repair: leaving, hopeless, detail: describe(stopping, input), wakeAt: givenUpAt };
+}
+
+/** The old Slice may yet recover, so nothing else is done until its deletion is stored. */
+function dismantling(
+  { repair, slice }: In<'Dismantling' | 'Vacating'>,
+  cause: 'failed' | 'vacated',
+): Transition {
+  return {
+    repair: { ...repair, step: 'Dismantling' },
+    changes: [{ kind: 'delete', slice, cause }],
+  };
+}
+
+function placing(state: In<'Placing'>, site: Site, input: TransitionInput): Transition {
+  const { snapshot, order } = input;
+  if (site.kind === 'nowhere') {
+    const waiting = waitingForNodes(state, site);
+    // Its pods hang on nothing, perhaps for days.
+    const mayStop =
+      input.isElastic && state.replica.slices.length === 0 && hasOldPods(state, input);
+    return mayStop ? { ...stopPods(waiting.repair, state, input), ...waiting } : waiting;
+  }
+  if (site.kind === 'elsewhere') return moving(state, site, input);
+
+  const step = state.replica.slices.length > 0 ? 'Dismantling' : 'Forming';
+  const repair: Repair = { ...holding(state.repair, site.wanted), step };
+  const progress = progressOf(site.wanted, snapshot, input.policy);
+  const isWarm = progress.changes[0]?.kind === 'claim';
+  const unsettled = order.isCrowded ? settle(repair, state, input, isWarm) : undefined;
+  if (unsettled) return unsettled;
+  const next = create(repair, site.wanted, progress, input);
+  return order.isCrowded
+    ? { ...next, confirm: next.progress?.changes.length ? [{ kind: 'own-pods' }] : [] }
+    : { ...next, repair: { ...next.repair, awaitedPods: undefined } };
+}
+
+/** The replica's pods are already there, and are waiting for their Slice. */
+function restarting(state: In<'Restarting'>, site: Site, input: TransitionInput): Transition {
+  if (site.kind === 'nowhere') return waitingForNodes(state, site);
+  if (site.kind === 'elsewhere') return moving(state, site, input);
+  const { wanted } = site;
+  const step = state.replica.slices.length > 0 ? 'Dismantling' : 'Forming';
+  const repair: Repair = { ...holding(state.repair, wanted), step };
+  const progress = progressOf(wanted, input.snapshot, input.policy);
+  if (progress.changes[0]?.kind !== 'claim' && hasOldPods(state, input)) {
+    const message = 'its pods started on a Slice that was being dismantled';
+    const evidence: Read[] = [{ kind: 'own-pods' }, { kind: 'slices', names: [wanted.name] }];
+    return { repair, hopeless: { message, evidence } };
+  }
+  const next = create(repair, wanted, progress, input);
+  return { ...next, confirm: progress.changes.length > 0 ? [{ kind: 'own-pods' }] : [] };
+}
+
+function forming(state: In<'Forming'>, site: Site, input: TransitionInput): Transition {
+  const { snapshot, policy } = input;
+  const { deadline: wakeAt } = formingLimit(state.slice, snapshot.workload, policy);
+  if (site.kind === 'nowhere') return { ...waitingForNodes(state, site), wakeAt };
+  if (site.kind === 'elsewhere') return { ...moving(state, site, input), wakeAt };
+  const repair: Repair = { ...holding(state.repair, site.wanted), step: 'Forming' };
+  const progress = progressOf(site.wanted, snapshot, policy);
+  const next = mustStopPods(repair) ? stopPods(repair, state, input) : { repair };
+  return { detail: progress.awaited, ...next, progress, wakeAt };
+}
+
+function awaitingPods(state: In<'AwaitingPods'>, input: TransitionInput): Transition {
+  const repair: Repair = {
+    ...state.repair,
+    step: 'RestartingPods',
+    formedUid: state.slice.metadata.uid,
+    failedUid: undefined,
+    move: undefined,
+  };
+  if (mustStopPods(repair)) return stopPods(repair, state, input);
+  const own = input.pods.of(state.replica);
+  const back = own.filter((pod) => !isTerminating(pod) && pod.spec?.nodeName).length;
+  const awaited = repair.awaitedPods ?? 0;
+  if (back >= awaited) return { repair: { ...repair, endedAt: input.snapshot.now } };
+  const old = [...own, ...input.pods.offAssignment()].filter(isTerminating);
+  const blocker = old.length > 0 ? `; ${describe(old, input)}` : '';
+  return { repair, detail: `${back} of ${awaited} are on their nodes${blocker}` };
+}
+
+function waitingForNodes({ repair }: RepairState, site: Sited<'nowhere'>): Transition {
+  const taken = repair.move ? [] : repair.taken;
+  return {
+    repair: { ...repair, step: 'WaitingForNodes', move: undefined, taken },
+    detail: site.why,
+    nodeless: site.evidence,
+  };
+}
+
+/** A rival may have been placed on the spare before the move was stored, so it is checked once more after. */
+function moving(state: RepairState, site: Sited<'elsewhere'>, input: TransitionInput): Transition {
+  const { replica } = state;
+  const { wanted, to } = site;
+  const repair: Repair = {
+    ...state.repair,
+    step: 'Moving',
+    move: { hosts: wanted.hosts, to },
+    taken: partitionsOfSlice(wanted.spec).sort(),
+    awaitedPods: input.order.isCrowded ? state.repair.awaitedPods : undefined,
+  };
+  const detail = `to ${wanted.name}`;
+  const takes = { metadata: { name: wanted.name, labels: {}, annotations: {} }, spec: wanted.spec };
+  if (state.repair.move?.hosts !== wanted.hosts) return { repair, detail, announces: takes };
+  const unsettled =
+    input.order.isCrowded && state.name === 'Placing' ? settle(repair, state, input) : undefined;
+  if (unsettled) return unsettled;
+  if (!input.order.takeTurn(state)) return { repair, detail: AWAITS_TURN };
+  const hostnames = new Map(
+    replica.run
+      .map(({ hostname }, at) => [hostname, wanted.run[at]!.hostname] as const)
+      .filter(([from, onto]) => from !== onto),
+  );
+  const podSets = replica.demand.members.map(({ podSet }) => podSet);
+  return { repair, detail, move: { kind: 'move', podSets, hostnames, takes } };
+}
+
+/** The create or the claim of the Slice, unless its partitions need time first. */
+function create(
+  repair: Repair,
+  wanted: WantedSlice,
+  progress: Progress,
+  { snapshot, policy }: TransitionInput,
+): Transition {
+  const { failedAt, failures, suspects, cause, slice } = repair;
+  const labelledAt = blamesPartition(cause) && slice === wanted.name ? labelDeadline(failedAt) : 0;
+  if (snapshot.now < labelledAt)
+    return { repair, detail: 'GKE has yet to label the broken partition', wakeAt: labelledAt };
+  const pauseMs =
+    failures > MOST_FAILURES
+      ? Math.min(PAUSES_MS.first * 2 ** (failures - MOST_FAILURES - 1), PAUSES_MS.longest)
+      : policy.retryDelayMs;
+  const formsAt = suspects.some((id) => wanted.spec.partitionIds.includes(id))
+    ? failedAt + pauseMs
+    : 0;
+  if (snapshot.now < formsAt) return { repair, wakeAt: formsAt };
+  return { repair, detail: progress.awaited, progress, wakeAt: progress.wakeAt };
+}
+
+const AWAITS_TURN = "another replica's pods are being replaced first";
+
+/** What a crowded pod set must wait for before a move or a create. Undefined when nothing is left. */
+function settle(
+  repair: Repair,
+  state: RepairState,
+  input: TransitionInput,
+  isWarm = false,
+): Transition | undefined {
+  const { order } = input;
+  // New pods would be scheduled on the old Slice for as long as its node labels last.
+  if (state.replica.slices.length > 0) return { repair };
+  if (repair.awaitedPods === undefined || (!isWarm && hasOldPods(state, input)))
+    return stopPods(repair, state, input);
+  if (order.isSettled) return undefined;
+  const { terminating } = order;
+  const detail =
+    terminating.length > 0 ? describe(terminating, input) : 'its pods are being placed';
+  return { repair, detail };
+}
+
+function mustStopPods({ awaitedPods, isRestart }: Repair): boolean {
+  return awaitedPods === undefined && !isRestart;
+}
+
+function hasOldPods({ replica }: RepairState, { pods }: TransitionInput): boolean {
+  return pods.of(replica).some((pod) => isLive(pod) && isBound(pod));
+}
+
+function stopPods(repair: Repair, state: RepairState, input: TransitionInput): Transition {
+  if (!input.order.takeTurn(state)) return { repair, detail: AWAITS_TURN };
+  const { pods } = input;
+  const own = pods.of(state.replica).filter(({ state }) => state !== 'succeeded');
+  const left = hasMoved(repair) ? pods.offAssignment() : [];
+  const existing = [...own, ...left];
+  // A terminating pod and its successor are one, and a pod that never existed is not waited for.
+  const count = Math.max(existing.filter(isLive).length, existing.filter(isBound).length);
+  return {
+    repair,
+    stop: {
+      pods: own.filter((pod) => isLive(pod) && isBound(pod)),
+      awaitedPods: Math.min(sizeOf(state.replica), count),
+    },
+    confirm: [{ kind: 'workload' }, { kind: 'own-pods' }],
+  };
+}
+
+/** A replica that never left the nodes which Kueue holds for it takes nothing from anybody. */
+function holding(repair: Repair, { spec }: WantedSlice): Repair {
+  const isUnreserved = repair.isRestart === true || hasMoved(repair);
+  return { ...repair, move: undefined, taken: isUnreserved ? partitionsOfSlice(spec).sort() : [] };
+}
+
+function tooManyFailures(state: RepairState): Transition['hopeless'] {
+  const { failures, cause } = state.repair;
+  if (failures <= MOST_FAILURES) return undefined;
+  const last =
+    'slice' in state
+      ? `Slice ${state.slice.metadata.name} is ${describeState(state.slice)}`
+      : cause;
+  return {
+    message: `the replica has failed ${failures} times in a row (last: ${last})`,
+    evidence: [],
+  };
+}
+
+function noWayOut(site: Site): Transition['hopeless'] {
+  return site.kind === 'nowhere' && site.isLasting
+    ? { message: site.why, evidence: site.evidence }
+    : undefined;
+}
+
+function describe(terminating: Pod[], { snapshot, policy }: TransitionInput): string {
+  return describeTerminating(terminating, snapshot, policy);
+}

@@ -1,0 +1,53 @@
+import type { Policy } from '../../../config/policy.js';
+import { counted } from '../../../text/wording.js';
+import { assignedChips, type Demand, readDemands } from '../../../workload/demands.js';
+import { readMinReplicas } from '../../../workload/recovery.js';
+import type { Workload } from '../../../workload/workload.js';
+import { isOpen, type Repair, repairsOf } from './record.js';
+import { replicasOf } from './replica.js';
+
+/** The replicas of a pod set that may run on with fewer. */
+export interface ReplicaCount {
+  podSet: string;
+  /** Those that are not under repair. */
+  running: number;
+  total: number;
+  least: number;
+  /** The repairs of the others. */
+  open: Repair[];
+}
+
+function leastOf({ members }: Demand): number | undefined {
+  return readMinReplicas(members.at(-1)!.podSet.template);
+}
+
+/** How many of the demand's replicas may be down for any length of time, with no eviction. */
+export function toleranceOf(workload: Workload, demand: Demand, policy: Policy): number {
+  const total = Math.floor(assignedChips(workload, demand) / demand.shape.chips);
+  return policy.repairTimeoutMs > 0 ? Math.max(0, total - (leastOf(demand) ?? total)) : 0;
+}
+
+/** One count for each pod set with `min-replicas`, going by what the Workload stores. */
+export function replicaCounts(workload: Workload): ReplicaCount[] {
+  return readDemands(workload, { shapeFromSelector: true }).demands.flatMap((demand) => {
+    const least = leastOf(demand);
+    const replicas = least && replicasOf(workload, demand).replicas;
+    if (!replicas) return [];
+    const own = new Set<string | undefined>(replicas.map(({ hosts }) => hosts));
+    const open = repairsOf(workload).filter(
+      (repair) => isOpen(repair) && (own.has(repair.hosts) || own.has(repair.move?.hosts)),
+    );
+    const total = replicas.length;
+    const running = Math.max(0, total - open.length);
+    const podSet = demand.members.at(-1)!.podSet.name;
+    return [{ podSet, running, total, least: Math.min(least, total), open }];
+  });
+}
+
+/** `3 of 4 replicas`. */
+export function describeReplicas({
+  running,
+  total,
+}: Pick<ReplicaCount, 'running' | 'total'>): string {
+  return `${running} of ${counted(total, 'replica')}`;
+}

@@ -1,0 +1,77 @@
+import { keyOf } from '../../../kube/types.js';
+import { isReady, isTerminating } from '../../../slice/phase.js';
+import type { Pod } from '../../../workload/pod.js';
+import { deadlineAfter, earliest, type Read } from '../plan.js';
+import type { WorkloadSnapshot } from '../snapshot.js';
+import { isOpen, recordOf } from './record.js';
+import { isLive, type ReplicaPods } from './replica-pods.js';
+import type { MatchedReplica } from './slice-matches.js';
+
+/** These controllers replace a pod however it ended, so their replicas never finish. */
+const RESTARTING_KINDS = ['RayCluster', 'StatefulSet', 'ReplicaSet'];
+/** If a Job may not be read, a pause this long after its last pod shows that no more will follow. */
+const LONGEST_GAP_MS = 60_000;
+
+/** The replicas that are done. One stays so though its pods are deleted, until one is made anew. */
+export function findFinished(
+  snapshot: WorkloadSnapshot,
+  replicas: MatchedReplica[],
+  pods: ReplicaPods,
+): { finished: Set<string>; confirm: Read[]; wakeAt?: number } {
+  const { workload, now } = snapshot;
+  const stored = recordOf(workload);
+  const before = new Set(stored.finished);
+  // A repaired replica's pod that Kueue sends to these free hosts is no restart. It is deleted again.
+  const isRestarted = (replica: MatchedReplica, pod: Pod): boolean => {
+    const { hosts } = pods.seatOf(pod)?.replica ?? replica;
+    const isAstray = stored.repairs.some((one) => isOpen(one) && one.hosts === hosts);
+    return isLive(pod) && !(isAstray && !pod.spec?.nodeName);
+  };
+  const stillDone = replicas.filter(
+    (one) => before.has(one.hosts) && !pods.of(one).some((pod) => isRestarted(one, pod)),
+  );
+  const succeeded = replicas.filter((one) => !before.has(one.hosts) && pods.haveSucceeded(one));
+  const lastPods = succeeded.map((replica) => lastToSucceed(pods.of(replica)));
+  const doneAt = succeeded.map((replica, at) => doneTime(replica, lastPods[at]!, snapshot));
+  const done = [...stillDone, ...succeeded.filter((_, at) => now >= doneAt[at]!)];
+
+  const onSlices = new Set(
+    replicas.flatMap(({ demand }) => demand.members.map(({ podSet }) => podSet)),
+  );
+  const hasOtherWork =
+    done.length < replicas.length || workload.spec.podSets.some((podSet) => !onSlices.has(podSet));
+  // With nothing else left, the job is about to finish, so it keeps its good Slices until then.
+  const releases = ({ hosts, slices }: MatchedReplica): boolean =>
+    hasOtherWork || before.has(hosts) || !slices.some(isReady);
+  const unread = lastPods.filter(
+    (pod) => pod.controller?.kind === 'Job' && !snapshot.cluster.jobOf(pod),
+  );
+  return {
+    finished: new Set(done.filter(releases).map(({ hosts }) => hosts)),
+    confirm: unread.length > 0 ? [{ kind: 'jobs', pods: unread }] : [],
+    wakeAt: earliest(doneAt.filter((time) => time > now)),
+  };
+}
+
+function lastToSucceed(pods: Pod[]): Pod {
+  const succeeded = pods.filter(({ state }) => state === 'succeeded');
+  return succeeded.reduce((a, b) => (a.since! >= b.since! ? a : b));
+}
+
+/** From when a replica whose pods have all succeeded counts as done. It may only be between two pods. */
+function doneTime(
+  { slices }: MatchedReplica,
+  last: Pod,
+  { workload, cluster }: WorkloadSnapshot,
+): number {
+  const { kind = '', uid } = last.controller ?? {};
+  if (kind !== 'Job') return RESTARTING_KINDS.includes(kind) ? Infinity : 0;
+  const job = cluster.jobOf(last);
+  if (!job) return Infinity;
+  if (job === 'unreadable')
+    return slices.some(isReady) ? deadlineAfter(last.since!, LONGEST_GAP_MS) : 0;
+  const made = cluster
+    .podsOf(keyOf(workload.metadata))
+    .filter((pod) => pod.controller?.uid === uid && !isTerminating(pod));
+  return made.length >= (job.completions ?? 0) ? 0 : Infinity;
+}

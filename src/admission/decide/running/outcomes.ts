@@ -1,0 +1,109 @@
+import { drainingSince } from '../../../slice/ownership.js';
+import { isBroken, isReady } from '../../../slice/phase.js';
+import { promoted, reportAssignment, storedReport } from '../annotations.js';
+import { describeFindings } from '../node-fitness.js';
+import {
+  type Decision,
+  earliest,
+  type FailureReason,
+  type MissingPods,
+  type Read,
+} from '../plan.js';
+import { writesFor } from '../repair/writes.js';
+import { describeSlices, evict, ready } from '../verdicts.js';
+import { keepQueuePosition } from './queue-position.js';
+import type { Situation } from './situation.js';
+import type { StuckPod } from './stuck-pods.js';
+import { isProbeGlitch } from './unknown-health.js';
+
+// Each rule for a running Workload ends in one of these two: `stop` or `keepRunning`.
+
+export function stop(
+  { snapshot, policy, account, repairs }: Situation,
+  failure: FailureReason,
+  cause: string,
+  evidence: Read[],
+): Decision {
+  const position = failure === 'RuntimeFailure' ? keepQueuePosition(snapshot, policy) : {};
+  const message = position.note ? `${cause}. ${position.note}` : cause;
+  const states = repairs.flatMap(({ steps }) => steps.map(({ state }) => state));
+  return {
+    reason: message,
+    verdict: evict(failure, message),
+    before: position.before,
+    evidence: [...evidence, ...account.confirm, ...(position.evidence ?? [])],
+    failedToForm: states.flatMap(({ failedToForm }) => failedToForm ?? []),
+    failedUnderJob: states.flatMap(({ failedUnderJob }) => failedUnderJob ?? []),
+    // A job can fail before the promotion, which waits for a quiet moment, was written.
+    report: promoted(storedReport(snapshot.workload)),
+    release: snapshot.own.filter(isBroken),
+  };
+}
+
+/** The repairs go on, whichever rule has the message. `more` is read before any write. */
+export function keepRunning(
+  situation: Situation,
+  message: string,
+  deadline?: number,
+  more: Read[] = [],
+): Decision {
+  const { snapshot, policy, slices, account, repairs, stuckPods, shortfall } = situation;
+  const { changes = [], confirm = [], ...repair } = writesFor(repairs, account, snapshot, policy);
+  const isRepairing = repairs.length > 0;
+  const report = isRepairing
+    ? storedReport(snapshot.workload)
+    : reportAssignment(
+        snapshot.workload,
+        slices.map(({ metadata, spec }) => ({ name: metadata.name, spec })),
+      );
+  const inUse = new Set([
+    ...slices,
+    ...changes.flatMap((change) => ('slice' in change ? change.slice : [])),
+  ]);
+  const done = account.replicas
+    .filter(({ hosts }) => account.finished.has(hosts))
+    .flatMap((one) => one.slices);
+  return {
+    ...repair,
+    reason: message,
+    verdict: ready(message, account.demands),
+    confirm: [...confirm, ...account.confirm, ...more],
+    finalizer: slices.length > 0 || isRepairing ? true : undefined,
+    report: slices.every(isReady) ? promoted(report) : report,
+    changes: [
+      ...changes,
+      ...slices
+        .filter((slice) => drainingSince(slice) !== undefined)
+        .map((slice) => ({ kind: 'cancel-drain', slice }) as const),
+    ],
+    release: [...new Set([...account.surplus, ...done])].filter((slice) => !inUse.has(slice)),
+    deadline: earliest([deadline, repair.deadline]),
+    missingPods: noteOfGrace(situation) ?? overdueShortfall(situation),
+    wakeAt: earliest([
+      deadline,
+      repair.wakeAt,
+      account.wakeAt,
+      stuckPods[0]?.deadline,
+      earliest([...situation.unknownHealth.values()]),
+      overdueShortfall(situation) ? undefined : shortfall?.reportAt,
+    ]),
+  };
+}
+
+/** Every pod waits a moment for GKE's labels, which is not worth a message. */
+export function onUnusableNodes({ stuckPods }: Situation): StuckPod[] {
+  return stuckPods.filter(({ cause }) => cause !== 'unlabelled');
+}
+
+export function overdueShortfall({ shortfall, snapshot }: Situation): MissingPods | undefined {
+  if (!shortfall || snapshot.now < shortfall.reportAt) return undefined;
+  return { reason: shortfall.reason, message: shortfall.message };
+}
+
+/** The causes whose grace runs from when they are stored. */
+function noteOfGrace(situation: Situation): MissingPods | undefined {
+  const stuck = onUnusableNodes(situation);
+  if (stuck.length > 0) return { reason: 'NodeUnusable', message: describeFindings(stuck) };
+  const doubted = [...situation.unknownHealth.keys()].filter(isProbeGlitch);
+  return doubted[0] && { reason: 'HealthUnknown', message: describeSlices(doubted) };
+}
