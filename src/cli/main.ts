@@ -27,7 +27,7 @@ const COMMANDS: Record<string, { summary: string; load: () => Promise<CommandMod
     load: () => import('./doctor/command.js'),
   },
   cubes: {
-    summary: 'list the cubes that need attention, or hold one',
+    summary: 'list the cubes that need attention, or hold or test one',
     load: () => import('./cubes/command.js'),
   },
   shadow: {

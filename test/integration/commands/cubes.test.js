@@ -11,6 +11,7 @@ import {
 } from '../../support/operator.js';
 import { hostsOf, useScene } from '../../support/scene.js';
 import { eventually, until } from '../../support/until.js';
+import { describeCubeTest } from './cube-test.js';
 
 const scene = useScene(['--record-failures']);
 const cubesCommand = (args, options) => slicegate(scene.cluster, ['cubes', ...args], options);
@@ -244,3 +245,5 @@ test("GKE's notice of maintenance is listed", async () => {
     new RegExp(`${cube.id} in-service 0 - GKE has scheduled maintenance for 2100-01-01T00:00:00Z`),
   );
 });
+
+describeCubeTest(scene);

@@ -1,0 +1,109 @@
+import { describe, expect, test } from '@jest/globals';
+import { NODES } from '../../../src/kube/resources.js';
+import { PODS } from '../../../src/sandbox/kinds.js';
+import { createSlice, follow, slicegate, userWho } from '../../support/operator.js';
+import { startCommand } from '../../support/running-command.js';
+import { podSet } from '../../support/workloads.js';
+
+/** The cases of `cubes test`, for a file whose `scene` has a GKE that can label Nodes. */
+export function describeCubeTest(scene) {
+  const run = (cube, flags = [], options = {}) =>
+    slicegate(scene.cluster, ['cubes', 'test', cube.id, ...flags], options);
+  const heldBy = ({ assumptions }) => Object.fromEntries(assumptions.map((it) => [it.id, it.held]));
+  const slicesOn = async ({ id }) => {
+    await scene.gke.slices.catchUp();
+    return scene.gke.slices.list().filter(({ spec }) => spec.partitionIds.includes(id));
+  };
+  /** The reason of each Node's hold, where it has the taint. */
+  const holdsOn = async ({ nodes }) =>
+    (await Promise.all(nodes.map((name) => scene.api.get(NODES, { name }))))
+      .filter(({ spec }) => spec.taints.some(({ key }) => key === 'slicegate.dev/held'))
+      .map(({ metadata }) => metadata.annotations['slicegate.dev/held']);
+  const isAsItWas = async (cube) =>
+    expect([await slicesOn(cube), await holdsOn(cube)]).toEqual([[], []]);
+  const labelling = () => {
+    scene.gke.options.labelNodes = true;
+    scene.during(() => (scene.gke.options.labelNodes = false));
+  };
+
+  describe('cubes test', () => {
+    test('holds a cube while a Slice forms on it, and the controller leaves that alone', async () => {
+      labelling();
+      const [cube] = await scene.cubes(1, { real: true });
+      const proceed = scene.during(scene.gke.holdForming(cube.id));
+      const command = startCommand(scene.cluster, ['cubes', 'test', cube.id, '-o=json']);
+      await command.says(/is ACTIVATING/);
+      expect(await holdsOn(cube)).toHaveLength(16);
+      await scene.quiesce();
+      proceed();
+      const { code, json } = await command.ended();
+      const number = expect.any(Number);
+      expect([code, json]).toMatchObject([
+        0,
+        { result: 'passed', seconds: { form: number, labels: number, dismantle: number } },
+      ]);
+      expect(json.assumptions.filter(({ held }) => !held)).toEqual([]);
+      await isAsItWas(cube);
+    });
+
+    test("exits with 1 for a cube that fails, with no controller, and keeps an operator's hold", async () => {
+      const [broken, unlabelled] = await scene.cubes(2);
+      scene.during(scene.gke.failForming(broken.id, { message: 'a bad link' }));
+      for (const { id } of [broken, unlabelled])
+        await slicegate(scene.cluster, ['cubes', 'hold', id, '--reason=new optics']);
+      await scene.restart(scene.args, async () => {
+        const [failed, bare] = await Promise.all([
+          run(broken),
+          run(unlabelled, ['--timeout=3s', '-o=json']),
+        ]);
+        expect([failed.code, bare.code]).toEqual([1, 1]);
+        expect(failed.flat).toMatch(/ failed\..* Not held .* it is FAILED \(a bad link\)/);
+        expect(heldBy(bare.json)).toMatchObject({ forms: true, labels: false, dismantles: true });
+      });
+      expect([await slicesOn(broken), await holdsOn(broken)]).toEqual([[], ['new optics']]);
+    });
+
+    test('cleans up on Ctrl-C, and keeps the hold for as long as its Slice stays', async () => {
+      const [cube, stuck] = await scene.cubes(2);
+      for (const { id } of [cube, stuck]) scene.during(scene.gke.holdForming(id));
+      const letGo = scene.during(scene.gke.holdDraining(stuck.id));
+      const timedOut = run(stuck, ['--timeout=1s']);
+      const command = startCommand(scene.cluster, ['cubes', 'test', cube.id]);
+      await command.says(/is ACTIVATING/);
+      expect(await command.interrupt()).toMatchObject({
+        code: 1,
+        stdout: expect.stringContaining('was interrupted'),
+      });
+      await isAsItWas(cube);
+
+      const { code, stdout } = await timedOut;
+      expect([code, (await holdsOn(stuck)).length]).toEqual([1, 1]);
+      expect(stdout).toContain(`slicegate cubes release ${stuck.id}`);
+      const [deletion] = stdout.match(/kubectl delete slice \S+/);
+      await follow(scene.cluster, [`${deletion} --wait=false`]);
+      letGo();
+    });
+
+    test('refuses a cube that is in use, or that it cannot see to be free', async () => {
+      const [placed, sliced, busy, hidden] = await scene.cubes(4);
+      await (await scene.job({}, { checks: [] })).reserve(placed.nodes);
+      await createSlice(scene.cluster, 'by-hand', sliced);
+      const spec = { ...podSet({}).template.spec, nodeName: busy.nodes[0] };
+      await scene.api.create(PODS, { metadata: { namespace: 'default', name: 'unqueued' }, spec });
+      const kubeconfig = await userWho(scene.cluster, ['*'], ['nodes', 'slices', 'workloads']);
+      const results = await Promise.all([
+        ...[placed, sliced, busy].map((cube) => run(cube)),
+        run(hidden, [], { kubeconfig }),
+      ]);
+      expect(results.map(({ code, stderr }) => `${code} ${stderr}`)).toEqual(
+        [
+          /Workload default\/job-/,
+          /Slice by-hand/,
+          /pod default\/unqueued/,
+          /may not list pods/,
+        ].map((cause) => expect.stringMatching(`^1 slicegate: .*${cause.source}`)),
+      );
+      for (const cube of [placed, busy, hidden]) await isAsItWas(cube);
+    });
+  });
+}
