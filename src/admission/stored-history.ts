@@ -34,6 +34,7 @@ export function historyData(history: StoredHistory): Record<string, string> {
 export function readHistory(
   configMap: ConfigMap | undefined,
   now = Date.now(),
+  longestQuarantineMs = Infinity,
 ): StoredHistory | undefined {
   let stored: Partial<StoredHistory> | null;
   try {
@@ -42,28 +43,28 @@ export function readHistory(
     return undefined;
   }
   if (!stored) return NO_HISTORY;
-  const clamped = (at: number): number => (at > now + LARGEST_SKEW_MS ? now : at);
+  const clamped = (at: number, aheadMs = 0): number =>
+    at > now + aheadMs + LARGEST_SKEW_MS ? now + aheadMs : at;
   const entries = <T extends { at: number; until?: number }>(
     list: T[] | undefined,
     isSound: (entry: T) => boolean,
+    longestMs = 0,
   ): T[] =>
     (Array.isArray(list) ? list : [])
       .filter((entry) => entry && isTime(entry.at) && isSound(entry))
-      .map((entry) => {
-        const shift = clamped(entry.at) - entry.at;
-        const until = entry.until === undefined ? undefined : entry.until + shift;
-        return shift === 0 ? entry : { ...entry, at: now, until };
-      });
+      .map((entry) => ({
+        ...entry,
+        at: clamped(entry.at),
+        ...(isTime(entry.until) && { until: clamped(entry.until!, longestMs) }),
+      }));
   const formed = Object.entries(stored.formed ?? {}).filter(([, at]) => isTime(at));
   return {
     windowMs: isTime(stored.windowMs) ? stored.windowMs : undefined,
     failures: entries(stored.failures, isFailure),
-    quarantines: entries(stored.quarantines, isQuarantine),
+    quarantines: entries(stored.quarantines, isQuarantine, longestQuarantineMs),
     formed: Object.fromEntries(formed.map(([partition, at]) => [partition, clamped(at)])),
     holds: entries(stored.holds, isHold),
-    downtimes: entries(stored.downtimes, isDowntime).map((one) =>
-      one.until === undefined ? one : { ...one, until: clamped(one.until) },
-    ),
+    downtimes: entries(stored.downtimes, isDowntime),
   };
 }
 

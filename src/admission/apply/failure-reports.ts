@@ -6,6 +6,7 @@ import type { Slice } from '../../slice/slice.js';
 import type { Context } from '../context.js';
 import type { Incident } from '../decide/hardware/blame.js';
 import { dueAfter } from '../decide/hardware/due.js';
+import { isExcused } from '../decide/hardware/history.js';
 
 /** A taint that is stored before the Retry steers the next assignment, which is worth this wait. */
 const LONGEST_WAIT_MS = 2000;
@@ -40,7 +41,7 @@ export class FailureReports {
     history.record(incidents);
 
     const { current } = history;
-    const fresh = current.failures.slice(-incidents.length);
+    const fresh = current.failures.slice(-incidents.length).filter((one) => !isExcused(one));
     if (this.isStalled || !fresh.some((one) => dueAfter(one, current, policy).length > 0)) return;
     const wait = new AbortController();
     this.waits.add(wait);

@@ -1,9 +1,10 @@
 import { findCondition, isTrue } from '../../conditions/conditions.js';
 import type { Instruments, Sample } from '../../runtime/instruments.js';
-import { stageOf } from '../../workload/lifecycle.js';
+import { isAdmitted, stageOf } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
 import { DEAD_HOST_CONDITION } from '../decide/dead-host.js';
 import type { MissingPods } from '../decide/plan.js';
+import { replicaCounts } from '../decide/replicas/elastic.js';
 import { PODS_MISSING_CONDITION } from '../decide/status.js';
 
 /** As a record, so that a reason cannot be added to the type and be forgotten here. */
@@ -33,6 +34,29 @@ export function reportJobHealth(instruments: Instruments, workloads: () => Workl
         found.filter((one) => one!.reason === reason).length,
       ]);
     },
+  );
+  // A label for the job would let the series grow without bound, and `status -A` names the jobs.
+  const elasticJobs = (): ReturnType<typeof replicaCounts>[] =>
+    workloads()
+      .filter((workload) => stageOf(workload) === 'reserved' && isAdmitted(workload))
+      .map((workload) => replicaCounts(workload));
+  instruments.gauges(
+    'slicegate_elastic_replicas',
+    'The replicas of admitted jobs with min-replicas: how many run, are wanted, and must run.',
+    ['state'],
+    () => {
+      const counts = elasticJobs().flat();
+      const states = { running: 'running', wanted: 'total', minimum: 'least' } as const;
+      return Object.entries(states).map(([state, field]): Sample => [
+        { state },
+        counts.reduce((sum, one) => sum + one[field], 0),
+      ]);
+    },
+  );
+  instruments.gauge(
+    'slicegate_workloads_short_of_replicas',
+    'Admitted jobs with min-replicas that run on with fewer than all their replicas.',
+    () => elasticJobs().filter((job) => job.some(({ running, total }) => running < total)).length,
   );
   instruments.gauge(
     'slicegate_workloads_stuck_on_dead_hosts',

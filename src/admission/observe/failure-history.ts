@@ -16,6 +16,8 @@ import {
 } from '../decide/hardware/history.js';
 import type { ClusterView } from './view.js';
 
+const EXPIRY_INTERVAL_MS = 1000;
+
 /**
  * The history as this replica knows it. Decisions read it from here and never wait for the stored
  * copy, which the history reconciler keeps in step.
@@ -26,6 +28,7 @@ export class FailureHistory {
   private hasLoaded = false;
   private history = NO_HISTORY;
   private latestStamp = -Infinity;
+  private expiredAt = -Infinity;
   private lastFormedAt = -Infinity;
   /** The UIDs of the Slices that exist and have been seen ready, and of those that are on record. */
   private readonly onceReady = new Set<string>();
@@ -74,9 +77,8 @@ export class FailureHistory {
   }
 
   /** It stays true while the Slice exists, even if the entry was deleted or crowded out. */
-  isReported({ metadata, spec }: Slice): boolean {
-    const entries = failuresOf(this.history, partitionsOfSlice(spec)[0] ?? '');
-    return this.reported.has(metadata.uid) || entries.some(({ uid }) => uid === metadata.uid);
+  isReported({ metadata: { uid } }: Slice): boolean {
+    return this.reported.has(uid) || this.history.failures.some((failure) => failure.uid === uid);
   }
 
   /** Its cost does not grow with the failures before it, because the history is bounded. */
@@ -92,7 +94,8 @@ export class FailureHistory {
       formingSlices: forming.filter(({ metadata }) => !this.reported.has(metadata.uid)).length,
       lastFormedAt: this.lastFormedAt,
     };
-    this.set(withFailures(this.unexpired(this.history), incidents, fleet));
+    this.expire();
+    this.set(withFailures(this.history, incidents, fleet));
   }
 
   /** `history` must have been derived from `current` in this tick. */
@@ -115,19 +118,25 @@ export class FailureHistory {
     if (!isDeepStrictEqual(ids(before), ids(this.history))) this.notify();
   }
 
-  /** Drops what is too old or too much. Where the history is stored, `adopt` does that. */
+  /** Drops what is too old or too much. In a burst of failures, once a second is often enough. */
   expire(): void {
+    const now = this.clock.now();
+    if (Math.abs(now - this.expiredAt) < EXPIRY_INTERVAL_MS) return;
+    this.expiredAt = now;
     this.history = this.unexpired(this.history);
   }
 
   private noteFormed(slices: Slice[]): void {
     const { history } = this;
     if (history.failures.length === 0) return;
-    const recovered = slices
-      // A Slice that is on record as failed can still read ready in a cache that lags.
-      .filter((slice) => !this.isReported(slice))
-      .flatMap(({ spec }) => partitionsOfSlice(spec))
-      .filter((key) => failuresOf(history, key).length > 0 && !hasFormedSinceFailure(history, key));
+    const recovered = slices.flatMap(({ metadata, spec }) =>
+      partitionsOfSlice(spec).filter((partition) => {
+        const failures = failuresOf(history, partition);
+        // A Slice that is on record as failed can still read ready in a cache that lags.
+        const isSound = failures.every(({ uid }) => uid !== metadata.uid);
+        return failures.length > 0 && isSound && !hasFormedSinceFailure(history, partition);
+      }),
+    );
     if (recovered.length === 0) return;
     const at = this.stamp();
     const formed = Object.fromEntries(recovered.map((partition) => [partition, at]));

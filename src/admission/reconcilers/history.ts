@@ -49,7 +49,8 @@ async function synchronize(context: Context, namespace: string): Promise<number 
   const metadata = { namespace, name: HISTORY_CONFIG_MAP_NAME };
   const base = history.lastStored;
   const configMap = await api.get(CONFIG_MAPS, metadata);
-  const stored = readHistory(configMap, clock.now());
+  const longestMs = Math.max(policy.quarantineDurationMs, policy.maxQuarantineDurationMs);
+  const stored = readHistory(configMap, clock.now(), longestMs);
   if (!stored) log.warn(metadata, 'the stored failure history is not JSON; writing it anew');
   history.adopt(stored ?? base, base);
   history.isLoaded = true;

@@ -149,6 +149,23 @@ describe('the record', () => {
     ).toEqual(failures);
   });
 
+  test('has no date in the future, and no quarantine that is longer than any can be', () => {
+    const [failure] = historyOf({ on: ['a'] }).failures;
+    const far = { at: 1e13, until: 2e13 };
+    const data = historyData({
+      failures: [{ ...failure, at: far.at }],
+      quarantines: [{ ...far, partition: 'a', cause: '', failure: '' }],
+      downtimes: [{ ...far, cube: 'a' }],
+      formed: { a: far.at },
+    });
+    expect(readHistory({ data }, 1000, 500)).toMatchObject({
+      failures: [{ at: 1000 }],
+      quarantines: [{ at: 1000, until: 1500 }],
+      downtimes: [{ at: 1000, until: 1000 }],
+      formed: { a: 1000 },
+    });
+  });
+
   test('loses only the entries that were damaged', () => {
     const [good] = historyOf({ on: ['a'] }).failures;
     const failures = [null, 7, { ...good, at: 1e99 }, { ...good, partitions: 'a' }, good];

@@ -242,9 +242,9 @@ const BEFORE_THE_JOB_RUNS = {
   ],
   'awaiting-probes': [
     {
-      when: 'more cubes of one Slice await a probe than one round tests',
+      when: 'more cubes of one Slice await a probe than two rounds test',
       fleet: { cubes: 3 },
-      policy: { maxProbes: 2 },
+      policy: { maxProbes: 1 },
       given(w) {
         w.reserved([w.cubes]);
         w.memory.unprobed = new Set(w.cubes.map(({ id }) => `4x4x4/${id}`));

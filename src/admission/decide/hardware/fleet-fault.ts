@@ -21,6 +21,7 @@ const FEWEST_RUNNING = 3;
 const FEWEST_FORMING = 4;
 /** Bad cubes that are the only ones tried would otherwise be excused for ever. */
 const LONGEST_EXCUSE_MS = 10 * 60_000;
+const MOST_EXCUSES = 10;
 
 /** Marks the failures that make up a fault of the whole fleet, if the fresh ones are part of one. */
 export function withFleetFault(history: History, fresh: Fresh[], fleet: Fleet): History {
@@ -75,24 +76,23 @@ function unformedTogether({ failures }: History, created: number, fleet: Fleet):
   return isFault ? together : [];
 }
 
-/** One of its partitions was excused for not forming a good while ago, and has not formed since. */
+/** One of its partitions has been excused for too long, or too often, since a Slice formed there. */
 function hasOutlastedExcuse(history: History, { spec }: Slice, now: number): boolean {
-  return partitionsOfSlice(spec).some((partition) =>
-    failuresOf(history, partition).some(
-      ({ at, when, fleetWide }) =>
-        fleetWide &&
-        when !== 'running' &&
-        at > (history.formed[partition] ?? -Infinity) &&
-        now > at + LONGEST_EXCUSE_MS,
-    ),
-  );
+  return partitionsOfSlice(spec).some((partition) => {
+    const formedAt = history.formed[partition] ?? -Infinity;
+    const excused = failuresOf(history, partition).filter(
+      ({ at, when, fleetWide }) => fleetWide && when !== 'running' && at > formedAt,
+    );
+    return excused.length >= MOST_EXCUSES || now > (excused[0]?.at ?? now) + LONGEST_EXCUSE_MS;
+  });
 }
 
-/** Whether this many of the failures have no cube in common with an earlier one. */
+/** Whether this many of the failures have no cube in common with a narrower or earlier one. */
 function areSeparate(failures: Failure[], fewest: number): boolean {
   const seen = new Set<string>();
   let separate = 0;
-  return failures.some(({ partitions, cube }) => {
+  const narrowestFirst = failures.toSorted((a, b) => a.partitions.length - b.partitions.length);
+  return narrowestFirst.some(({ partitions, cube }) => {
     const cubes = cube ? [cube] : partitions.map((partition) => parsePartitionKey(partition).id);
     if (!cubes.some((id) => seen.has(id))) separate++;
     for (const id of cubes) seen.add(id);

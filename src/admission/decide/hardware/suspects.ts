@@ -33,8 +33,9 @@ export function waitForProbes(
   const deadline = deadlineAfter(reservedAt(workload), policy.activationTimeoutMs);
   const isReady = workload.status?.admissionChecks?.every(({ state }) => state === 'Ready');
   if (now >= deadline || isReady || isAdmitted(workload)) return undefined;
+  // Two rounds cover a narrower Slice with one more attempt, so its job keeps its right of way.
   const podSets = readDemands(workload, policy)
-    .demands.filter(({ shape }) => shape.partitions > policy.maxProbes)
+    .demands.filter(({ shape }) => shape.partitions > 2 * policy.maxProbes)
     .flatMap(({ members }) => members.map(({ podSet }) => podSet));
   const [waiting, held] = [new Set<string>(), new Set<string>()];
   for (const hostname of assignedHostnames(workload, podSets)) {
