@@ -20,6 +20,8 @@ spec:
     - name: head
       template:
         spec:
+          parallelism: 1
+          completions: 1
           backoffLimit: 0
           template:
             spec:

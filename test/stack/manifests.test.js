@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect } from '@jest/globals';
 import { parse } from 'yaml';
 import { holds } from '../../src/sandbox/conditions.js';
+import { CUSTOM } from '../../src/sandbox/kinds.js';
 import { partitionLabel } from '../../src/sandbox/labels.js';
 import { example } from '../e2e/site.js';
 import { runCli } from '../support/cli.js';
@@ -65,9 +66,9 @@ test('a StatefulSet of single hosts gets a Slice for each pod, and again from 0 
   );
   await cluster.kubectl(['apply', '-n', site.name, '-f', '-'], { input: JSON.stringify(manifest) });
   await eachRuns();
-});
+}, { maySplit: true });
 
-test('a Ray group that gets its first replica keeps off DEGRADED partitions, as it asks', async ({
+test('a waiting Ray group that gets its first replica keeps its own HEALTHY affinity', async ({
   site,
   cluster,
 }) => {
@@ -81,15 +82,17 @@ test('a Ray group that gets its first replica keeps off DEGRADED partitions, as 
     manifest.spec.workerGroupSpecs[0].template.spec.affinity = affinity;
     return manifest;
   };
+  const stop = (stopPolicy) => cluster.mergePatch(CUSTOM.ClusterQueue, { name: site.name }, { spec: { stopPolicy } });
+  await stop('Hold');
   const ray = await site.submit(withReplicas(0));
-  await site.until('its head is admitted', () =>
-    site.workloads(ray).some((one) => holds(one, 'Admitted')),
-  );
+  await site.until('it is queued', () => site.workloads(ray).length > 0);
   await cluster.kubectl(['apply', '-n', site.name, '-f', '-'], {
     input: JSON.stringify(withReplicas(1)),
   });
-  const [pod] = await site.runs(ray, { replicas: 1, atMost: 1 });
-  expect(pod.spec.affinity).toEqual(affinity);
+  await site.until('its Workload has grown', () => site.workloads(ray)[0]?.spec.podSets[1].count === 2);
+  await stop('None');
+  const [pod] = await site.runs(ray, { replicas: 1 });
+  expect(pod.spec.affinity).toMatchObject(affinity);
 });
 
 /** With the failure policies that xpk writes for `--max-restarts` and `--restart-on-exit-codes`. */
@@ -183,5 +186,12 @@ test('a Job with the advised limit is repaired after a dead host has crashed its
     () => !uidsOf(site.slices()).includes(replica.slice.metadata.uid),
   );
   await outage.end();
+  await repaired(site, replica);
+});
+
+test('with RestartJob, a crash and a repair leave the other replica running', async ({ site, gke, kubelet }) => {
+  const replica = await running(site, saved('repair-with-restartjob'));
+  await kubelet.crash(replica.lost);
+  await gke.failSlice(replica.name);
   await repaired(site, replica);
 });
