@@ -45,28 +45,31 @@ for (const name of ['deployment-queued-by-its-pods', 'deployment-with-scratch-di
   });
 }
 
-test('a StatefulSet of single hosts gets a Slice for each pod, and again from 0 replicas', async ({
-  site,
-  cluster,
-}) => {
-  const manifest = saved('statefulset-of-single-hosts');
-  const servers = await site.submit(manifest);
-  const eachRuns = () =>
-    site.until('each pod runs on a Slice of its own', () => {
-      const ready = site.pods(servers).filter((pod) => holds(pod, 'Ready'));
-      const under = ready.map((pod) => site.sliceUnder(pod)).filter(Boolean);
-      return new Set(under).size === 3 && site.slices(servers).length === 3;
+test(
+  'a StatefulSet of single hosts gets a Slice for each pod, and again from 0 replicas',
+  async ({ site, cluster }) => {
+    const manifest = saved('statefulset-of-single-hosts');
+    const servers = await site.submit(manifest);
+    const eachRuns = () =>
+      site.until('each pod runs on a Slice of its own', () => {
+        const ready = site.pods(servers).filter((pod) => holds(pod, 'Ready'));
+        const under = ready.map((pod) => site.sliceUnder(pod)).filter(Boolean);
+        return new Set(under).size === 3 && site.slices(servers).length === 3;
+      });
+    await eachRuns();
+    await site.update(servers, ({ spec }) => (spec.replicas = 0));
+    await site.until(
+      'it is scaled down',
+      async () =>
+        (await site.get(servers)).status.replicas === 0 && site.slices(servers).length === 0,
+    );
+    await cluster.kubectl(['apply', '-n', site.name, '-f', '-'], {
+      input: JSON.stringify(manifest),
     });
-  await eachRuns();
-  await site.update(servers, ({ spec }) => (spec.replicas = 0));
-  await site.until(
-    'it is scaled down',
-    async () =>
-      (await site.get(servers)).status.replicas === 0 && site.slices(servers).length === 0,
-  );
-  await cluster.kubectl(['apply', '-n', site.name, '-f', '-'], { input: JSON.stringify(manifest) });
-  await eachRuns();
-}, { maySplit: true });
+    await eachRuns();
+  },
+  { maySplit: true },
+);
 
 test('a waiting Ray group that gets its first replica keeps its own HEALTHY affinity', async ({
   site,
@@ -82,14 +85,18 @@ test('a waiting Ray group that gets its first replica keeps its own HEALTHY affi
     manifest.spec.workerGroupSpecs[0].template.spec.affinity = affinity;
     return manifest;
   };
-  const stop = (stopPolicy) => cluster.mergePatch(CUSTOM.ClusterQueue, { name: site.name }, { spec: { stopPolicy } });
+  const stop = (stopPolicy) =>
+    cluster.mergePatch(CUSTOM.ClusterQueue, { name: site.name }, { spec: { stopPolicy } });
   await stop('Hold');
   const ray = await site.submit(withReplicas(0));
   await site.until('it is queued', () => site.workloads(ray).length > 0);
   await cluster.kubectl(['apply', '-n', site.name, '-f', '-'], {
     input: JSON.stringify(withReplicas(1)),
   });
-  await site.until('its Workload has grown', () => site.workloads(ray)[0]?.spec.podSets[1].count === 2);
+  await site.until(
+    'its Workload has grown',
+    () => site.workloads(ray)[0]?.spec.podSets[1].count === 2,
+  );
   await stop('None');
   const [pod] = await site.runs(ray, { replicas: 1 });
   expect(pod.spec.affinity).toMatchObject(affinity);
@@ -189,7 +196,11 @@ test('a Job with the advised limit is repaired after a dead host has crashed its
   await repaired(site, replica);
 });
 
-test('with RestartJob, a crash and a repair leave the other replica running', async ({ site, gke, kubelet }) => {
+test('with RestartJob, a crash and a repair leave the other replica running', async ({
+  site,
+  gke,
+  kubelet,
+}) => {
   const replica = await running(site, saved('repair-with-restartjob'));
   await kubelet.crash(replica.lost);
   await gke.failSlice(replica.name);

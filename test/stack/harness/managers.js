@@ -49,7 +49,9 @@ export async function startManagers(cluster, paths, kueue) {
   await Promise.all(wanted.map((crd) => installCrd(cluster.api, crd)));
   await Promise.all([
     startKueue(cluster, paths, kueue),
-    startWebhookManager(cluster, paths, 'jobset', 'config.jobset.x-k8s.io/v1alpha1'),
+    startWebhookManager(cluster, paths, 'jobset', 'config.jobset.x-k8s.io/v1alpha1', {
+      RestartJob: true,
+    }),
     startWebhookManager(cluster, paths, 'lws', 'config.lws.x-k8s.io/v1alpha1'),
     startKubeRay(cluster, paths),
   ]);
@@ -69,11 +71,12 @@ async function startKueue(cluster, paths, settings) {
 }
 
 /** JobSet and LeaderWorkerSet read the same configuration. */
-async function startWebhookManager(cluster, paths, name, apiVersion) {
+async function startWebhookManager(cluster, paths, name, apiVersion, featureGates) {
   const [port, probe] = [await freePort(), `${LOOPBACK}:${await freePort()}`];
   const configuration = {
     apiVersion,
     kind: 'Configuration',
+    featureGates,
     webhook: { host: LOOPBACK, port, certDir: cluster.copyCertificate(name) },
     health: { healthProbeBindAddress: probe },
     metrics: { bindAddress: '0' },
