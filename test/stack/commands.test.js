@@ -348,6 +348,22 @@ test.alone(
   },
 );
 
+test.alone(
+  "--keep-queue-position acts once doctor's advice on the queue is taken",
+  async (stack) => {
+    const { site, slicegate, gke } = stack;
+    await slicegate.restart(['--keep-queue-position']);
+    expect(await findingsOn(stack)).toMatchObject([{ id: 'queue-position-unkept' }]);
+    await editQueue(stack, (spec) => (spec.preemption.withinClusterQueue = 'Never'));
+    expect(await findingsOn(stack)).toEqual([]);
+    const unlucky = await site.submit(job());
+    const pods = await site.runs(unlucky);
+    await gke.failSlice(site.sliceUnder(pods[0]).metadata.name);
+    await site.runs(unlucky, { evictions: ['AdmissionCheck'], replacing: pods });
+    expect(site.versions(unlucky).map(({ spec }) => spec.priority)).toContain(1);
+  },
+);
+
 test.alone('doctor calls every webhook, and sees when nothing answers', async ({ slicegate }) => {
   const webhooksArea = async () => {
     const { areas, findings } = JSON.parse(

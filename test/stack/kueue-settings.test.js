@@ -1,12 +1,19 @@
-// The stack with the gates that docs/kueue-settings.md recommends.
+// The stack with the settings that docs/kueue-settings.md recommends.
 import { expect } from '@jest/globals';
 import { parse } from 'yaml';
+import { conditionOf } from '../../src/sandbox/conditions.js';
 import { yamlBlocksOf } from '../support/docs.js';
-import { jobSet } from './harness/jobs.js';
+import { annotated, jobSet, repairable } from './harness/jobs.js';
+import { repaired, running } from './harness/replicas.js';
 import { useStack } from './harness/stack.js';
 
-const [RECOMMENDED] = yamlBlocksOf('kueue-settings').map((text) => parse(text));
-const test = useStack({ kueueGates: RECOMMENDED.featureGates });
+const [RECOMMENDED, FOR_ELASTIC_JOBS] = yamlBlocksOf('kueue-settings').map((text) => parse(text));
+/** Kueue would take this for its recoveryTimeout too, but for the page's advice. */
+const TIMEOUT_S = 30;
+const test = useStack({
+  kueueGates: RECOMMENDED.featureGates,
+  waitForPodsReady: { ...FOR_ELASTIC_JOBS.waitForPodsReady, timeout: `${TIMEOUT_S}s` },
+});
 
 const failedNodesOf = (site, set) => site.workloads(set)[0].status.unhealthyNodes ?? [];
 
@@ -49,4 +56,28 @@ test('one failed node does not evict the job, and a second does', async ({
   await site.until('it is evicted', () => site.evictions(set).length > 0);
   expect(site.evictions(set)).toEqual(['NodeFailures']);
   await nodes.setReady([first.spec.nodeName, second.spec.nodeName], true);
+});
+
+test("an elastic job outlasts Kueue's timeout, and both commands count its replicas", async ({
+  site,
+  outages,
+  slicegate,
+}) => {
+  const manifest = annotated(repairable(4, '2x2x4'), { 'slicegate.dev/min-replicas': '3' });
+  const before = await running(site, manifest);
+  const podsReady = () => conditionOf(site.workloads(before.set)[0], 'PodsReady');
+  await site.until('Kueue has seen it run', () => podsReady()?.status === 'True');
+  const outage = outages.killHost(before.host, { peers: 'crash' });
+  await site.until('Kueue waits for its recovery', () => podsReady().reason === 'WaitForRecovery');
+  await site.stays('its evictions', () => site.evictions(before.set), {
+    ms: (TIMEOUT_S + 5) * 1000,
+  });
+  const ask = async (...args) =>
+    (await slicegate.command(...args, '-n', site.name)).stdout.replace(/\s+/g, ' ');
+  expect(await ask('status')).toContain('3 of 4 replicas, and it needs 3');
+  expect(await ask('explain', 'jobset/elastic')).toMatch(
+    /Replicas \S+ 3 of 4 replicas.* grows back/,
+  );
+  await outage.end();
+  await repaired(site, before);
 });

@@ -1,15 +1,15 @@
-import { listAll, type Selection } from '../../kube/api.js';
+import type { Selection } from '../../kube/api.js';
 import { isNotServed, isRefusal, messageOf } from '../../kube/errors.js';
 import { idOf, type KubeObject } from '../../kube/types.js';
 import { HOSTNAME_LABEL } from '../../node/labels.js';
 import { labelValue, usedByLabels } from '../../slice/ownership.js';
 import { BATCH_JOBS, factsOfJob } from '../../workload/batch-job.js';
 import { stageOf } from '../../workload/lifecycle.js';
-import { KUEUE_PODS, LIVE_KUEUE_PODS, type Pod, PODS, podSelectorFor } from '../../workload/pod.js';
-import { NODE_RESOURCES, requestOf } from '../../workload/pod-template.js';
+import { KUEUE_PODS, LIVE_KUEUE_PODS, type Pod, podSelectorFor } from '../../workload/pod.js';
 import { QUEUE_RESOURCES, type QueueObjects } from '../../workload/queues.js';
 import type { Context } from '../context.js';
 import type { Read } from '../decide/plan.js';
+import { readRequestsOn } from '../observe/node-usage.js';
 
 /** Up to here, reading objects one by one is cheaper than making the server filter a list. */
 const MOST_SINGLE_READS = 16;
@@ -150,11 +150,7 @@ export class Confirmation {
 
   private async readUsage(nodeName: string): Promise<void> {
     const { api, view, clock } = this.context;
-    const fieldSelector = `spec.nodeName=${nodeName},status.phase!=Succeeded,status.phase!=Failed`;
-    const pods = await listAll(api, PODS, { fieldSelector });
-    const sumOf = (name: string): number =>
-      pods.reduce((sum, { spec }) => sum + requestOf(spec, name), 0);
-    const requests = Object.fromEntries(NODE_RESOURCES.map((name) => [name, sumOf(name)]));
+    const requests = await readRequestsOn(api, nodeName);
     view.usage.set(nodeName, { requests, readAt: clock.now() });
   }
 

@@ -1,4 +1,5 @@
 import { BAD_PARAMETERS } from '../../admission/check-policy.js';
+import { queueObstacle } from '../../admission/decide/running/queue-position.js';
 import { ACTIVE_CONDITION } from '../../admission/reconcilers/admission-check.js';
 import { isOurCheck } from '../../admission/observe/view.js';
 import { findCondition, isTrue } from '../../conditions/conditions.js';
@@ -100,6 +101,19 @@ function* examineQueue(queue: ClusterQueue, ours: string[], setup: Setup): Itera
         delayerOf(check) === 'MultiKueue'
           ? "Take slicegate's check out of this queue: it belongs on the worker clusters"
           : `Take ${check} out of this queue, or keep the two checks on different flavors with onFlavors`,
+      ...about,
+    };
+  }
+  const entries = checksOf(queue)
+    .filter((check) => ours.includes(check))
+    .map((check) => ({ name: check }));
+  const obstacle =
+    setup.view.policyOf(entries, setup.policy).policy.keepQueuePosition && queueObstacle(queue);
+  if (obstacle) {
+    yield {
+      id: 'queue-position-unkept',
+      message: `--keep-queue-position can never act in this queue, because ${obstacle}. A raised priority would let a job preempt its equals`,
+      fix: "Under the queue's spec.preemption, set withinClusterQueue and borrowWithinCohort.policy to Never, and reclaimWithinCohort to Never or Any. If you need that preemption, turn the option off for this queue",
       ...about,
     };
   }

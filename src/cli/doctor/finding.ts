@@ -35,6 +35,7 @@ export const SEVERITIES = {
   'check-deadlock': 'error',
   'queue-without-check': 'error',
   'queue-halted': 'error',
+  'queue-position-unkept': 'advice',
   'flavor-without-topology': 'error',
   'topology-missing': 'error',
   'topology-levels': 'error',

@@ -75,7 +75,11 @@ async function reportOn(target: Target, api: KubeClient, flags: Flags): Promise<
   do {
     const read = { ...snapshot, gaps: reader.gaps, lacksOtherPods: othersReader.gaps.length > 0 };
     explained = workloads.map((workload, at) => explain(workload, queues[at]!, read));
-  } while ((await view.readAskedPods(othersReader)) || (await view.readAskedJobs(reader)));
+  } while (
+    (await view.readAskedPods(othersReader)) ||
+    (await view.readAskedUsages(othersReader)) ||
+    (await view.readAskedJobs(reader))
+  );
   const othersGaps = othersReader.gaps
     .slice(0, 1)
     .map((gap) =>

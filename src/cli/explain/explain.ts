@@ -11,7 +11,7 @@ import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
 import { lastEvictionOf } from '../inspect/evictions.js';
 import { surveyPods } from '../inspect/pods.js';
 import { hides } from '../inspect/reader.js';
-import { surveyRepairs } from '../inspect/repairs.js';
+import { surveyRepairs, surveyReplicas } from '../inspect/repairs.js';
 import {
   ownerOfWorkload,
   slicesNeeded,
@@ -80,6 +80,7 @@ export function explain(workload: Workload, queues: Queues, read: CommandSnapsho
     pods,
     shortages,
     maintenance: maintenanceOn(hostnames, view),
+    replicas: surveyReplicas(workload),
     repairs: surveyRepairs(workload, snapshot),
     lastFailure: failureOf(workload),
     lastEviction,

@@ -6,7 +6,7 @@ import type { EvictionReport } from '../inspect/evictions.js';
 import type { PodsReport } from '../inspect/pods.js';
 import type { PolicySource } from '../inspect/policy.js';
 import type { Gap } from '../inspect/reader.js';
-import type { RepairReport } from '../inspect/repairs.js';
+import type { RepairReport, ReplicasReport } from '../inspect/repairs.js';
 import type { PolicyReport } from '../inspect/slice-policy.js';
 import type { SliceUse } from '../inspect/slice-use.js';
 import type { Job, WorkloadState } from '../inspect/workload-state.js';
@@ -41,6 +41,7 @@ export interface Explanation {
   /** For a queued Workload, the pod sets that do not fit now. Null if that could not be read. */
   shortages: Shortage[] | null;
   maintenance: Maintenance[];
+  replicas: ReplicasReport[];
   repairs: RepairReport[];
   lastFailure: { reason: string; message: string; time: string | null; recovered: boolean } | null;
   lastEviction: EvictionReport | null;

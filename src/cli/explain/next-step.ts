@@ -24,6 +24,7 @@ import {
   type PodsReport,
   type UnreadyPods,
 } from '../inspect/pods.js';
+import { surveyReplicas } from '../inspect/repairs.js';
 import { sentence } from '../inspect/page.js';
 import {
   trueCondition,
@@ -348,16 +349,27 @@ function running(input: NextStepInput, { rule, reason, verdict, deadline }: Plan
     isRepairing
       ? 'The job stays admitted while slicegate repairs it.'
       : worst && POD_ADVICE[worst.cause],
+    isRepairing && deadline === undefined && growingBack(input),
     rule === 'pods-missing' &&
       'Another placement would not help, so slicegate leaves the job its Slices until you remove the cause or delete the job.',
     deadline !== undefined &&
-      'Unless this is over by the deadline, the check turns Retry and Kueue places the job again.',
+      `Unless this is over by the deadline, ${!isRepairing && hasReplicaToSpare(input) ? 'slicegate repairs that replica, and the others run on' : 'the check turns Retry and Kueue places the job again'}.`,
   ].filter(Boolean);
   return {
     summary: `${runningLead(input)}: ${reason}`,
     next: next.join(' ') || 'It runs until it ends, or until Kueue or a failed Slice evicts it.',
     commands: lookAt(worst, input),
   };
+}
+
+function growingBack({ policy }: NextStepInput): string {
+  const spare = policy.moveFailedSlices ? ' or a spare is free' : '';
+  return `Enough replicas run, so slicegate waits as long as it takes, and each other one grows back when its hardware returns${spare}. Kueue may still end the job after waitForPodsReady.recoveryTimeout, which slicegate doctor checks.`;
+}
+
+function hasReplicaToSpare({ workload, policy }: NextStepInput): boolean {
+  const counts = policy.repairTimeoutMs > 0 ? surveyReplicas(workload) : [];
+  return counts.length > 0 && counts.every(({ running, least }) => running > least);
 }
 
 function lookAt(pods: UnreadyPods | undefined, { workload, snapshot }: NextStepInput): string[] {

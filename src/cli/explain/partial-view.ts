@@ -1,4 +1,6 @@
+import type { NodeUsage } from '../../admission/decide/snapshot.js';
 import { SOURCES } from '../../admission/observe/caches.js';
+import { readRequestsOn } from '../../admission/observe/node-usage.js';
 import { ClusterView } from '../../admission/observe/view.js';
 import type { Selection } from '../../kube/api.js';
 import { idOf, keyOf } from '../../kube/types.js';
@@ -18,6 +20,7 @@ const LISTS_AT_A_TIME = 16;
 export class PartialView extends ClusterView {
   private readonly askedNodes = new Set<string>();
   private readonly askedWorkloads = new Set<string>();
+  private readonly askedUsages = new Set<string>();
   private readonly askedJobs = new Map<string, Pod>();
   private readonly readWorkloads = new Set<string>();
   private readonly listed = new Set<string>();
@@ -30,6 +33,11 @@ export class PartialView extends ClusterView {
   override allPodsOf(workloadKey: string): Pod[] {
     if (!this.readWorkloads.has(workloadKey)) this.askedWorkloads.add(workloadKey);
     return super.allPodsOf(workloadKey);
+  }
+
+  override usageOf(nodeName: string): NodeUsage | undefined {
+    if (this.askedUsages.size < MOST_NODES_READ_SINGLY) this.askedUsages.add(nodeName);
+    return super.usageOf(nodeName);
   }
 
   override jobOf(pod: Pod): JobFacts | 'unreadable' | undefined {
@@ -45,6 +53,16 @@ export class PartialView extends ClusterView {
       const job = await reader.get(BATCH_JOBS, id);
       this.jobs.set(uid, job === undefined ? 'unreadable' : factsOfJob(job ?? undefined, uid));
     }
+    return due.length > 0;
+  }
+
+  /** A repair asks this of spare nodes. Resolves to whether there was anything new to read. */
+  async readAskedUsages(reader: Reader): Promise<boolean> {
+    const due = [...this.askedUsages].filter((name) => !this.usage.has(name));
+    await inBatches(due, async (name) => {
+      const requests = await reader.attempt(readRequestsOn(reader.api, name), 'list', PODS);
+      this.usage.set(name, { requests: requests ?? {}, readAt: Date.now() });
+    });
     return due.length > 0;
   }
 
@@ -79,11 +97,15 @@ export class PartialView extends ClusterView {
       return !this.listed.has(key) && this.listed.add(key);
     });
     const { selection: kueuePods, trim } = SOURCES.pods;
-    for (let at = 0; at < due.length; at += LISTS_AT_A_TIME) {
-      const batch = due.slice(at, at + LISTS_AT_A_TIME);
-      const lists = batch.map((one) => reader.list(PODS, { ...kueuePods, ...one }, trim));
-      for (const pod of (await Promise.all(lists)).flat()) if (pod) this.stores.pods.set(pod);
-    }
+    await inBatches(due, async (one) => {
+      const pods = await reader.list(PODS, { ...kueuePods, ...one }, trim);
+      for (const pod of pods ?? []) this.stores.pods.set(pod);
+    });
     return due.length > 0;
   }
+}
+
+async function inBatches<T>(items: T[], read: (item: T) => Promise<void>): Promise<void> {
+  for (let at = 0; at < items.length; at += LISTS_AT_A_TIME)
+    await Promise.all(items.slice(at, at + LISTS_AT_A_TIME).map(read));
 }

@@ -66,9 +66,10 @@ export function planWorkload(workload: Workload, snapshot: CommandSnapshot): Pla
   const unread = [...consulted].filter((kind) => lacks(gaps, kind)).map(({ kind }) => `${kind}s`);
   if (consulted.has(PODS) && !lacks(gaps, PODS) && snapshot.lacksOtherPods)
     unread.push("other jobs' Pods");
-  // A repair looks at these to choose spare partitions.
+  // A repair looks at these to choose spare partitions, and to tell whether an eviction would help.
   const repairs = plan.rule === 'repairing' || plan.rule === 'repair-failed';
-  if (repairs && policy.moveFailedSlices && snapshot.lacksRelatedObjects)
+  const looksAround = plan.rule === 'repair-stalled' || (repairs && policy.moveFailedSlices);
+  if (looksAround && snapshot.lacksRelatedObjects)
     unread.push('other Workloads or the ResourceFlavor');
 
   // A working controller writes a Retry at once. If it has not, its timeouts are not the defaults.

@@ -3,7 +3,11 @@ import { counted, listSome } from '../../text/wording.js';
 import { describeEviction } from '../inspect/evictions.js';
 import { type Page, sentence, type Span, type Tone } from '../inspect/page.js';
 import { describeReadyPods, describeUnreadyPods, type PodsReport } from '../inspect/pods.js';
-import { describeRepairReport, type RepairReport } from '../inspect/repairs.js';
+import {
+  describeRepairReport,
+  describeReplicasReport,
+  type RepairReport,
+} from '../inspect/repairs.js';
 import { jobName, type WorkloadState, TONES } from '../inspect/workload-state.js';
 import { describePolicy } from '../inspect/slice-policy.js';
 import { ago } from '../inspect/time.js';
@@ -71,6 +75,7 @@ function renderWorkload(page: Page, workload: Explanation, now: number): void {
   page.field('Placement', workload.placement.flatMap(describePodSets));
   page.field('In the way', workload.shortages?.flatMap(describeShortage) ?? []);
   page.field('Slices', slices ? describeSlices(slices, isNew) : ['unknown']);
+  page.field('Replicas', workload.replicas.map(describeReplicasReport));
   page.field('Pods', pods ? describePods(pods) : state === 'running' ? ['unknown'] : []);
   page.field('Notice', describeMaintenance(workload.maintenance));
   page.field('Repair', describeRepairs(workload.repairs));

@@ -2,6 +2,7 @@ import type { Condition } from '../../conditions/conditions.js';
 import { resource } from '../../kube/resources.js';
 import type { KubeObject } from '../../kube/types.js';
 import type { Quantity } from '../../workload/quantity.js';
+import type { Queue } from '../../workload/queues.js';
 import { KUEUE_API } from '../../workload/workload.js';
 
 export interface FlavorQuota {
@@ -10,7 +11,7 @@ export interface FlavorQuota {
 }
 
 export interface ClusterQueue extends KubeObject {
-  spec?: {
+  spec?: Queue['spec'] & {
     concurrentAdmissionPolicy?: object;
     resourceGroups?: { coveredResources?: string[]; flavors?: FlavorQuota[] }[];
     admissionChecksStrategy?: { admissionChecks?: { name: string; onFlavors?: string[] }[] };

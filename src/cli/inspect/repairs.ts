@@ -6,22 +6,47 @@ import {
   type RepairStep,
 } from '../../admission/decide/replicas/record.js';
 import { repairDeadline } from '../../admission/decide/repair/limits.js';
+import { describeReplicas, replicaCounts } from '../../admission/decide/replicas/elastic.js';
 import { findCondition } from '../../conditions/conditions.js';
 import type { Workload } from '../../workload/workload.js';
 import type { FoundPolicy } from './policy.js';
 import { stampOf } from './time.js';
+import { workloadStateOf } from './workload-state.js';
 
 /** It is part of the JSON output of `explain` and `status`. */
 export interface RepairReport {
   /** The Slice that was lost, and why. Both are null for an abandoned repair, whose record is gone. */
   slice: string | null;
   cause: string | null;
-  /** Null once the repair is over. `deadline` is also null if the controller's policy is unknown. */
+  /** Null once the repair is over. `deadline` is also null while enough replicas run, or if the controller's policy is unknown. */
   step: RepairStep | null;
   deadline: string | null;
   outcome: 'repaired' | 'moved' | 'abandoned' | null;
   startedAt: string | null;
   endedAt: string | null;
+}
+
+/** The replicas of a pod set that has `min-replicas`. It is part of the same JSON output. */
+export interface ReplicasReport {
+  podSet: string;
+  /** Those that are not under repair. */
+  running: number;
+  total: number;
+  least: number;
+}
+
+export function surveyReplicas(workload: Workload): ReplicasReport[] {
+  if (workloadStateOf(workload) !== 'running') return [];
+  return replicaCounts(workload).map(({ podSet, running, total, least }) => ({
+    podSet,
+    running,
+    total,
+    least,
+  }));
+}
+
+export function describeReplicasReport(report: ReplicasReport): string {
+  return `${report.podSet}: ${describeReplicas(report)}, and it needs ${report.least}`;
 }
 
 /** The repairs that are under way, and then the last one of each other replica, newest first. */

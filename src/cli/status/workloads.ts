@@ -32,7 +32,13 @@ import { describeUnreadyPods, type PodsReport, surveyPods } from '../inspect/pod
 import type { FoundPolicy } from '../inspect/policy.js';
 import { underSlicePolicy } from '../inspect/slice-policy.js';
 import { type Gap, hides } from '../inspect/reader.js';
-import { type RepairReport, surveyRepairs } from '../inspect/repairs.js';
+import {
+  describeReplicasReport,
+  type RepairReport,
+  type ReplicasReport,
+  surveyRepairs,
+  surveyReplicas,
+} from '../inspect/repairs.js';
 import {
   trueCondition,
   type Job,
@@ -55,6 +61,7 @@ export interface WorkloadRow {
   slices: { ready: number | null; wanted: number };
   /** Null unless it is running and Pods could be read. */
   pods: PodsReport | null;
+  replicas: ReplicasReport[];
   repairs: RepairReport[];
   lastEviction: EvictionReport | null;
   check: CheckState | null;
@@ -121,6 +128,10 @@ function rowOf(
     workload,
     underSlicePolicy({ view, policy, policySource }, workload),
   );
+  const replicas = surveyReplicas(workload);
+  const fewer = replicas
+    .filter(({ running, total }) => running < total)
+    .map(describeReplicasReport);
   const lastEviction = lastEvictionOf(workload, nameOf);
   // The check's message would only repeat the repairs, which have lines of their own.
   const message =
@@ -138,13 +149,14 @@ function rowOf(
       wanted: demands.reduce((sum, demand) => sum + slicesNeeded(workload, demand), 0),
     },
     pods,
+    replicas,
     repairs,
     lastEviction,
     check: state === 'rejected' ? 'Rejected' : (entry?.state ?? null),
     waitedSeconds: waitedSeconds(workload, state, now),
     message:
       deadEndOf(workload, demands, fatal) ??
-      [...deadHostOf(workload), ...podTroubleOf(pods), message].join('. '),
+      [...fewer, ...deadHostOf(workload), ...podTroubleOf(pods), message].join('. '),
   };
 }
 

@@ -118,9 +118,9 @@ const listChecks = (...admissionChecks) =>
     ({ spec }) => (spec.admissionChecksStrategy = { admissionChecks }),
   );
 
-async function addQueueWithPolicy(fields = {}) {
+async function addQueueWithPolicy() {
   const [policy, check] = parseAllDocuments(yamlBlocksOf('policies')[0]).map((one) => one.toJS());
-  await add(SLICE_POLICIES, { ...policy, spec: { ...policy.spec, ...fields } });
+  await add(SLICE_POLICIES, policy);
   await add(CUSTOM.AdmissionCheck, check);
   await setActive(CUSTOM.AdmissionCheck, check.metadata, 'True');
   const { spec } = await api.get(CUSTOM.ClusterQueue, QUEUE);
@@ -410,6 +410,19 @@ const CASES = [
       await listChecks(CHECK, { name: 'second' });
     },
     { 'check-duplicate': /second, tpu-slices/ },
+  ],
+  [
+    '--keep-queue-position is on, and the queue preempts by priority',
+    () => setArguments(...deployedContainer().args, '--keep-queue-position'),
+    { 'queue-position-unkept': /can never act .* tpu-fleet preempts by priority/ },
+  ],
+  [
+    '--keep-queue-position is on, and the queue does not preempt',
+    async () => {
+      await setArguments(...deployedContainer().args, '--keep-queue-position');
+      await edit(CUSTOM.ClusterQueue, QUEUE, ({ spec }) => delete spec.preemption);
+    },
+    {},
   ],
   [
     'the check is not Active',

@@ -141,6 +141,7 @@ describe('a job whose second Slice is forming', () => {
           },
           shortages: [],
           maintenance: [],
+          replicas: [],
           repairs: [],
           lastFailure: null,
           lastEviction: null,

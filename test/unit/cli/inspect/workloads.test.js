@@ -222,6 +222,34 @@ describe('a repair', () => {
     expect(status).toContain(words);
   });
 
+  test('of a job with min-replicas shows how many run, and promises no Retry', () => {
+    const workload = admitted();
+    const elastic = podSet({ shape: '2x2x1', count: 4, subGroupCount: 4 });
+    Object.assign(elastic.template.metadata.annotations, {
+      'slicegate.dev/recovery': 'repair',
+      'slicegate.dev/min-replicas': '2',
+    });
+    workload.spec.podSets = [elastic];
+    const [lost, ...sound] = fleet.cubes[0].partitions['2x2x1'].slice(0, 4);
+    const waiting = { ...repair, step: 'WaitingForNodes', hosts: hashOfSet(lost.nodes) };
+    const { json, explained, status } = reportsOn(
+      withRecord(workload, { finished: [], repairs: [waiting] }),
+      {
+        slices: sound.map((on) => slice({ on, topology: '2x2x1' })),
+        changes: { [lost.nodes[0]]: { spec: { unschedulable: true } } },
+        now: NOW + 86_400_000,
+      },
+    );
+    expect(json).toMatchObject({
+      deadline: null,
+      replicas: [{ podSet: 'main', running: 3, total: 4, least: 2 }],
+    });
+    expect(json.next.message).toMatch(/grows back when its hardware returns.*recoveryTimeout/);
+    expect(json.next.message).not.toContain('Retry');
+    for (const text of [explained, status])
+      expect(text).toContain('main: 3 of 4 replicas, and it needs 2');
+  });
+
   test('is told once by status, though the check tells of it too', () => {
     const workload = recording({});
     workload.status.admissionChecks[0].message = 'Repairing s-1 (FAILED): slicegate is at it';
