@@ -10,8 +10,10 @@ import { DEFAULT_POLICY } from '../src/config/policy.js';
 import { listTrimmed } from '../src/kube/api.js';
 import { systemClock } from '../src/kube/clock.js';
 import { Reflector } from '../src/kube/reflector.js';
+import { NODES } from '../src/kube/resources.js';
 import { Store } from '../src/kube/store.js';
 import { CUSTOM } from '../src/sandbox/kinds.js';
+import { mergePatch } from '../src/sandbox/writes.js';
 import { KUEUE_PODS, PODS } from '../src/workload/pod.js';
 import { podSet } from '../test/support/workloads.js';
 import { median } from './report.js';
@@ -31,6 +33,11 @@ export const CASES = {
     title: `Cubes drain at ${PODS_A_SECOND} pods a second`,
     size: ({ cubes }) => cubes - 1,
     run: drain,
+  },
+  spares: {
+    title: 'Repairs wait for a spare, while a one-host job comes and goes each second',
+    size: ({ waitingRepairs }) => waitingRepairs,
+    run: spares,
   },
   handover: {
     title: 'A clean handover beside Workloads of 10 KB',
@@ -145,6 +152,45 @@ async function drain(bench, count) {
     'One decision, half drained (ms)': decisionMs,
     ...(await small.figures()),
   };
+}
+
+/** Each job that ends frees a host, which wakes every repair and is too small for any of them. */
+async function spares(bench, count) {
+  const { driver, world, size } = bench;
+  const controller = await bench.start('--feature-gates=MoveFailedSlices=true');
+  const broken = world.subSlices.slice(0, count);
+  const hosts = world.singleHosts.slice(4 * count);
+  const filler = await driver.submit('2x2x1', hosts.slice(1));
+  await driver.reserve(filler, []);
+  const slices = await inParallel(broken, async (partition) =>
+    driver.admit(await driver.submit('2x2x4', [partition], 'repair')),
+  );
+  const cordon = (unschedulable) =>
+    inParallel(broken, ({ nodes: [name] }) =>
+      mergePatch(driver.api, NODES, { name }, { spec: { unschedulable } }),
+    );
+  await cordon(true);
+  const longestPause = watchPauses(controller);
+  await inParallel(slices.flat(), (slice) => driver.setSliceState(slice, 'FAILED'));
+  const isWaiting = ({ status }) =>
+    status?.conditions?.some(({ reason }) => reason === 'WaitingForNodes');
+  await driver.when(() => driver.workloads.list().filter(isWaiting).length === count);
+  await driver.settle();
+  const [cpuBefore, startedAt] = [controller.cpuMs(), performance.now()];
+  for (let second = 0; second < size.samples; second++) {
+    const job = await driver.submit('2x2x1', hosts.slice(0, 1));
+    const life = driver.admit(job).then(() => driver.addCondition(job, 'Finished'));
+    await Promise.all([life, sleep(1000)]);
+    await driver.when(() => driver.slicesOf(job).length === 0);
+  }
+  const share = (controller.cpuMs() - cpuBefore) / (performance.now() - startedAt);
+  const figures = {
+    'CPU while they wait (% of a core)': 100 * share,
+    'Longest pause, from the failures on (ms)': await longestPause(),
+  };
+  await controller.stop();
+  await cordon(false);
+  return figures;
 }
 
 /** What any watch of Kueue's pods receives, from now until the returned function is called. */

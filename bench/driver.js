@@ -126,10 +126,10 @@ export class Driver {
     };
   }
 
-  reserve(job) {
+  reserve(job, checks = [CHECK]) {
     const status = {
       admission: { clusterQueue: 'queue', podSetAssignments: [assignment('main', job.hosts)] },
-      admissionChecks: [pendingEntry(CHECK)],
+      admissionChecks: checks.map((name) => pendingEntry(name)),
       conditions: [condition('QuotaReserved', 'True', 'QuotaReserved')],
     };
     return mergePatch(this.api, CUSTOM.Workload, job, { status }, 'status');

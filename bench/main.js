@@ -20,6 +20,7 @@ const FULL = {
   otherPods: 20_000,
   bystanders: 20_000,
   senders: 400,
+  waitingRepairs: 196,
 };
 const TINY = {
   cubes: 3,
@@ -31,6 +32,7 @@ const TINY = {
   otherPods: 40,
   bystanders: 20,
   senders: 10,
+  waitingRepairs: 2,
 };
 
 function count(text) {
@@ -61,8 +63,8 @@ async function measureCase({ size, run }, bench, startController) {
   const results = [];
   for (const count of [Math.ceil(size(bench.size) / 10), size(bench.size)]) {
     const controllers = [];
-    const start = async () => {
-      const controller = await startController();
+    const start = async (...flags) => {
+      const controller = await startController(flags);
       controller.crashed.catch(() => {});
       controllers.push(controller);
       return controller.ready().then(() => controller);
@@ -126,7 +128,8 @@ export async function main({ deployment, ...paths }) {
     if (measures.length > 0) printReport(results, size);
     for (const name of options.command ? [] : only.filter((one) => one in CASES)) {
       progress(`Case: ${name}`);
-      const start = () => startContender('controller', plane, { ...paths, flags: deployedFlags });
+      const start = (flags) =>
+        startContender('controller', plane, { ...paths, flags: [...deployedFlags, ...flags] });
       printCase(CASES[name].title, await measureCase(CASES[name], { driver, world, size }, start));
     }
     await driver.stop();

@@ -8,6 +8,8 @@ export const CASE_TARGETS = {
   "A small job's Retry, meanwhile (ms)": (_, whole) => 3 * whole["A small job's Retry, quiet (ms)"],
   "Read beyond its watch of pods, over the pods' bytes": () => 2,
   'One decision, half drained (ms)': (tenth) => 12 * tenth['One decision, half drained (ms)'],
+  'CPU while they wait (% of a core)': () => 20,
+  'Longest pause, from the failures on (ms)': () => 500,
   // Of two equally fast cases, either median is the higher one half of the time.
   'From the stop to a verdict, median (ms)': (tenth) =>
     tenth['From the stop to a verdict, slowest (ms)'],

@@ -1,9 +1,10 @@
 import { beforeAll, describe, expect, test } from '@jest/globals';
-import { CUSTOM } from '../../../src/sandbox/kinds.js';
+import { NODES } from '../../../src/kube/resources.js';
+import { CUSTOM, PODS } from '../../../src/sandbox/kinds.js';
 import { assignedHostnames } from '../../../src/workload/assignment.js';
 import { hostsOf, useScene } from '../../support/scene.js';
 import { eventually, until } from '../../support/until.js';
-import { assignment } from '../../support/workloads.js';
+import { assignment, podSet } from '../../support/workloads.js';
 
 const scene = useScene([
   '--feature-gates=MoveFailedSlices=true',
@@ -11,7 +12,7 @@ const scene = useScene([
   '--keep-queue-position',
 ]);
 beforeAll(async () => {
-  await scene.cluster.installCrds(['ClusterQueue']);
+  await scene.cluster.installCrds(['ClusterQueue', 'ResourceFlavor']);
   await scene.api.create(CUSTOM.ClusterQueue, { metadata: { name: 'queue' }, spec: {} });
 });
 
@@ -109,7 +110,88 @@ describe('in place', () => {
   });
 });
 
+describe('a pod that its Job tracks', () => {
+  async function tracked() {
+    const before = await repairable();
+    const finalizers = ['batch.kubernetes.io/job-tracking'];
+    await scene.cluster.mergePatch(PODS, before.pods[0].metadata, { metadata: { finalizers } });
+    await scene.quiesce();
+    return before;
+  }
+
+  test('loses that finalizer before it is deleted, so that an exit with 0 is no success', async () => {
+    const before = await tracked();
+    const since = scene.tap.requests.length;
+    await scene.gke.failSlice(before.name);
+    await replacePod(before, before.cube);
+    const writes = scene.tap.writes(since).filter(({ kind }) => kind === 'pods');
+    expect(writes.map(({ method }) => method)).toEqual(['PATCH', 'DELETE']);
+    expect(
+      (await scene.api.get(PODS, before.pods[0].metadata)).metadata.finalizers,
+    ).toBeUndefined();
+  });
+
+  test('is left alone without the right to do that, and its job gets Retry', async () => {
+    const before = await tracked();
+    scene.forbid(({ method, kind }) => method === 'PATCH' && kind === 'pods');
+    await scene.gke.failSlice(before.name);
+    await before.job.until('Retry', /counting the stopped pods as finished.* was refused/);
+    expect(await scene.isDeleted(before.pods[0])).toBe(false);
+    await before.job.requeue();
+  });
+});
+
 describe('a move', () => {
+  test('reads the ResourceFlavor again after an error', async () => {
+    const before = await repairable(1);
+    await scene.api.create(CUSTOM.ResourceFlavor, { metadata: { name: 'flaky' }, spec: {} });
+    await before.job.editStatus(({ status }) => {
+      status.admission.podSetAssignments[0].flavors = { 'google.com/tpu': 'flaky' };
+    });
+    // More than the client repeats by itself.
+    let errors = 5;
+    scene.during(
+      scene.tap.intercept(({ kind }) =>
+        kind === 'resourceflavors' && errors-- > 0 ? { kind: 'Status', code: 500 } : undefined,
+      ),
+    );
+    await scene.api.remove(NODES, { name: before.cube.nodes[0] });
+    await scene.gke.failSlice(before.name);
+    await replacePod(before, before.spare);
+    expect(errors).toBeLessThan(0);
+  });
+
+  test("passes over a spare that other pods fill, and takes Kueue's note of the old host away", async () => {
+    const before = await repairable(2);
+    const [full, roomy] = before.cubes.slice(2);
+    await scene.api.create(PODS, {
+      metadata: { namespace: 'default', generateName: 'squatter-' },
+      spec: { ...podSet({}).template.spec, nodeName: full.nodes[0] },
+    });
+    await before.job.editStatus(({ status }) => {
+      status.unhealthyNodes = [{ name: before.cube.nodes[0] }];
+    });
+    await breakCube(before);
+    await replacePod(before, roomy);
+    expect((await before.job.get()).status.unhealthyNodes).toEqual([]);
+  });
+
+  test('lets a job with min-replicas grow back, long after --repair-timeout', async () => {
+    await scene.use('--repair-timeout=1s');
+    const before = await repairable(1);
+    const other = await (await scene.job()).run(before.spare.nodes);
+    await before.job.edit(({ spec }) => {
+      spec.podSets[0].template.metadata.annotations['slicegate.dev/min-replicas'] = '1';
+    });
+    await breakCube(before);
+    await before.job.until('Ready', /^1 of 2 replicas run.*waiting for usable nodes/);
+    const [{ startedAt }] = JSON.parse((await before.job.annotations())[RECORD]).repairs;
+    await until('the timeout has passed', () => Date.now() > startedAt + 1000);
+    await other.finish();
+    await replacePod(before, before.spare);
+    await scene.use();
+  });
+
   test("rewrites one replica's hosts, and Retry meets a job that Kueue puts there too", async () => {
     const before = await repairable(1);
     const { job, cubes, spare } = before;

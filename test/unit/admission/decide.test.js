@@ -286,21 +286,21 @@ const BEFORE_THE_JOB_RUNS = {
   ],
   'nodes-taken': [
     {
-      when: "another job's repair is moving to its nodes",
+      when: "another job's repair has moved to its nodes",
       given(w) {
-        const other = w.running([w.b], { name: 'other', ...REPAIR });
-        w.repair(w.b, { step: 'Moving', taken: [keyOf(w.a)] }, other);
+        const other = w.running([w.a], { name: 'other', ...REPAIR });
+        w.dropSlice(w.a);
+        w.repair(w.a, { taken: [keyOf(w.a)] }, other);
         w.reserved([w.a]);
       },
       ...retried(/default\/other took some of the assigned nodes/),
     },
     {
       when: 'it was given the whole cube around such nodes',
-      fleet: { cubes: 2 },
       given(w) {
-        const [from] = w.cubes[1].partitions['2x2x4'];
-        const other = w.running([from], { name: 'other', ...REPAIR });
-        w.repair(from, { step: 'Moving', taken: [keyOf(w.c)] }, other);
+        const other = w.running([w.c], { name: 'other', ...REPAIR });
+        w.dropSlice(w.c);
+        w.repair(w.c, { taken: [keyOf(w.c)] }, other);
         w.reserved([w.cubes[0]]);
       },
       ...retried(/default\/other/),
@@ -401,6 +401,15 @@ const BEFORE_THE_JOB_RUNS = {
     },
   ],
   forming: [
+    {
+      when: "a tenant has edited another job's record to claim these nodes, and the whole cube",
+      given(w) {
+        const other = w.running([w.b], { name: 'other', ...REPAIR });
+        w.repair(w.b, { taken: [keyOf(w.a), partitionKey('4x4x4', w.cubes[0].id)] }, other);
+        w.reserved([w.a]);
+      },
+      ...pending(/is being created/, ['add finalizer', 'create a']),
+    },
     {
       when: 'an earlier pod is still there: the Slices are formed meanwhile',
       given: (w) => (returns(w, [w.a, w.b], w.d.nodes[0]), w.dropSlice(w.b)),
@@ -534,6 +543,22 @@ const WHILE_THE_JOB_RUNS = {
       given: (w) => (w.running([w.a]), w.slice(w.a, 'FAILED', BROKEN)),
       ...ready(/once GKE has labelled the broken partition/),
       wakesIn: 31 * SECOND,
+    },
+  ],
+  'node-vacated': [
+    {
+      when: 'a node is being drained: the Slice stays until its pods have saved',
+      given: (w) => (w.running([w.a]), w.drain(w.a)),
+      ...retried(/is being drained/),
+      reads: ['nodes'],
+    },
+  ],
+  'repair-stalled': [
+    {
+      when: 'its partition stays unhealthy, moves are off, and free nodes would take the job',
+      given: (w) => (repairing(w, { agoMs: 30 * SECOND }), w.health(w.a, 'UNHEALTHY')),
+      ...retried(/UNHEALTHY .* An eviction can place the whole job sooner/),
+      reads: ['nodes', 'owned-slices'],
     },
   ],
   'pods-without-nodes': [

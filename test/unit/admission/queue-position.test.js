@@ -21,11 +21,6 @@ describe('before the Retry for a failed Slice, the priority', () => {
   test.each([
     ['the queue never preempts', {}, [5]],
     [
-      'it preempts, and only lower and far higher priorities run',
-      preempts('LowerPriority'),
-      [4, 7],
-    ],
-    [
       'it reclaims quota whatever the priority',
       { preemption: { reclaimWithinCohort: 'Any' } },
       [5],
@@ -37,18 +32,18 @@ describe('before the Retry for a failed Slice, the priority', () => {
   });
 
   test.each([
-    ['an equal runs', preempts('LowerPriority'), [5], /preempt a running job/],
+    ['an equal runs', preempts('LowerPriority'), [5], /preempts by priority/],
     [
       'it would equal a running job',
       preempts('LowerOrNewerEqualPriority'),
       [6],
-      /preempt a running job/,
+      /preempts by priority/,
     ],
     [
-      'an equal could be admitted meanwhile',
-      { preemption: { withinClusterQueue: 'LowerPriority' } },
+      'an equal could start during the eviction',
+      preempts('LowerPriority'),
       [],
-      /not StrictFIFO/,
+      /preempts by priority/,
     ],
     [
       'the cohort reclaims by priority',

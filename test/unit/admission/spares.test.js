@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { BLOCK, partitionLabel } from '../../../src/sandbox/labels.js';
 import { partitionKey } from '../../../src/slice/shape.js';
-import { World } from './world.js';
+import { MINUTE, NOW, World } from './world.js';
 
 /** A job that asks for repair has lost the Slice on the first place, and `broken` is unhealthy. */
 function losing(world, places, options, broken = places[0]) {
@@ -21,6 +21,13 @@ function targetOf(world) {
 const flavor = (w, spec) =>
   w.queueObjects.set('flavor/tpu', spec === 'unreadable' ? spec : { spec });
 const TOLERATES_SPOT = { tolerations: [{ key: 'spot', operator: 'Exists' }] };
+const GKE = 'cloud.google.com/';
+
+/** The job's pods ask for 600 GiB, and other pods were seen to take 400 of a spare node's 960. */
+function fill(w, agoMs) {
+  w.job.spec.podSets[0].template.spec.containers[0].resources.requests = { memory: '600Gi' };
+  w.usage[w.d.nodes[1]] = { requests: { memory: 400 * 2 ** 30 }, readAt: NOW - agoMs };
+}
 const spot = (w) => w.taint(w.d.nodes[1], 'spot');
 
 describe('the only spare partition', () => {
@@ -34,6 +41,16 @@ describe('the only spare partition', () => {
   test.each([
     ['it is free and healthy', () => {}],
     ['it is degraded, which the pods allow', (w) => w.health(w.d, 'DEGRADED')],
+    ['it was full a minute ago', (w) => fill(w, MINUTE)],
+    [
+      "only another job's record, which a tenant can edit, claims it",
+      (w) => {
+        const from = { id: 'far', nodes: ['far'] };
+        const other = w.reserved([from], { name: 'other' });
+        other.status.conditions.push({ type: 'Admitted', status: 'True' });
+        w.repair(from, { step: 'Moving', taken: [partitionKey('2x2x4', w.d.id)] }, other);
+      },
+    ],
     ['the pods tolerate its taint', spot, TOLERATES_SPOT],
     ['the flavor tolerates its taint', (w) => (spot(w), flavor(w, TOLERATES_SPOT))],
     [
@@ -73,14 +90,11 @@ describe('the only spare partition', () => {
       (w) => w.pod(w.d.nodes[3], 'ready', { owner: { metadata: { name: 'earlier' } } }),
     ],
     ["an operator's Slice lies on it", (w) => w.slice(w.d, 'ACTIVE', { owner: null })],
+    ['a node offers no chips', (w) => (w.node(w.d.nodes[1]).status.allocatable = { cpu: '224' })],
+    ['other pods leave a node no room', (w) => fill(w, 0)],
     [
-      "another job's repair is moving there",
-      (w) => {
-        const from = { id: 'far', nodes: ['far'] };
-        const other = w.reserved([from], { name: 'other' });
-        other.status.conditions.push({ type: 'Admitted', status: 'True' });
-        w.repair(from, { step: 'Moving', taken: [partitionKey('2x2x4', w.d.id)] }, other);
-      },
+      "it is under GKE's maintenance",
+      (w) => w.label(w.d.nodes, { [`${GKE}active-node-maintenance`]: 'ONGOING' }),
     ],
   ])('is left when %s', (_, ...row) => expect(isTaken(...row)).toBe(false));
 
@@ -109,6 +123,13 @@ describe('of several spares', () => {
     losing(w, [w.a, w.b, w.c]);
     w.slice(quarters(w, 1)[2], 'ACTIVE', { owner: 'idle' });
     expect(targetOf(w)).toEqual({ 0: quarters(w, 1)[2].id });
+  });
+
+  test('one with maintenance ahead goes last', () => {
+    const w = new World({ cubes: 2 });
+    losing(w, [w.a, w.b, w.c]);
+    w.label([w.d.nodes[2]], { [`${GKE}scheduled-maintenance-time`]: String(NOW / 1000 + 600) });
+    expect(targetOf(w)).toEqual({ 0: quarters(w, 1)[0].id });
   });
 
   test('none is taken outside the domain that the pod set requires', () => {

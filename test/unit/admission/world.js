@@ -1,6 +1,6 @@
 // A cluster in memory, from which a test takes a Snapshot and gets the Plan.
 import { decide } from '../../../src/admission/decide/decide.js';
-import { withRecord } from '../../../src/admission/decide/replicas/record.js';
+import { recordOf, withRecord } from '../../../src/admission/decide/replicas/record.js';
 import { SOURCES } from '../../../src/admission/observe/caches.js';
 import { ClusterView } from '../../../src/admission/observe/view.js';
 import { DEFAULT_POLICY } from '../../../src/config/policy.js';
@@ -46,6 +46,8 @@ export class World {
   pods = [];
   /** What was read of the pods' Jobs, by UID. */
   jobs = {};
+  /** What was read of the pods on each Node. */
+  usage = {};
   queueObjects = new Map([['flavor/tpu', { spec: {} }]]);
 
   constructor(fleet) {
@@ -121,7 +123,7 @@ export class World {
   }
 
   /** Puts a pod on the host, instead of any other. The state is a `PodState`, or a reason to wait. */
-  pod(host, state, { owner = this.job, replica = 0, agoMs = 0, metadata } = {}) {
+  pod(host, state, { owner = this.job, replica = 0, index, agoMs = 0, metadata } = {}) {
     const at = stamp(NOW - agoMs);
     const name = `${owner.metadata.name}-${host}`;
     const ready = {
@@ -139,6 +141,7 @@ export class World {
         labels: {
           'kueue.x-k8s.io/podset': 'main',
           'jobset.sigs.k8s.io/job-index': String(replica),
+          'batch.kubernetes.io/job-completion-index': index?.toString(),
         },
         annotations: { 'kueue.x-k8s.io/workload': owner.metadata.name },
         ...metadata,
@@ -185,6 +188,15 @@ export class World {
     this.node(name).spec.taints.push({ key, effect: 'NoSchedule' });
   }
 
+  drain({ nodes }) {
+    for (const name of nodes)
+      this.node(name).spec.taints.push({
+        key: 'slicegate.dev/held',
+        value: 'drain',
+        effect: 'NoSchedule',
+      });
+  }
+
   /** With the status Unknown, its kubelet is silent. */
   notReady(name, agoMs, status = 'False') {
     const ready = { type: 'Ready', status, lastTransitionTime: stamp(NOW - agoMs) };
@@ -205,7 +217,7 @@ export class World {
     workload.metadata = withRecord(workload, { finished, repairs }).metadata;
   }
 
-  /** Stores a repair of the replica on `place`. */
+  /** Stores a repair of the replica on `place`, beside the others. */
   repair(place, { agoMs = 0, ...fields } = {}, workload = this.job) {
     const repair = {
       hosts: digestOf(place),
@@ -221,7 +233,8 @@ export class World {
       suspects: [],
       ...fields,
     };
-    this.record({ repairs: [repair] }, workload);
+    const { finished, repairs } = recordOf({ ...workload });
+    this.record({ finished, repairs: [...repairs, repair] }, workload);
   }
 
   plan() {
@@ -232,6 +245,7 @@ export class World {
     }
     const view = new ClusterView(stores, this.queueObjects);
     for (const [uid, facts] of Object.entries(this.jobs)) view.jobs.set(uid, facts);
+    for (const [name, usage] of Object.entries(this.usage)) view.usage.set(name, usage);
     const snapshot = view.observe('default/job', NOW);
     return decide({ ...snapshot, ...this.memory }, this.policy);
   }

@@ -1,0 +1,288 @@
+// Repair beside slow pods, other repairs and tenants. decide.test.js has a plain repair's steps.
+import { describe, expect, test } from '@jest/globals';
+import { replicaCounts } from '../../../src/admission/decide/replicas/elastic.js';
+import { RETRY_ANNOTATION } from '../../../src/slice/slice.js';
+import { trimWorkload } from '../../../src/workload/trim.js';
+import { digestOf, madeBy, MINUTE, NOW, SECOND, terminating, World } from './world.js';
+
+/** A job that asks for repair runs on the places with these letters. */
+function jobOn(letters, { least, priority, ...policy } = {}) {
+  const w = new World();
+  Object.assign(w.policy, policy);
+  const places = [...letters].map((letter) => w[letter]);
+  const { spec } = w.running(places, { recovery: 'repair', priority });
+  if (least)
+    spec.podSets[0].template.metadata.annotations['slicegate.dev/min-replicas'] = `${least}`;
+  return w;
+}
+
+function lose(w, place, repair) {
+  w.dropSlice(place);
+  w.repair(place, repair);
+}
+
+function outcomeOf(w) {
+  const plan = w.plan();
+  const { rule, deadline, wakeAt, verdict } = plan;
+  const writes = w.writesOf(plan).filter((write) => write !== 'record');
+  return { rule, writes, deadline, wakeAt, message: verdict.message };
+}
+
+const MOVES = { moveFailedSlices: true };
+const STOPPED = { awaitedPods: 4 };
+
+describe('two repairs at once', () => {
+  /** Both have stopped their old pods, and the new ones wait on the hosts that Kueue gave them. */
+  function bothStopped(repair) {
+    const w = jobOn('abc');
+    for (const [replica, place] of [w.a, w.b].entries()) {
+      lose(w, place, { ...STOPPED, ...repair });
+      for (const [index, host] of place.nodes.entries())
+        w.pod(host, 'unscheduled', { replica, index });
+    }
+    return w;
+  }
+  const swapped = (w) => {
+    w.pod(w.a.nodes[0], 'unscheduled', { replica: 1, index: 0 });
+    w.pod(w.b.nodes[0], 'unscheduled', { replica: 0, index: 0 });
+    return w;
+  };
+
+  test('stop their old pods before any Slice is made', () => {
+    const w = jobOn('abc');
+    for (const place of [w.a, w.b]) lose(w, place);
+    expect(outcomeOf(w).writes).toEqual(['delete 8 pods']);
+  });
+
+  test('wait for an old pod that is slow to stop, and are not evicted for what Kueue does meanwhile', () => {
+    const w = swapped(bothStopped());
+    w.pod(w.a.nodes[3], 'ready', { metadata: terminating(-MINUTE) });
+    expect(outcomeOf(w)).toMatchObject({
+      rule: 'repairing',
+      writes: [],
+      message: expect.stringMatching(/terminating/),
+    });
+  });
+
+  test('have pods placed again that Kueue sent to the other replica', () => {
+    expect(outcomeOf(swapped(bothStopped())).writes).toEqual(['delete 2 pods']);
+  });
+
+  test('have pods placed again that are off their ranks, so that Kueue keeps those', () => {
+    const w = bothStopped();
+    w.pod(w.a.nodes[0], 'unscheduled', { index: 1 });
+    w.pod(w.a.nodes[1], 'unscheduled', { index: 0 });
+    expect(outcomeOf(w).writes).toEqual(['delete 2 pods']);
+  });
+
+  test('form their Slices once every pod is in its place', () => {
+    expect(outcomeOf(bothStopped()).writes).toEqual(['create a', 'create b']);
+  });
+
+  test('end in Retry if Kueue keeps getting it wrong', () => {
+    expect(outcomeOf(swapped(bothStopped({ misplacements: 3 }))).rule).toBe('repair-failed');
+  });
+
+  test('take turns once running pods have lost their ranks', () => {
+    const w = jobOn('abc');
+    w.pod(w.c.nodes[0], 'ready', { replica: 2, index: 1 });
+    for (const place of [w.a, w.b]) lose(w, place);
+    expect(outcomeOf(w).writes).toEqual(['delete 4 pods']);
+  });
+
+  test("the second leaves its pods alone while they could be bound on the first one's Slice", () => {
+    const w = jobOn('abc');
+    lose(w, w.a, STOPPED);
+    w.slice(w.a, 'ACTIVATING');
+    w.podsOn(w.a, 'ready', { metadata: terminating(-MINUTE) });
+    lose(w, w.b);
+    expect(outcomeOf(w).writes).toEqual([]);
+  });
+});
+
+describe('the new Slice', () => {
+  function forming(reason, options) {
+    const w = jobOn('ab', MOVES);
+    lose(w, w.a, STOPPED);
+    w.slice(w.a, reason, options);
+    w.podsOn(w.a, 'unscheduled');
+    return w;
+  }
+  const retriedByGke = (agoMs) => {
+    const w = forming('SliceCreationFailed', { agoMs });
+    w.slices.at(-1).metadata.annotations[RETRY_ANNOTATION] = 'true';
+    return w;
+  };
+
+  test('is waited for while GKE tries again, as at a first start', () => {
+    expect(outcomeOf(retriedByGke(MINUTE))).toMatchObject({ rule: 'repairing', writes: [] });
+    expect(outcomeOf(retriedByGke(4 * MINUTE)).writes).toEqual(['blame a', 'delete a']);
+  });
+
+  test.each([
+    [3 * SECOND, 'Forming'],
+    [40 * SECOND, 'Moving'],
+  ])('whose node has been NotReady for %d ms is %s', (agoMs, step) => {
+    const w = forming('ACTIVATING');
+    w.notReady(w.a.nodes[0], agoMs);
+    expect(outcomeOf(w).message).toMatch(step === 'Moving' ? /moving it/ : /forming a new Slice/);
+  });
+
+  test('is not made on hardware that GKE has blamed and not yet labelled', () => {
+    const w = jobOn('ab');
+    const slice = w.slices[0].metadata.name;
+    lose(w, w.a, { slice, cause: 'FAILED (Partition is in failed state)' });
+    expect(outcomeOf(w)).toMatchObject({ writes: [], wakeAt: NOW + 31 * SECOND });
+  });
+
+  test('is not blamed when a tenant removes the record while it forms', () => {
+    const w = forming('ACTIVATING');
+    w.record({});
+    expect(outcomeOf(w).writes).toEqual(['delete a']);
+  });
+});
+
+describe('a replica whose pods have all succeeded', () => {
+  test.each([
+    ['is done if its Job wants no more', 'Job', { completions: 4 }, 0, true],
+    ['is between two waves if its Job wants more', 'Job', { completions: 8 }, MINUTE, false],
+    ['waits for its Job to be read', 'Job', undefined, MINUTE, false],
+    ['may be between two waves if its Job is unreadable', 'Job', 'unreadable', SECOND, false],
+    ['is done once no pod has followed for a minute', 'Job', 'unreadable', 2 * MINUTE, true],
+    ['is never done in a Ray cluster', 'RayCluster', undefined, 9 * MINUTE, false],
+  ])('%s', (_, kind, facts, agoMs, isDone) => {
+    const w = jobOn('ab');
+    w.podsOn(w.a, 'succeeded', { agoMs, metadata: madeBy(kind) });
+    if (facts) w.jobs.maker = facts;
+    expect(outcomeOf(w).writes).toEqual(isDone ? ['delete a'] : []);
+  });
+});
+
+describe('a replica with no nodes to go to', () => {
+  function stalled(agoMs, { preemption, otherPriority } = {}) {
+    const w = jobOn('abc', { priority: 5, ...MOVES });
+    w.running([w.d], { name: 'other', priority: otherPriority });
+    w.queueObjects.set('queue/fleet', { spec: { preemption: { withinClusterQueue: preemption } } });
+    lose(w, w.a, { agoMs });
+    w.health(w.a, 'UNHEALTHY');
+    return outcomeOf(w);
+  }
+  const PREEMPTS = { preemption: 'LowerPriority', otherPriority: 4 };
+
+  test('gets Retry after 30 s if the job could preempt another', () => {
+    expect(stalled(10 * SECOND, PREEMPTS)).toMatchObject({
+      rule: 'repairing',
+      wakeAt: NOW + 20 * SECOND,
+    });
+    expect(stalled(30 * SECOND, PREEMPTS).rule).toBe('repair-stalled');
+  });
+
+  test.each([
+    ['the queue does not preempt', { otherPriority: 4 }],
+    ['the other job is its equal', { ...PREEMPTS, otherPriority: 5 }],
+  ])('goes on waiting if %s, since an eviction would gain nothing', (_, options) => {
+    expect(stalled(5 * MINUTE, options).rule).toBe('repairing');
+  });
+});
+
+describe('a job with min-replicas', () => {
+  const DAYS = 3 * 24 * 60 * MINUTE;
+  function oneDown(options, repair) {
+    const w = jobOn('abcd', { least: 3, ...options });
+    lose(w, w.a, { agoMs: DAYS, ...STOPPED, ...repair });
+    w.podsOn(w.a, 'unscheduled');
+    w.health(w.a, 'UNHEALTHY');
+    return w;
+  }
+
+  test('runs on for days with no deadline and no timer', () => {
+    const w = oneDown(MOVES);
+    expect(outcomeOf(w)).toEqual({
+      ...{ rule: 'repairing', writes: [], deadline: undefined, wakeAt: undefined },
+      message: expect.stringMatching(/^3 of 4 replicas run, and the job needs 3/),
+    });
+    expect(replicaCounts(trimWorkload(w.job))).toMatchObject([{ running: 3, total: 4, least: 3 }]);
+  });
+
+  test.each([
+    ['a node is gone for good', (w) => w.dropNode(w.a.nodes[0])],
+    ['a write is refused', (w) => (w.memory.repairRefusal = 'it was refused')],
+  ])('runs on when %s', (_, change) => {
+    const w = oneDown();
+    change(w);
+    expect(outcomeOf(w).rule).toBe('repairing');
+  });
+
+  test('grows back when the hardware returns', () => {
+    const w = oneDown({}, { failures: 9, suspects: [new World().a.id] });
+    w.health(w.a, 'HEALTHY');
+    expect(outcomeOf(w).writes).toEqual(['create a']);
+  });
+
+  test('gives a second failure its own time, and is evicted when that is over', () => {
+    for (const [agoMs, rule] of [
+      [MINUTE, 'repairing'],
+      [10 * MINUTE, 'repair-failed'],
+    ]) {
+      const w = oneDown();
+      lose(w, w.b, { agoMs });
+      w.health(w.b, 'UNHEALTHY');
+      expect(outcomeOf(w).rule).toBe(rule);
+    }
+  });
+
+  test('has a replica repaired for a pod that cannot start, which would evict any other job', () => {
+    const w = jobOn('abc', { least: 2 });
+    w.node(w.a.nodes[0]).spec.unschedulable = true;
+    w.pod(w.a.nodes[0], 'unscheduled', { agoMs: 3 * MINUTE });
+    w.noticed('NodeUnusable', 3 * MINUTE);
+    expect(outcomeOf(w)).toMatchObject({ rule: 'repairing', writes: ['delete 3 pods'] });
+  });
+
+  test('is evicted like any other once repair is turned off', () => {
+    expect(outcomeOf(oneDown({ repairTimeoutMs: 0 })).rule).toBe('repair-failed');
+  });
+});
+
+describe('a drained replica', () => {
+  test('is moved with no failure counted, and keeps its Slice while its pods save', () => {
+    const w = jobOn('abc', MOVES);
+    w.drain(w.a);
+    const [{ record }, ...rest] = w.plan().actions;
+    expect([record.repairs, rest]).toMatchObject([[{ step: 'Moving', failures: 0 }], []]);
+    w.record(record);
+    expect(outcomeOf(w).writes).toEqual(['move']);
+    w.reassign([w.d, w.b, w.c].flatMap(({ nodes }) => nodes));
+    expect(outcomeOf(w).writes).toEqual(['create d', 'start-drain a']);
+  });
+
+  test('costs its job an eviction at once if no spare is free', () => {
+    const w = jobOn('abcd', MOVES);
+    w.drain(w.a);
+    expect(outcomeOf(w)).toMatchObject({
+      writes: ['Retry'],
+      message: expect.stringMatching(/is being drained/),
+    });
+  });
+
+  test('is stopped before its Slice goes, if the job can do without it', () => {
+    const w = jobOn('abcd', { least: 3 });
+    w.drain(w.a);
+    expect(outcomeOf(w).writes).toEqual(['delete 4 pods']);
+    w.record(w.plan().actions.at(-1).record);
+    w.podsOn(w.a, 'ready', { metadata: terminating(-MINUTE) });
+    expect(outcomeOf(w).writes).toEqual([]);
+    w.dropPods(w.a.nodes);
+    expect(outcomeOf(w).writes).toEqual(['delete a']);
+  });
+});
+
+test('a record with a time that is no date counts as empty', () => {
+  const w = jobOn('ab');
+  w.repair(w.a);
+  const { annotations } = w.job.metadata;
+  const key = 'slicegate.dev/replicas';
+  expect(annotations[key]).toContain(digestOf(w.a));
+  annotations[key] = annotations[key].replace(/"startedAt":\d+/, '"startedAt":1e300');
+  expect(outcomeOf(w).rule).toBe('running');
+});
