@@ -30,6 +30,9 @@ export const LEADER_WORKER_SET_EXCLUSIVE = 'leaderworkerset.sigs.k8s.io/exclusiv
 /** On a Job template of a Kubeflow runtime: which part of a TrainJob overrides it. */
 export const TRAINJOB_STEP_LABEL = 'trainer.kubeflow.org/trainjob-ancestor-step';
 
+/** The Pod webhook leaves these out. GKE reports one that can stop their pods as unsafe. */
+export const SYSTEM_NAMESPACES = ['kube-system', 'kube-node-lease'];
+
 export const NODE_POOL_LABEL = 'cloud.google.com/gke-nodepool';
 /** Lets a template pass GKE's own TPU webhook before it has the topology selector. */
 export const SKIP_GKE_CHECK = 'cloud.google.com/skip-tpu-webhook-check';

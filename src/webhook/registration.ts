@@ -1,5 +1,5 @@
 import type { Fields } from './fields.js';
-import { LEADER_WORKER_SET_LABEL, QUEUE_LABEL } from './keys.js';
+import { LEADER_WORKER_SET_LABEL, QUEUE_LABEL, SYSTEM_NAMESPACES } from './keys.js';
 import { groupAndVersion, JOB_KINDS, type JobKind, QUEUED_LATER_ROUTE } from './kinds.js';
 import {
   isNewOrChanged,
@@ -15,13 +15,12 @@ interface Service {
   namespace: string;
 }
 
-/** GKE reports a webhook that can stop pods in these namespaces as unsafe. */
 const OUTSIDE_SYSTEM_NAMESPACES = {
   matchExpressions: [
     {
       key: 'kubernetes.io/metadata.name',
       operator: 'NotIn',
-      values: ['kube-system', 'kube-node-lease'],
+      values: SYSTEM_NAMESPACES,
     },
   ],
 };

@@ -4,7 +4,7 @@ import { ACCELERATOR_LABEL } from '../../node/labels.js';
 import { ACCELERATOR } from '../../slice/shape.js';
 import { listSome } from '../../text/wording.js';
 import type { Fields, Path } from '../../webhook/fields.js';
-import { QUEUE_LABEL } from '../../webhook/keys.js';
+import { QUEUE_LABEL, SYSTEM_NAMESPACES } from '../../webhook/keys.js';
 import type { JobKind } from '../../webhook/kinds.js';
 import { outlineOf } from '../../webhook/outline.js';
 import { TPU_RESOURCE } from '../../workload/pod-template.js';
@@ -29,7 +29,10 @@ type Outcome = { kind: JobKind; refusal?: ApiError };
 
 /** Has the API server call the webhook of each kind, by a dry-run create that stores nothing. */
 export async function callWebhooks(kinds: JobKind[], setup: Setup): Promise<Finding[]> {
-  const outcomes = await Promise.all(kinds.map((kind) => dryRun(kind, setup)));
+  const served = kinds.filter(
+    ({ kind }) => kind !== 'Pod' || !SYSTEM_NAMESPACES.includes(setup.namespace),
+  );
+  const outcomes = await Promise.all(served.map((kind) => dryRun(kind, setup)));
   const unanswered = outcomes.filter(({ refusal }) => !refusal?.message.includes(NO_SHAPE));
   const failed: Outcome[] = [];
   const bypassed: Outcome[] = [];
