@@ -2,6 +2,7 @@ import { hostnameOf, partitionsOfNode } from '../../../node/labels.js';
 import type { TrimmedNode } from '../../../node/trim.js';
 import { isForeign } from '../../../slice/ownership.js';
 import { partitionKey } from '../../../slice/shape.js';
+import { type Pod, workloadNameOf } from '../../../workload/pod.js';
 import type { Workload } from '../../../workload/workload.js';
 import { workersOf } from '../node-fitness.js';
 import type { Read } from '../plan.js';
@@ -32,10 +33,16 @@ export function wouldBePlacedAgain(snapshot: WorkloadSnapshot, replicas: Replica
     preempts &&
     status?.admission?.clusterQueue === queueName &&
     (spec.priority ?? 0) < (workload.spec.priority ?? 0);
+  const isOwnPod = (pod: Pod): boolean =>
+    pod.metadata.namespace === workload.metadata.namespace &&
+    workloadNameOf(pod) === workload.metadata.name;
   const isAvailable = (node: TrimmedNode): boolean => {
     const hostname = hostnameOf(node) ?? '';
+    const holders = cluster.workloadsOn(hostname);
+    // An evicted job keeps its quota for as long as its pods take to stop, which may be hours.
+    const isLeft = (): boolean => cluster.podsOn(node.metadata.name).every(isOwnPod);
     return (
-      (own.has(hostname) || cluster.workloadsOn(hostname).every(yields)) &&
+      (own.has(hostname) || (holders.length > 0 ? holders.every(yields) : isLeft())) &&
       !partitionsOfNode(node).some((key) => cluster.slicesOn(key).some(isForeign))
     );
   };

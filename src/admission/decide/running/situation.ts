@@ -94,8 +94,9 @@ function unplanned(cause: string, evidence: Read[]): Grievance {
   return { cause, isPlanned: false, evidence };
 }
 
+/** The Slice may have failed unseen, and that calls for a repair. */
 export function stuckPodEvidence(stuck: StuckPod[], { workload }: WorkloadSnapshot): Read[] {
-  return [...evidenceFor(stuck, workload), { kind: 'own-pods' }];
+  return [...evidenceFor(stuck, workload), { kind: 'own-pods' }, { kind: 'owned-slices' }];
 }
 
 export function sortedByName(slices: Slice[]): Slice[] {
