@@ -82,6 +82,24 @@ export const DEAD_HOST_MUTANTS = {
       steps: [SLOW_TO_STOP, { do: 'lag', kind: 'pods', ms: 20_000, wait: 3000 }, { do: 'preempt' }],
     },
   },
+  'the doubt about a split beside earlier pods': {
+    breaks: 25,
+    edits: [
+      ...without('waiting/earlier-pods.ts', 'earlier.length === 0', 'true'),
+      ...without(
+        'running/rules.ts',
+        'terminatingPodsOf(keyOf(workload.metadata)).length === 0',
+        'podsOf',
+      ),
+    ],
+    trace: {
+      setup: { overlooks: 24 },
+      steps: [
+        { ...SLOW_TO_STOP, drift: 2 },
+        { do: 'preempt', wait: 3000 },
+      ],
+    },
+  },
   'the end of the wait for pods that can do no harm': {
     breaks: 9,
     edits: without('waiting/earlier-pods.ts', 'holdsHost(pod) ||', 'true ||'),

@@ -79,9 +79,14 @@ export const MUTANTS = {
     breaks: 10,
     edits: [
       {
-        file: 'src/admission/decide/running/rules.ts',
+        file: 'src/admission/decide/running/outcomes.ts',
         find: 'deadline,\n      repair.wakeAt,',
         put: 'repair.wakeAt,',
+      },
+      {
+        file: 'src/admission/decide/running/outcomes.ts',
+        find: 'earliest([...situation.unknownHealth.values()]),',
+        put: '',
       },
     ],
   },
@@ -101,8 +106,8 @@ export const MUTANTS = {
     edits: [
       {
         file: PROGRESS,
-        find: 'deadlineAfter(since, policy.activationTimeoutMs)',
-        put: 'deadlineAfter(snapshot.now, policy.activationTimeoutMs)',
+        find: '...formingLimit(slice, snapshot.workload, policy)',
+        put: 'deadline: deadlineAfter(snapshot.now, policy.activationTimeoutMs)',
       },
     ],
   },

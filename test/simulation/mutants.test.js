@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { CUBE_MUTANTS } from './cube-mutants.js';
 import { DEAD_HOST_MUTANTS } from './dead-host-mutants.js';
+import { EVICTION_MUTANTS } from './eviction-mutants.js';
 import { generate } from './history/generate.js';
 import { MUTANTS } from './mutants.js';
 import { POD_AND_REPAIR_MUTANTS } from './repair-mutants.js';
@@ -22,14 +23,21 @@ test.each(Object.entries(MUTANTS).map(([name, mutant]) => [name, mutant.breaks, 
   },
 );
 
-test.each(Object.entries({ ...POD_AND_REPAIR_MUTANTS, ...DEAD_HOST_MUTANTS, ...CUBE_MUTANTS }))(
-  'a history passes with %s, and fails without',
-  async (_, { breaks, edits, trace }) => {
-    const [intact, mutant] = await Promise.all([buildSimulator(), buildSimulator(edits)]);
-    expect((await intact('replay', { trace })).violation).toBeUndefined();
-    expect((await mutant('replay', { trace })).violation).toMatchObject({ invariant: breaks });
-  },
-);
+test.each(
+  Object.entries({
+    ...POD_AND_REPAIR_MUTANTS,
+    ...DEAD_HOST_MUTANTS,
+    ...EVICTION_MUTANTS,
+    ...CUBE_MUTANTS,
+  }),
+)('a history passes with %s, and fails without', async (_, { breaks, edits, trace, says = '' }) => {
+  const [intact, mutant] = await Promise.all([buildSimulator(), buildSimulator(edits)]);
+  expect((await intact('replay', { trace })).violation).toBeUndefined();
+  expect((await mutant('replay', { trace })).violation).toMatchObject({
+    invariant: breaks,
+    message: expect.stringContaining(says),
+  });
+});
 
 test('a failure prints its seed and a shrunk trace that fails alone, and only on the mutant', async () => {
   const { simulate, failure } = await firstFailure(MUTANTS['the wait for pods']);

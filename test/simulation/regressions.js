@@ -77,6 +77,52 @@ export const REGRESSIONS = {
       { do: 'older check entry', at: 'a verdict is stored' },
     ],
   },
+  'a repair is not given up on a new Slice that only the cache shows as forming': {
+    happens: 'nodes/host-0: gone',
+    setup: {},
+    steps: [
+      { do: 'submit', repairs: true },
+      { do: 'fail every Slice', to: 'UNHEALTHY', ms: 30000, at: 'a pod is bound' },
+      { do: 'lag', kind: 'slices', ms: 200000, at: 'a pod is bound' },
+      { do: 'drop a Node', ms: 5000, wait: 50000 },
+    ],
+  },
+  'a cube is not blamed for a label that the other cube of its Slice has too': {
+    happens: 'nodes/host-3: UNHEALTHY',
+    setup: {
+      fleet: 'cubes',
+      quarantineAfter: 2,
+      formMs: 10,
+      maxProbes: 2,
+      quarantineAfterRunFailures: 1,
+    },
+    steps: [
+      { do: 'break a host', to: 'FAILED' },
+      { do: 'submit', shape: 1 },
+      { do: 'flip an option', option: 'gkeSideRetry', at: 'a probe is created' },
+      { do: 'relabel a Node', to: 'INCOMPLETE', ms: 100, at: 'a verdict is stored' },
+      { do: 'fail every Slice', pick: 3, to: 'UNHEALTHY', ms: 30000, at: 'a pod is bound' },
+    ],
+  },
+  "a dead host's pod costs no eviction while only the cache shows its Slice as ready": {
+    happens: 'repair: Dismantling',
+    setup: { moveFailedSlices: true, deadHostGraceMs: 10_000 },
+    steps: [
+      { do: 'submit', repairs: true },
+      { do: 'lag', kind: 'slices', ms: 200_000, wait: 3000 },
+      { do: 'kill a host' },
+    ],
+  },
+  'a repair is not given up for nodes that an evicted job still holds': {
+    happens: 'repair: WaitingForNodes',
+    setup: { fleet: 'cubes' },
+    steps: [
+      { do: 'submit', shape: 1, graceMs: 200000, replaces: 'gone' },
+      { do: 'submit', job: 1, replicas: 2, repairs: true },
+      { do: 'fail a cube', to: 'UNHEALTHY', wait: 100000 },
+      { do: 'delete a Slice', pick: 5 },
+    ],
+  },
   'a pod whose deletion meets a conflict is not taken for gone': {
     happens: 'meets: error 409',
     setup: {},

@@ -4,6 +4,7 @@ const without = (file, find, put) => [{ file: `${DECIDE}/${file}`, find, put }];
 const REPAIRABLE = { do: 'submit', replicas: 2, repairs: true };
 const CUBE_FAILS = { do: 'fail a cube', wait: 3000 };
 const CUBE_DIES = { ...CUBE_FAILS, to: 'UNHEALTHY' };
+const FILLS_FLEET = { ...REPAIRABLE, shape: 2 };
 const MOVES = { moveFailedSlices: true };
 
 /** The safeguards for pods and repairs, as in mutants.js. Each has a short history that needs it. */
@@ -26,7 +27,7 @@ export const POD_AND_REPAIR_MUTANTS = {
   },
   "the release of a finished replica's Slice": {
     breaks: 14,
-    edits: without('running/rules.ts', ', ...done]', ']'),
+    edits: without('running/outcomes.ts', ', ...done]', ']'),
     trace: {
       steps: [
         { do: 'submit', replicas: 2 },
@@ -36,7 +37,7 @@ export const POD_AND_REPAIR_MUTANTS = {
   },
   'the record of finished replicas': {
     breaks: 7,
-    edits: without('repair/repairs.ts', '[...finished].sort()', '[]'),
+    edits: without('repair/writes.ts', '[...finished].sort()', '[]'),
     trace: {
       steps: [
         { do: 'submit', replicas: 2 },
@@ -73,7 +74,11 @@ export const POD_AND_REPAIR_MUTANTS = {
   },
   "the care for other replicas' pods": {
     breaks: 16,
-    edits: without('repair/step.ts', 'own.filter(isBound)', 'pods.live'),
+    edits: without(
+      'repair/transitions.ts',
+      'own.filter((pod) => isLive(pod) && isBound(pod))',
+      'pods.live',
+    ),
     trace: { steps: [REPAIRABLE, CUBE_FAILS] },
   },
   'the gate on moves': {
@@ -83,11 +88,7 @@ export const POD_AND_REPAIR_MUTANTS = {
   },
   'the wait for partitions to recover': {
     breaks: 17,
-    edits: without(
-      'repair/site.ts',
-      'lasting.length === 0 ||',
-      'lasting.push(...findings) === 0 ||',
-    ),
+    edits: without('repair/site.ts', 'findings.filter(({ isLasting }) => isLasting)', 'findings'),
     trace: { steps: [REPAIRABLE, { ...CUBE_DIES, ms: 3000 }] },
   },
   'the Retry of a rival for a spare': {
@@ -100,14 +101,14 @@ export const POD_AND_REPAIR_MUTANTS = {
   },
   'the deadline of a repair': {
     breaks: 19,
-    edits: without('repair/repairs.ts', 'return startedAt +', 'return startedAt + 3_600_000 +'),
-    trace: { steps: [REPAIRABLE, CUBE_DIES] },
+    edits: without('repair/limits.ts', 'return startedAt +', 'return startedAt + 3_600_000 +'),
+    trace: { steps: [FILLS_FLEET, CUBE_DIES] },
   },
   'the wake-up when a spare is freed': {
     breaks: 19,
     edits: [
       {
-        file: 'src/admission/reconcilers/workload-watches.ts',
+        file: 'src/admission/reconcilers/spare-watches.ts',
         find: "repairing.get('open')",
         put: '[]',
       },

@@ -47,7 +47,7 @@ const EXERCISED = {
     ...['store the history', 'create a probe'],
     ...['hold a suspect', 'free a suspect', 'quarantine a suspect'],
     ...['delete a pod', 'move a replica', 'end a repair', 'raise a priority'],
-    'force a pod out',
+    ...['patch a pod', 'force a pod out'],
   ],
 };
 

@@ -22,9 +22,9 @@ export const EVICTION_SAFETY = [
 
 export const EVICTION_LIVENESS = [[29, repairIsNoSlowerThanEviction]];
 
-const MOST_FAILURES = 3;
+export const MOST_FAILURES = 3;
 /** A replica waits at least this long for its own nodes, and at most that long. */
-const SHORTEST_WAIT_MS = 20_000;
+const SHORTEST_WAIT_MS = 30_000;
 const LONGEST_WAIT_MS = 60_000;
 
 /**
@@ -47,7 +47,11 @@ const DEAD_ENDS = {
 /** The replica's own nodes and Slice are read live. The rest of the fleet is not, so these may rest on a watch that lags. */
 const FROM_CACHES = ['its nodes are lost, and no spare is free', 'an eviction is quicker'];
 /** A job that has enough replicas left does not mind these. */
-const OF_ONE_REPLICA = Object.keys(DEAD_ENDS).filter((reason) => reason !== 'repair is off');
+const OF_ONE_REPLICA = [
+  ...Object.keys(DEAD_ENDS).filter((reason) => reason !== 'repair is off'),
+  'a pod of a sound replica cannot start',
+  "a Slice's health is unknown",
+];
 
 /** Notes which dead ends a replica is in, as that state ends. */
 export function enterDeadEnds(reservation, wanted, world) {
@@ -105,7 +109,10 @@ function staysUnusable({ wanted, damagedAt }, { server, ledger, policy }) {
 /** The partitions that nobody has, wants or is leaving. */
 export function sparesFor(reservation, world) {
   const { server, fleet, ledger, pods } = world;
-  const assigned = server.list('workloads').flatMap(hostsOf);
+  const assigned = server
+    .list('workloads')
+    .filter((one) => !holds(one, 'Finished'))
+    .flatMap(hostsOf);
   const free = freeHosts(world).filter((host) => !assigned.includes(host));
   return fleet
     .partitionsFor(reservation.job.shape)

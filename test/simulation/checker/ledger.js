@@ -77,7 +77,6 @@ export class Ledger {
         hadSiteAt: new Map(),
         excusedAt: new Map(),
         setbacks: new Set(),
-        taken: [],
         lastFitAt: now,
       });
     }
@@ -97,10 +96,6 @@ export class Ledger {
         (host) => !reservation.firstHosts.includes(host),
       );
     }
-    if (!reservation.job.editsRecord)
-      reservation.taken = repairsOf(after).flatMap(({ taken }) =>
-        taken.map((key) => key.split('/')[1]),
-      );
     const becomesReady = stateOf(after) === 'Ready' && (!isPlaced(before) || !isRunning(before));
     if (becomesReady && !write) reservation.inheritsReady = true;
     // A borrower whose Slice went before it could be claimed is taken for a job on a fixed node pool.
@@ -133,7 +128,9 @@ export class Ledger {
       const open = openRepairsOf(server.get('workloads', name));
       if (open.length > 0) continue;
       const isSound = (one) => healthOf(this.sliceFor(reservation, one)) === 'ready';
-      for (const { replica } of wanted.filter(isSound)) {
+      for (const one of wanted.filter(isSound)) {
+        const { replica } = one;
+        this.factsOf(this.sliceFor(reservation, one)).mayBeLeft = false;
         if (damagedAt.delete(replica)) reservation.repairedAt = now;
         hadSiteAt.delete(replica);
       }
@@ -151,8 +148,12 @@ export class Ledger {
   /** Kueue has ungated some of these pods with no regard for their ranks. */
   noteLostRanks({ metadata }, pods) {
     const reservation = this.reservations.get(metadata.uid);
-    const { stoppedByUs } = reservation.job;
-    if (pods.some(({ host, rank }) => !host && !stoppedByUs.has(rank)))
+    const { job } = reservation;
+    // Kueue takes the host of a pod that has succeeded for vacant, which no repair can prevent.
+    if (
+      pods.some(({ host, rank }) => !host && !job.stoppedByUs.has(rank)) ||
+      this.world.pods.succeeded.some((pod) => pod.job === job)
+    )
       reservation.isRanklessByOthers = true;
   }
 
@@ -161,21 +162,27 @@ export class Ledger {
     return this.world.pods.finished(job, replica) !== undefined;
   }
 
-  /** Other running Workloads whose assignment, or stored move, has one of these hosts. */
+  /**
+   * Other running Workloads whose assignment has one of these hosts. A finished replica's count only
+   * if a repair has taken them, which a tenant can claim of its own.
+   */
   rivalsOn(hosts, { uid }) {
     const { server, fleet } = this.world;
     return [...this.reservations.values()].filter((other) => {
       if (other.uid === uid) return false;
       const workload = server.get('workloads', other.name);
-      const partitionIds = other.taken;
-      const held = other.wanted
-        .filter((wanted) => !this.hasFinished(other, wanted))
-        .flatMap((wanted) => wanted.hosts);
-      const taken =
-        partitionIds.length > 0
-          ? fleet.hostsUnder({ spec: { topology: other.job.shape, partitionIds } })
-          : [];
-      return isRunning(workload) && [...held, ...taken].some((host) => hosts.includes(host));
+      const isTaken = (host) => {
+        const shape = fleet.partitionShapeOf(other.job.shape);
+        const key = `${shape}/${fleet.idOf(host, shape)}`;
+        return (
+          other.job.editsRecord || repairsOf(workload).some(({ taken }) => taken.includes(key))
+        );
+      };
+      const holdsOne = (wanted) =>
+        wanted.hosts.some(
+          (host) => hosts.includes(host) && (!this.hasFinished(other, wanted) || isTaken(host)),
+        );
+      return isRunning(workload) && other.wanted.some(holdsOne);
     });
   }
 
@@ -335,8 +342,18 @@ export class Ledger {
         healthOf(slice) === 'ready' &&
         clock.now() >= this.factsOf(slice).formedAt + policy.podStartGraceMs
       )
-        reservation.excusedAt.set('a pod of a sound replica cannot start', clock.now());
+        this.enterUnfit(reservation, pod.replica, slice, 'a pod of a sound replica cannot start');
     }
+  }
+
+  /** A Slice that GKE has not failed is of no use. That costs an eviction, or an elastic job a repair. */
+  enterUnfit({ job, excusedAt, damagedAt, failures }, replica, slice, reason) {
+    const now = this.world.clock.now();
+    excusedAt.set(reason, now);
+    if (!job.minReplicas || this.factsOf(slice).mayBeLeft) return;
+    this.factsOf(slice).mayBeLeft = true;
+    if (!damagedAt.has(replica)) damagedAt.set(replica, this.world.changedAt);
+    failures.set(replica, (failures.get(replica) ?? 0) + 1);
   }
 
   /** Whether each terminating pod may be forced out. */
@@ -395,6 +412,7 @@ export class Ledger {
           reservation.lostBorrowed = true;
         if (runs && this.hasFinished(reservation, wanted)) {
           reservation.restarts.add(wanted.replica);
+          reservation.hadSiteAt.set(wanted.replica, now);
           for (const host of wanted.hosts) reservation.freedHosts.add(host);
           if (slice)
             Object.assign(this.factsOf(slice), { hadFinished: true, lastReleasableAt: now });
@@ -418,12 +436,18 @@ export class Ledger {
           health === 'unknown' &&
           now >= this.factsOf(slice).lastReadyAt + policy.unknownHealthGraceMs
         )
-          excusedAt.set("a Slice's health is unknown", now);
+          this.enterUnfit(reservation, wanted.replica, slice, "a Slice's health is unknown");
         const isUnformed =
           health === 'unknown' &&
           reservation.job.repairs &&
           reservation.damagedAt.has(wanted.replica);
-        if (slice && runs && !reservation.inheritsReady && !isUnformed)
+        if (
+          slice &&
+          runs &&
+          !reservation.inheritsReady &&
+          !isUnformed &&
+          !this.factsOf(slice).mayBeLeft
+        )
           Object.assign(this.factsOf(slice), { isNeeded: true, lastNeededAt: now });
         if (
           hasWaitedLong &&

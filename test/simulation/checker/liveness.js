@@ -50,7 +50,7 @@ export function wantedSlices({ ledger, server }, filter) {
   });
 }
 
-const LONGEST_LABEL_WAIT_MS = 30_000;
+export const LONGEST_LABEL_WAIT_MS = 30_000;
 
 /** GKE calls its hardware broken, and no Node shows yet which, so Kueue would pick it again. */
 export function awaitsLabel(slice, { ledger, server, fleet }, now) {

@@ -6,7 +6,7 @@ import {
   openRepairsOf,
   stateOf,
 } from '../models/objects.js';
-import { SLACK_MS, wantedSlices } from './liveness.js';
+import { awaitsLabel, SLACK_MS, wantedSlices } from './liveness.js';
 import { moveIn } from './safety.js';
 
 /** Invariants 24 and 25, which are asked like those of safety.js. The ledger checks 26 as a pod exits. */
@@ -70,6 +70,7 @@ function runningJobsCanTrain(world, now) {
     const { job, uid, replacements, inheritsReady } = reservation;
     if (stateOf(workload) !== 'Ready' || openRepairsOf(workload).length > 0) continue;
     if (replacements.length > 0 || inheritsReady) continue;
+    if (slices.some(({ slice }) => awaitsLabel(slice, world, now))) continue;
     const own = pods.of(uid).filter(({ isStopping, host }) => host && !isStopping);
     if (pods.hasSplit(uid)) return `${name} runs with a split replica`;
 

@@ -1,7 +1,9 @@
 import { hostsOf, isPlaced, isRunning, openRepairsOf, stateOf } from '../models/objects.js';
 import { isForcing } from './dead-hosts.js';
-import { sparesFor } from './evictions.js';
-import { SLACK_MS, wantedSlices } from './liveness.js';
+import { MOST_FAILURES, sparesFor } from './evictions.js';
+import { LONGEST_LABEL_WAIT_MS, SLACK_MS, wantedSlices } from './liveness.js';
+
+const FIRST_LONG_PAUSE_MS = 60_000;
 
 /** Invariants 16, 18 and 19, which are asked like those of safety.js. The ledger also checks 18 at each binding. */
 export const REPAIR_SAFETY = [
@@ -78,7 +80,10 @@ function noNodeIsShared(world) {
       const rival = ledger.rivalsOn(wanted.hosts, reservation).find((other) => {
         const workload = server.get('workloads', other.name);
         return (
-          stateOf(workload) === 'Ready' && other.replacements.length === 0 && !other.inheritsReady
+          stateOf(workload) === 'Ready' &&
+          other.replacements.length === 0 &&
+          !other.inheritsReady &&
+          !other.job.editsRecord
         );
       });
       // A replica that waits for a spare has not let go of its nodes, but runs nothing there.
@@ -94,33 +99,55 @@ function noNodeIsShared(world) {
 function everyRepairEnds(world, now) {
   const { policy, ledger, fleet, server } = world;
   for (const { name, workload, reservation, slices } of wantedSlices(world, isRunning)) {
+    const { job } = reservation;
     const repairs = openRepairsOf(workload);
     if (repairs.length === 0) continue;
     const limitOf = ({ isRestart }) =>
       isRestart ? policy.activationTimeoutMs : policy.repairTimeoutMs;
-    if (repairs.some((repair) => now > repair.startedAt + limitOf(repair) + SLACK_MS))
-      return `${name} is being repaired past the deadline`;
-    if (repairs.some(({ failedAt }) => now < failedAt + policy.retryDelayMs + SLACK_MS)) continue;
+    const late = repairs.filter((repair) => now > repair.startedAt + limitOf(repair) + SLACK_MS);
+    const dispensable =
+      policy.repairTimeoutMs > 0 ? job.replicas - (job.minReplicas ?? job.replicas) : 0;
+    if (late.length > dispensable) return `${name} is being repaired past the deadline`;
+    if (awaitsOrder(reservation, repairs, world)) continue;
 
+    const isPausing = repairs.some(
+      (repair) => now < repair.failedAt + pauseOf(repair, policy) + SLACK_MS,
+    );
     for (const { wanted, slice } of slices) {
       if (slice || ledger.hasFinished(reservation, wanted)) continue;
-      if (
-        wanted.isWhole &&
-        ledger.slicesOn(wanted.hosts).length === 0 &&
-        wanted.hosts.every((host) => fleet.isFit(server.get('nodes', host))) &&
-        !repairs.some(({ move }) => move)
-      )
+      const isFit = wanted.hosts.every((host) => fleet.isFit(server.get('nodes', host)));
+      if (isFit && !isPausing && wanted.isWhole && ledger.slicesOn(wanted.hosts).length === 0)
         return `${name} gets no new Slice on ${wanted.key}, though nothing is in the way`;
       const mayMove =
+        !isFit &&
         policy.moveFailedSlices &&
-        reservation.job.repairs &&
-        fleet.partitions[reservation.job.shape] &&
-        repairs.every(
-          ({ suspects, step }) => suspects.length === 0 && step === 'WaitingForNodes',
-        ) &&
+        job.repairs &&
+        fleet.partitions[job.shape] &&
+        repairs.every(({ suspects }) => suspects.length === 0) &&
         !wanted.hosts.some((host) => ledger.isLost(host));
       const [spare] = mayMove ? sparesFor(reservation, world) : [];
       if (spare) return `${name} waits for ${wanted.key}, though ${spare} is free`;
     }
   }
+}
+
+/** How long after its last failure a replica's own partitions are left alone. */
+function pauseOf({ failures, cause }, { retryDelayMs }) {
+  if (failures > MOST_FAILURES) return FIRST_LONG_PAUSE_MS * 2 ** (failures - MOST_FAILURES - 1);
+  if (cause.includes('Partition is in failed state')) return LONGEST_LABEL_WAIT_MS;
+  return failures > 1 ? retryDelayMs : 0;
+}
+
+/**
+ * Where several replicas can have vacant hosts, Kueue would mix up their pods. A repair then waits
+ * for the terminating ones.
+ */
+function awaitsOrder(reservation, repairs, { pods, ledger }) {
+  const { job, name, wanted } = reservation;
+  const isCrowded =
+    repairs.length > 1 ||
+    job.minReplicas ||
+    wanted.some((one) => ledger.hasFinished(reservation, one));
+  if (!job.needsRanks || !isCrowded) return false;
+  return pods.countedFor(name).some(({ isStopping }) => isStopping);
 }

@@ -140,7 +140,7 @@ function onlyOwnFields({ kind, name, before, after, write }, { server, fleet, po
   }
 }
 
-function failureHasCause(change, { ledger, policy }) {
+export function failureHasCause(change, { ledger, policy }) {
   const { before, after } = change;
   const to = moveIn(change)?.to;
   const reservation = ledger.reservations.get(before?.metadata.uid);

@@ -41,6 +41,11 @@ export function promisesSettled() {
   return new Promise((resolve) => process.nextTick(resolve));
 }
 
+/** Every history starts at the same time, so the same seconds come up again and again. */
+const stamps = new Map();
+
 export function stamp(ms) {
-  return `${new Date(ms).toISOString().slice(0, 19)}Z`;
+  const second = Math.floor(ms / 1000);
+  if (!stamps.has(second)) stamps.set(second, `${new Date(ms).toISOString().slice(0, 19)}Z`);
+  return stamps.get(second);
 }

@@ -8,7 +8,7 @@ export function patched(object, operations) {
     const keys = path
       .split('/')
       .slice(1)
-      .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
+      .map((key) => (key.includes('~') ? key.replaceAll('~1', '/').replaceAll('~0', '~') : key));
     if (op === 'test') {
       if (keys.reduce((part, key) => part?.[key], result) === value) continue;
       return undefined;

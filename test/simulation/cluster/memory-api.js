@@ -4,8 +4,16 @@ import { patched } from './json-patch.js';
 import { matcherFor } from './selection.js';
 import { Watch } from './watch.js';
 
-const overTheWire = (value) => JSON.parse(JSON.stringify(value));
 const refusal = (code, message, name) => new ApiError(code, { message, details: { name } });
+
+/** A copy without the fields that JSON drops, which is cheaper than writing and parsing it. */
+function overTheWire(value) {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(overTheWire);
+  const copy = {};
+  for (const key in value) if (value[key] !== undefined) copy[key] = overTheWire(value[key]);
+  return copy;
+}
 
 /** One replica's `Api`. A request travels, takes effect at one instant, and its reply travels back. */
 export class MemoryApi {

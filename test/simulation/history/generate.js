@@ -25,6 +25,8 @@ export const DEFAULT_SETUP = {
   foreignSlice: false,
   /** The restart that must write nothing also comes once while timers are still running. */
   restartsEarly: false,
+  /** An invariant that may break, so that a mutant can reach the one behind it. */
+  overlooks: undefined,
   requestMs: 2,
   watchMs: 3,
   kueueMs: 20,

@@ -5,8 +5,10 @@ import {
   notReadySince,
   openRepairsOf,
   ownerUidOf,
+  RECORD,
   withStatus,
 } from '../models/objects.js';
+import { EDITS } from './record-edits.js';
 import { isAdmitted, isOurs, nodesAtStake, onOne, those } from './workload-steps.js';
 
 const drawFailure = (random) => ({
@@ -150,6 +152,21 @@ export const POD_STEPS = {
       if (server.get('workloads', job.name) || isReserved) return false;
       kueue.submit(job);
       kueue.reserve(server.get('workloads', job.name));
+    }),
+  },
+  'edit the record': {
+    weight: 3,
+    bestAt: 'a repair goes on',
+    hiddenBy: 'workloads',
+    draw: (random) => ({ to: random.of(...Object.keys(EDITS)) }),
+    run: onOne(those('workloads', isAdmitted), (workload, world, { to }) => {
+      const { [RECORD]: stored, ...annotations } = workload.metadata.annotations ?? {};
+      const edited = EDITS[to](workload, world);
+      if (edited === stored) return false;
+      world.kueue.jobOf(workload).editsRecord = true;
+      world.server.updateMetadata('workloads', workload, {
+        annotations: edited ? { [RECORD]: edited, ...annotations } : annotations,
+      });
     }),
   },
   'overwrite a move': {

@@ -1,5 +1,6 @@
 import { CUBE_LIVENESS } from '../checker/cubes.js';
 import { DEAD_HOST_LIVENESS } from '../checker/dead-hosts.js';
+import { EVICTION_LIVENESS } from '../checker/evictions.js';
 import { LIVENESS } from '../checker/liveness.js';
 import { POD_LIVENESS } from '../checker/pods.js';
 import { REPAIR_LIVENESS } from '../checker/repairs.js';
@@ -16,6 +17,7 @@ const ALL_LIVENESS = [
   ...LIVENESS,
   ...POD_LIVENESS,
   ...REPAIR_LIVENESS,
+  ...EVICTION_LIVENESS,
   ...DEAD_HOST_LIVENESS,
   ...CUBE_LIVENESS,
 ];

@@ -6,6 +6,7 @@ import { Ledger } from '../checker/ledger.js';
 import { POD_SAFETY } from '../checker/pods.js';
 import { REPAIR_SAFETY } from '../checker/repairs.js';
 import { SAFETY } from '../checker/safety.js';
+import { TENANT_SAFETY } from '../checker/tenants.js';
 import { VirtualClock } from '../cluster/clock.js';
 import { Network } from '../cluster/network.js';
 import { Replicas } from '../cluster/replicas.js';
@@ -22,6 +23,7 @@ import { DEFAULT_SETUP } from './generate.js';
 const ALL_SAFETY = [
   ...DEAD_HOST_SAFETY,
   ...POD_SAFETY,
+  ...TENANT_SAFETY,
   ...SAFETY,
   ...REPAIR_SAFETY,
   ...EVICTION_SAFETY,
@@ -78,7 +80,7 @@ export class World {
   }
 
   fail(invariant, message) {
-    this.violation ??= { invariant, message };
+    if (invariant !== this.setup.overlooks) this.violation ??= { invariant, message };
   }
 
   judge(change) {

@@ -2,6 +2,8 @@ import { stamp, START } from '../cluster/clock.js';
 
 /** The Job controller's delay after a failure. Until then it tracks the deleted pod. */
 export const BACKOFF_MS = 10_000;
+/** It and Kueue's ungater gather events for this long, which matters when many pods go at once. */
+export const BATCH_MS = 1000;
 
 /** The batch Job of this name, for as long as it has a pod. */
 export function batchJobNamed(name, { pods }) {
@@ -25,6 +27,7 @@ export function batchJobNamed(name, { pods }) {
  * to the job's `replaces`.
  */
 export function missingRanks(job, count, { pods, clock }) {
+  if (clock.now() < job.batchEndsAt) return [];
   const own = [...pods.live, ...pods.waiting, ...pods.succeeded].filter((pod) => pod.job === job);
   if (job.replaces === 'gone') own.push(...pods.ended.filter((pod) => pod.job === job));
   const holdsRank = (pod) =>

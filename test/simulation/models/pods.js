@@ -1,4 +1,4 @@
-import { BACKOFF_MS, missingRanks } from './job-controller.js';
+import { BACKOFF_MS, BATCH_MS, missingRanks } from './job-controller.js';
 import { holds, hostsOf, isPlaced, TOPOLOGY_LABEL, TRACKING_FINALIZER } from './objects.js';
 import { manifestOf, specOf, statusOf } from './pod-objects.js';
 import { ungate } from './ungater.js';
@@ -48,13 +48,19 @@ export class Pods {
     return [...this.live, ...this.waiting].find((pod) => pod.name === name);
   }
 
-  /** The replica's pods, if they have all succeeded. */
+  /** The replica's pods, if they have all succeeded and no other has started on its hosts. */
   finished(job, replica) {
     if (this.succeeded.length === 0) return undefined;
     const replicaOf = (pod) =>
       pod.placement === job.placements ? pod.replica : Math.floor(pod.rank / job.hostsPerSlice);
     const pods = this.succeeded.filter((pod) => pod.job === job && replicaOf(pod) === replica);
-    return pods.length >= job.hostsPerSlice ? pods : undefined;
+    if (pods.length < job.hostsPerSlice) return undefined;
+    const runsThere = (pod) =>
+      pod.job === job &&
+      pod.replica === replica &&
+      !pod.isStopping &&
+      pod.placement === job.placements;
+    return this.live.some(runsThere) ? undefined : pods;
   }
 
   /** Pods whose label names one replica have been given the hosts of several. */
@@ -80,7 +86,9 @@ export class Pods {
     const stored = server.get('pods', pod.name);
     server.beforeChange();
     this.live = this.live.filter((other) => other !== pod);
-    if (!succeeds) return void server.erase('pods', stored);
+    // A StatefulSet's pod never finishes by itself.
+    if (!succeeds || (pod.job.replaces === 'gone' && !pod.isStopping))
+      return void server.erase('pods', stored);
     if (pod.isStopping) {
       const isReplaced = this.of(pod.workloadUid).some(({ rank }) => rank === pod.rank);
       if (this.isTracked(pod) && !isReplaced) ledger.noteFalseCompletion(pod);
@@ -124,6 +132,10 @@ export class Pods {
     if (pod.isStopping) return left;
     Object.assign(pod, { isStopping: true, stoppedAt: clock.now(), isStoppedByUs: Boolean(write) });
     if (write) job.stoppedByUs.add(pod.rank);
+    if (write && !pod.sliceUid && !(clock.now() < job.batchEndsAt)) {
+      job.batchEndsAt = clock.now() + BATCH_MS;
+      clock.after(BATCH_MS, () => this.syncSoon());
+    }
     if (seconds === 0) return left;
     clock.after(job.graceMs, () => this.end(pod, job.exitsWithZero));
     if (this.isTracked(pod)) clock.after(BACKOFF_MS, () => this.syncSoon());
