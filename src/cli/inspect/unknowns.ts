@@ -44,6 +44,7 @@ const SLICE_STATES = new Set([
 ]);
 const LABELLING_STATES = ['NodeLabelIsAdded/True', 'NodeLabelIsRemoved/False'];
 const PARTITION_STATES = ['HEALTHY', 'DEGRADED', 'UNHEALTHY', 'INCOMPLETE', 'UNSET', 'UNKNOWN'];
+const KNOWN_TAINTS = ['google.com/tpu', TERMINATION_TAINT];
 const STATE_LABELS = new Set(Object.values(PARTITION_STATE_LABEL));
 const TPU_LABELS = new Set([
   ...[ACCELERATOR_LABEL, SLICE_LABEL, TOPOLOGY_LABEL],
@@ -81,5 +82,3 @@ export function unknownsOfNode(node: Node): Unknown[] {
       found.push({ kind: 'node-taint', value: key });
   return found;
 }
-
-const KNOWN_TAINTS = ['google.com/tpu', TERMINATION_TAINT];

@@ -73,7 +73,11 @@ async function shadow(command: Command, flags: Flags): Promise<void> {
     const end = Date.now() + (flags.for ?? Infinity);
     while (!interrupted.aborted && Date.now() < end)
       await sleep(systemClock, end - Date.now(), interrupted);
-    print(watcher.report(), flags.output, renderSummary);
+    print(
+      { version: command.parent!.version()!, ...watcher.report() },
+      flags.output,
+      renderSummary,
+    );
   } finally {
     api.close();
     await watcher.stop();

@@ -84,7 +84,7 @@ export class Comparison {
     );
   }
 
-  /** The Workloads that have something open. */
+  /** The Workloads of which anything is remembered. */
   get keys(): string[] {
     return [...this.cases.keys()];
   }

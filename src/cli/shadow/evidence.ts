@@ -1,3 +1,4 @@
+import { nodesUnder } from '../../admission/decide/occupancy.js';
 import type { Snapshot } from '../../admission/decide/snapshot.js';
 import { troublesOf } from '../../node/trouble.js';
 import { isReady, isTerminating, readyCondition } from '../../slice/phase.js';
@@ -5,7 +6,7 @@ import { parseShape } from '../../slice/shape.js';
 import type { Slice } from '../../slice/slice.js';
 import { counted } from '../../text/wording.js';
 import { assignedHostnames } from '../../workload/assignment.js';
-import { nodesUnder } from '../../admission/decide/occupancy.js';
+import type { Pod } from '../../workload/pod.js';
 import { isGkeWord } from './redaction.js';
 import type { Evidence } from './report.js';
 
@@ -36,9 +37,11 @@ export function evidenceIn(key: string, { workload, slices, cluster }: Snapshot)
   });
 
   const worstFirst = slices.toSorted((a, b) => Number(isReady(a)) - Number(isReady(b)));
+  const weightOf = (pod: Pod): number =>
+    Number(isTerminating(pod)) + (cluster.nodeByName(pod.spec?.nodeName ?? '')?.isSilent ? 2 : 0);
   const stuck = pods
     .filter((pod) => isTerminating(pod) || (pod.state !== 'ready' && pod.state !== 'succeeded'))
-    .sort((a, b) => Number(isTerminating(b)) - Number(isTerminating(a)))
+    .sort((a, b) => weightOf(b) - weightOf(a))
     .slice(0, MOST_OF_A_KIND);
   const hostnames = new Set([
     ...stuck.flatMap(({ spec }) => spec?.nodeName ?? []),
@@ -46,7 +49,9 @@ export function evidenceIn(key: string, { workload, slices, cluster }: Snapshot)
   ]);
   const nodes = [...hostnames].flatMap((hostname) => {
     const node = cluster.nodeByHostname(hostname) ?? cluster.nodeByName(hostname);
-    const causes = node ? troublesOf(node).map(({ cause }) => cause) : ['gone'];
+    const causes = node
+      ? troublesOf(node).map(({ cause }) => (cause === 'label' ? 'labelled as broken' : cause))
+      : ['gone'];
     return causes.length > 0 ? row('Node', hostname, causes.join(', ')) : [];
   });
   return [

@@ -3,7 +3,7 @@ import type { Disagreement } from './report.js';
 
 export const REDACTED = '[redacted]';
 
-/** GKE's states, shapes and own label keys. A name of the user's has none of these forms here. */
+/** The forms of GKE's states, shapes, accelerators and keys, which a redacted report keeps. */
 const GKE_WORD =
   /^([A-Z][A-Za-z_]{0,63}(\/[A-Z][A-Za-z_]{0,63}){0,2}|\d{1,4}(x\d{1,4}){1,2}|(tpu|v)\d[a-z]?|([a-z-]+\.)*(google\.com|gke\.io)\/[a-z\dx-]{1,63})$/;
 

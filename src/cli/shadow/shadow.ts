@@ -1,4 +1,3 @@
-import manifest from '../../../package.json' with { type: 'json' };
 import { Confirmation } from '../../admission/apply/confirm.js';
 import { unprobedIn } from '../../admission/decide/hardware/suspects.js';
 import { type Caches, createCaches, eachCache } from '../../admission/observe/caches.js';
@@ -102,12 +101,11 @@ export class Shadow {
     await Promise.all([this.queue.stop(), ...eachCache(this.caches).map((cache) => cache.stop())]);
   }
 
-  report(): ShadowReport {
+  report(): Omit<ShadowReport, 'version'> {
     const { clock, policy, lagMs, redacts } = this.options;
     const now = clock.now();
     const { since = now, blindSince = now } = this;
     return {
-      version: manifest.version,
       since: timestamp(since),
       seconds: Math.round((now - since) / 1000),
       blindSeconds: Math.round((this.blindMs + now - blindSince) / 1000),
