@@ -1,5 +1,4 @@
 import { beforeAll, describe, expect, test } from '@jest/globals';
-import { NODES } from '../../../src/kube/resources.js';
 import { CUSTOM, PODS } from '../../../src/sandbox/kinds.js';
 import { assignedHostnames } from '../../../src/workload/assignment.js';
 import { hostsOf, useScene } from '../../support/scene.js';
@@ -148,15 +147,14 @@ describe('a move', () => {
     await before.job.editStatus(({ status }) => {
       status.admission.podSetAssignments[0].flavors = { 'google.com/tpu': 'flaky' };
     });
-    // More than the client repeats by itself.
     let errors = 5;
     scene.during(
       scene.tap.intercept(({ kind }) =>
         kind === 'resourceflavors' && errors-- > 0 ? { kind: 'Status', code: 500 } : undefined,
       ),
     );
-    await scene.api.remove(NODES, { name: before.cube.nodes[0] });
-    await scene.gke.failSlice(before.name);
+    const taints = [{ key: 'slicegate.dev/held', value: 'drain', effect: 'NoSchedule' }];
+    await scene.patchNode(before.cube, { spec: { taints } });
     await replacePod(before, before.spare);
     expect(errors).toBeLessThan(0);
   });
@@ -188,6 +186,7 @@ describe('a move', () => {
     const [{ startedAt }] = JSON.parse((await before.job.annotations())[RECORD]).repairs;
     await until('the timeout has passed', () => Date.now() > startedAt + 1000);
     await other.finish();
+    await before.job.untilSlices(2);
     await replacePod(before, before.spare);
     await scene.use();
   });
