@@ -39,7 +39,7 @@ const importDirection = Object.entries(mayImport).map(([folder, allowed]) => ({
           .map((other) => ({
             regex: `^(\\.\\./)+${other}/`,
             allowTypeImports: true,
-            message: `src/${folder} may not depend on ${other}/: see docs/architecture.md.`,
+            message: `src/${folder} may not depend on ${other}/: see docs/development/architecture.md.`,
           })),
       },
     ],

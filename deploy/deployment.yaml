@@ -49,11 +49,11 @@ spec:
             - --default-slice-health-node-affinity=HEALTHY_AND_DEGRADED
             - --reuse-slices=true
             - --add-preferred-node-affinity=true
-            # It frees a job from the pods of a dead host: see docs/dead-hosts.md.
+            # It frees a job from the pods of a dead host: see docs/tasks/dead-hosts.md.
             - --dead-host-grace=30s
             # For `slicegate cubes`. It changes no decision.
             - --record-failures
-            # These two take effect once you turn quarantine on: see docs/reuse-and-quarantine.md.
+            # These two take effect once you turn quarantine on: see docs/concepts/reuse-and-quarantine.md.
             - --max-probes=16
             - --max-quarantine-duration=8h
           ports:
@@ -77,7 +77,7 @@ spec:
           lifecycle:
             preStop:
               sleep: { seconds: 5 }
-          # From the benchmark: see "Sizing" in docs/performance.md.
+          # From the benchmark: see "Sizing" in docs/reference/performance.md.
           resources:
             requests: { cpu: 500m, memory: 256Mi }
             limits: { memory: 1Gi }

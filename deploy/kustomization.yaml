@@ -1,5 +1,5 @@
 # Object names and the Deployment's selector are those of Google's controller, so that applying
-# this replaces it in place. See docs/install.md.
+# this replaces it in place. See docs/tasks/install.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 

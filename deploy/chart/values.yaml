@@ -1,4 +1,4 @@
-# These defaults are what we recommend for a new fleet. See docs/helm.md.
+# These defaults are what we recommend for a new fleet. See docs/reference/helm.md.
 
 image:
   # Required: where you pushed the image, without a tag.
@@ -10,7 +10,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The flags of `slicegate run`, without their dashes. docs/flags.md lists them all.
+# The flags of `slicegate run`, without their dashes. docs/reference/flags.md lists them all.
 flags:
   activation-timeout: 60m
   # GKE tries again at least once a minute, so this is several tries before the job goes elsewhere.
@@ -30,7 +30,7 @@ featureGates:
   UseRetryMechanismForSliceCreation: true
 
 replicas: 2
-# See "Sizing" in docs/performance.md.
+# See "Sizing" in docs/reference/performance.md.
 resources:
   requests: { cpu: 500m, memory: 256Mi }
   limits: { memory: 1Gi }

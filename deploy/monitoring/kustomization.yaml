@@ -1,4 +1,4 @@
-# Needs the Prometheus Operator's CRDs. See docs/metrics.md.
+# Needs the Prometheus Operator's CRDs. See docs/reference/metrics.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 

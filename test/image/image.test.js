@@ -27,7 +27,8 @@ const SECRETS = resource('v1', 'Secret', 'secrets');
 let scratch, image, cluster, gke, volume, manager;
 
 beforeAll(async () => {
-  if (process.getuid() !== 0) throw new Error('The image test needs root: see docs/releasing.md.');
+  if (process.getuid() !== 0)
+    throw new Error('The image test needs root: see docs/development/releasing.md.');
   scratch = await scratchDirectory();
   image = await buildImage(scratch.path);
   cluster = await startCluster();

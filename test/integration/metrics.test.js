@@ -235,7 +235,7 @@ describe('with --metrics-secure=false', () => {
       ([, name]) => name,
     );
     expect(exported.filter((name) => name.startsWith('tpu_ac_'))).toHaveLength(11);
-    const page = readFileSync(join(ROOT, 'docs/metrics.md'), 'utf8');
+    const page = readFileSync(join(ROOT, 'docs/reference/metrics.md'), 'utf8');
     const documented = [...page.matchAll(/^\| `([a-z]\w+)/gm)].map(([, name]) => name);
     expect(documented.sort()).toEqual(exported.sort());
   });
@@ -247,7 +247,7 @@ describe('with --metrics-secure=false', () => {
     const podSets = [podSet({ shape: '2x2x1', count: 1, tpus: 4 })];
     await (await submit(cluster.api, { name: 'small', podSets })).run([cube.nodes[0]]);
     await shows({ slicegate_stranded_chips: 60 });
-    const page = readFileSync(join(ROOT, 'docs/metrics.md'), 'utf8');
+    const page = readFileSync(join(ROOT, 'docs/reference/metrics.md'), 'utf8');
     const queries = [...page.matchAll(/^# (.*)\n([^#`]+)/gm)].slice(1);
     const positive = { asymmetricMatch: (value) => value > 0 };
     const near = (value) => expect.closeTo(value, 1);

@@ -269,7 +269,7 @@ async function findingsOn({ slicegate, site }) {
 
 test('doctor accepts a queue with a check and a policy of its own, but not one with two checks', async (stack) => {
   const { site, cluster } = stack;
-  await cluster.kubectl(['apply', '-f', '-'], { input: yamlBlocksOf('policies')[0] });
+  await cluster.kubectl(['apply', '-f', '-'], { input: yamlBlocksOf('tasks/policies')[0] });
   await editQueue(stack, (spec) =>
     spec.admissionChecksStrategy.admissionChecks.push({ name: 'tpu-experiments' }),
   );

@@ -1,4 +1,4 @@
-// The stack with the settings that docs/kueue-settings.md recommends.
+// The stack with the settings that docs/reference/kueue-settings.md recommends.
 import { expect } from '@jest/globals';
 import { parse } from 'yaml';
 import { conditionOf } from '../../src/sandbox/conditions.js';
@@ -7,7 +7,9 @@ import { annotated, jobSet, repairable } from './harness/jobs.js';
 import { repaired, running } from './harness/replicas.js';
 import { useStack } from './harness/stack.js';
 
-const [RECOMMENDED, FOR_ELASTIC_JOBS] = yamlBlocksOf('kueue-settings').map((text) => parse(text));
+const [RECOMMENDED, FOR_ELASTIC_JOBS] = yamlBlocksOf('reference/kueue-settings').map((text) =>
+  parse(text),
+);
 /** Kueue would take this for its recoveryTimeout too, but for the page's advice. */
 const TIMEOUT_S = 30;
 const test = useStack({

@@ -18,7 +18,7 @@ import { readCubes } from './survey.js';
 
 type Fate = 'move' | 'retry' | 'delete' | 'leaving' | 'stays';
 
-/** The output of `cubes drain -o json`: see docs/cubes.md. */
+/** The output of `cubes drain -o json`: see docs/tasks/cubes.md. */
 export interface DrainReport extends Omit<ServiceReport, 'action'> {
   action: 'drain';
   result: 'planned' | 'drained' | 'timed-out' | 'blocked' | 'unknown' | 'failed';

@@ -24,7 +24,7 @@ import { changeNodes } from './service.js';
 import { readCubes } from './survey.js';
 import { Trial, type TrialOptions } from './trial.js';
 
-/** The output of `cubes test -o json`: see docs/cubes.md. */
+/** The output of `cubes test -o json`: see docs/tasks/cubes.md. */
 export interface TestReport {
   action: 'test';
   id: string;

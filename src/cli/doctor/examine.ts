@@ -36,7 +36,7 @@ export interface ReportedFinding {
   commands: string[];
 }
 
-/** The output of `doctor -o json`: see docs/commands.md. */
+/** The output of `doctor -o json`: see docs/reference/commands.md. */
 export interface DoctorReport {
   time: string;
   /** An area is not complete when it was skipped, or something that it looks at could not be read. */

@@ -1,7 +1,7 @@
 /** Advice is about a set-up that works but costs something, and leaves the exit code alone. */
 export type Severity = 'error' | 'warning' | 'advice';
 
-/** Every finding, with its severity. Scripts rely on the ids: see docs/troubleshooting.md. */
+/** Every finding and its severity. Scripts rely on the ids: docs/reference/troubleshooting.md. */
 export const SEVERITIES = {
   'kueue-api': 'error',
   'slice-api': 'error',

@@ -17,7 +17,7 @@ const TAINTS_GATE = 'TASReplaceNodeOnNodeTaints';
 const TAINTS_ON_SINCE = 'v0.17.0';
 const FAIL_FAST_GATE = 'TASFailedNodeReplacementFailFast';
 
-/** Says what Kueue's settings cost. docs/kueue-settings.md gives the reasons at length. */
+/** Says what Kueue's settings cost. docs/reference/kueue-settings.md gives the reasons at length. */
 export function* examineKueue(setup: Setup): Iterable<Finding> {
   const { kueue } = setup;
   if (!kueue) return;

@@ -11,7 +11,7 @@ import type { PolicyReport } from '../inspect/slice-policy.js';
 import type { SliceUse } from '../inspect/slice-use.js';
 import type { Job, WorkloadState } from '../inspect/workload-state.js';
 
-/** The output of `explain -o json`: see docs/commands.md. */
+/** The output of `explain -o json`: see docs/reference/commands.md. */
 export interface ExplainReport {
   time: string;
   /** Whether the flags of the controller's Deployment were read. */

@@ -2,7 +2,7 @@ import type { Policy } from '../../config/policy.js';
 import type { CheckState } from '../../workload/workload.js';
 import type { Unknown } from '../inspect/unknowns.js';
 
-// The output of `shadow -o json`: see docs/shadow.md.
+// The output of `shadow -o json`: see docs/reference/shadow.md.
 
 /** What the two controllers differ on. */
 export type Subject = 'verdict' | 'create' | 'release' | 'dead-host-pod';

@@ -13,7 +13,7 @@ import { byName, type Gap, hides } from '../inspect/reader.js';
 import { type FleetReport, surveyFleet } from './fleet.js';
 import { surveyWorkloads, type WorkloadRow } from './workloads.js';
 
-/** The output of `status -o json`: see docs/commands.md. A part that could not be read is null. */
+/** The output of `status -o json`: see docs/reference/commands.md. A part that could not be read is null. */
 export interface StatusReport {
   time: string;
   /** Null for all namespaces. */

@@ -3,7 +3,7 @@ import type { Page } from '../inspect/page.js';
 import type { StepResult } from './carry-out.js';
 import type { ActionKind, Removal } from './plan.js';
 
-/** The output of `uninstall -o json`: see docs/commands.md. */
+/** The output of `uninstall -o json`: see docs/reference/commands.md. */
 export interface UninstallReport {
   dryRun: boolean;
   steps: StepResult[];

@@ -56,7 +56,7 @@ const KUEUE = { namespace: 'kueue-system', name: 'kueue-controller-manager' };
 const KUEUE_CONFIG = { namespace: 'kueue-system', name: 'kueue-manager-config' };
 const CONFIG_FILE = 'controller_manager_config.yaml';
 /** The recommended settings, as the docs give them. */
-const [RECOMMENDED, FOR_ELASTIC_JOBS] = yamlBlocksOf('kueue-settings');
+const [RECOMMENDED, FOR_ELASTIC_JOBS] = yamlBlocksOf('reference/kueue-settings');
 
 let cluster, api, cubes, webhookServer, servedPair;
 /** Each test breaks the healthy set-up in its own way, and these mend it. */
@@ -119,7 +119,9 @@ const listChecks = (...admissionChecks) =>
   );
 
 async function addQueueWithPolicy() {
-  const [policy, check] = parseAllDocuments(yamlBlocksOf('policies')[0]).map((one) => one.toJS());
+  const [policy, check] = parseAllDocuments(yamlBlocksOf('tasks/policies')[0]).map((one) =>
+    one.toJS(),
+  );
   await add(SLICE_POLICIES, policy);
   await add(CUSTOM.AdmissionCheck, check);
   await setActive(CUSTOM.AdmissionCheck, check.metadata, 'True');
@@ -399,7 +401,7 @@ const CASES = [
     },
   ],
   [
-    'a second queue has a check and a policy of its own, as docs/policies.md shows',
+    'a second queue has a check and a policy of its own, as docs/tasks/policies.md shows',
     addQueueWithPolicy,
     {},
   ],
@@ -746,9 +748,9 @@ describe('slicegate doctor', () => {
     expect(widestLine(stdout)).toBeLessThanOrEqual(80);
   });
 
-  test('prints what docs/commands.md shows', async () => {
+  test('prints what docs/reference/commands.md shows', async () => {
     await listChecks({ ...CHECK, onFlavors: ['cpu-only'] });
-    const page = readFileSync(join(ROOT, 'docs/commands.md'), 'utf8');
+    const page = readFileSync(join(ROOT, 'docs/reference/commands.md'), 'utf8');
     expect((await doctor()).stdout).toBe(/\$ slicegate doctor\n([^`]*)/.exec(page)[1]);
   });
 

@@ -28,7 +28,7 @@ const SHORTEST_WAIT_MS = 30_000;
 const LONGEST_WAIT_MS = 60_000;
 
 /**
- * The reasons for which a repair may be given up, as docs/guarantees.md lists them. Each is a state
+ * The reasons for which a repair may be given up, as docs/concepts/guarantees.md lists them. Each is a state
  * of one replica that has lost its Slice, and excuses nothing once that state has passed.
  */
 const DEAD_ENDS = {

@@ -139,7 +139,7 @@ function startScheduler(cluster) {
 function launchKubernetes(cluster, name, args) {
   const program = join(cluster.programs, name);
   if (!existsSync(program))
-    throw new Error(`${cluster.programs} lacks ${name}: see docs/whole-stack.md.`);
+    throw new Error(`${cluster.programs} lacks ${name}: see docs/development/whole-stack.md.`);
   launch(cluster, name, program, [...args, '--secure-port=0']);
 }
 

@@ -5,7 +5,7 @@ import { spedUp } from '../../../src/sandbox/timings.js';
 /** Forming at once is the harder case: no earlier pod has had the time to go. */
 export const QUICK_TIMINGS = { ...spedUp(10), formMs: 0 };
 
-/** The gates of docs/kueue-settings.md that bear on failures. */
+/** The gates of docs/reference/kueue-settings.md that bear on failures. */
 export const RECOMMENDED_GATES = {
   ReclaimablePods: false,
   TASReplaceNodeOnNodeTaints: false,

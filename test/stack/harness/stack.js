@@ -15,7 +15,7 @@ const QUICK_FLAGS = ['--retry-delay-on-slice-failure=1s'];
 
 /**
  * Gives a file the whole stack, with Kueue's feature gates, slicegate's flags and the played
- * actors' timings as passed. It returns a function that declares a case; docs/whole-stack.md has an
+ * actors' timings as passed. It returns a function that declares a case; docs/development/whole-stack.md has an
  * example.
  *
  * Cases run side by side, each on a site of its own. One that stops or restarts slicegate, or does
@@ -29,7 +29,9 @@ export function useStack({
 } = {}) {
   const unset = unsetVariables();
   if (unset.length > 0) {
-    process.stderr.write(`Skipped: set ${unset.join(', ')}. See docs/whole-stack.md.\n`);
+    process.stderr.write(
+      `Skipped: set ${unset.join(', ')}. See docs/development/whole-stack.md.\n`,
+    );
     const skip = (name) => test.skip(name, () => {});
     return Object.assign(skip, { alone: skip });
   }

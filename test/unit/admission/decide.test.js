@@ -939,8 +939,8 @@ describe('every rule', () => {
     expect(Object.values(TABLES).flatMap(Object.keys).sort()).toEqual(rulesInSource());
   });
 
-  test('has a row in docs/behaviour.md', () => {
-    const page = readFileSync(join(ROOT, 'docs/behaviour.md'), 'utf8');
+  test('has a row in docs/concepts/behaviour.md', () => {
+    const page = readFileSync(join(ROOT, 'docs/concepts/behaviour.md'), 'utf8');
     const tables = page.match(/^\| Rule [^]*?\n\n/gm).join('');
     const documented = [...tables.matchAll(/^\| `([a-z-]+)`/gm)].map(([, rule]) => rule);
     expect(documented.sort()).toEqual(rulesInSource());

@@ -4,7 +4,7 @@ import { describe, expect, test } from '@jest/globals';
 import { SEVERITIES } from '../../../src/cli/doctor/finding.js';
 import { ROOT } from '../../support/paths.js';
 
-const page = readFileSync(join(ROOT, 'docs/troubleshooting.md'), 'utf8');
+const page = readFileSync(join(ROOT, 'docs/reference/troubleshooting.md'), 'utf8');
 const codeLines = readdirSync(join(ROOT, 'src'), { recursive: true })
   .filter((path) => path.endsWith('.ts') && !path.startsWith('sandbox'))
   .flatMap((path) => readFileSync(join(ROOT, 'src', path), 'utf8').split('\n'))
@@ -17,7 +17,7 @@ function isPrinted(key) {
   return codeLines.some((line) => pattern.test(line));
 }
 
-describe('docs/troubleshooting.md', () => {
+describe('docs/reference/troubleshooting.md', () => {
   test('is keyed by messages that the source has', () => {
     const headings = page.match(/^### .*/gm);
     expect(headings.filter((heading) => !heading.startsWith('### `'))).toEqual([]);

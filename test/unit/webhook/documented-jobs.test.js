@@ -7,8 +7,8 @@ import { mutate } from '../../../src/webhook/mutate.js';
 import { DEFAULT_WEBHOOK_OPTIONS } from '../../../src/webhook/options.js';
 import { ROOT } from '../../support/paths.js';
 
-test('the jobs of docs/jobs.md get the Slices that the page says', () => {
-  const page = readFileSync(join(ROOT, 'docs/jobs.md'), 'utf8');
+test('the jobs of docs/reference/jobs.md get the Slices that the page says', () => {
+  const page = readFileSync(join(ROOT, 'docs/reference/jobs.md'), 'utf8');
   const results = [...page.matchAll(/```yaml\n(.*?)```/gs)].map(([, text]) => {
     const object = parse(text);
     const kind = JOB_KINDS.find((candidate) => candidate.kind === object.kind);
