@@ -13,6 +13,7 @@ import type { Writers } from './apply/apply.js';
 import { UnsettledError } from './apply/confirm.js';
 import { EventRecorder } from './apply/event-recorder.js';
 import { FailureReports } from './apply/failure-reports.js';
+import { Memories } from './apply/memory.js';
 import { SliceWriter } from './apply/slice-writer.js';
 import { UnconfirmedWrites } from './apply/unconfirmed-writes.js';
 import type { Context } from './context.js';
@@ -40,11 +41,15 @@ export class LeaderSession {
     this.awaitedQueue = this.newQueue(RECONCILERS.filter(({ isAwaited }) => isAwaited).length);
     this.background = new Background(clock);
     const unconfirmed = new UnconfirmedWrites();
+    const memories = new Memories();
     const recorder = new EventRecorder(context, this.background);
     this.writers = {
       unconfirmed,
+      memories,
       recorder,
-      slices: new SliceWriter(context, unconfirmed, (key) => this.wake(workloadReconciler, key)),
+      slices: new SliceWriter(context, unconfirmed, memories, (key) =>
+        this.wake(workloadReconciler, key),
+      ),
       quarantine: new FailureReports(context),
     };
     for (const reconciler of RECONCILERS) {

@@ -2,7 +2,7 @@ import { isConflict, isNotFound, isRefusal, messageOf } from '../../kube/errors.
 import { withHostsReplaced } from '../../workload/assignment.js';
 import { withPriority } from '../decide/running/queue-position.js';
 import { withRecord } from '../decide/replicas/record.js';
-import { FreshSlices } from './fresh-slices.js';
+import type { Memories } from './memory.js';
 import { PodWriter } from './pod-writer.js';
 import { reportRepairs } from './repair-reports.js';
 import { counted, listSome } from '../../text/wording.js';
@@ -21,6 +21,7 @@ import { manifestsIn, nameOf, type SliceWriter } from './slice-writer.js';
 
 export interface Writers {
   unconfirmed: UnconfirmedWrites;
+  memories: Memories;
   slices: SliceWriter;
   quarantine: FailureReports;
   recorder: EventRecorder;
@@ -42,25 +43,13 @@ const SLICE_EVENTS: { reason: string; verb: string; covers: (change: SliceChange
 
 /** Carries out the actions of one Workload's plan in order, and stops at the first failure. */
 export class Applier {
-  readonly fresh: FreshSlices;
-  readonly pods: PodWriter;
-  private readonly repairRefusals = new Map<string, string>();
+  private readonly pods: PodWriter;
 
   constructor(
     private readonly context: Context,
     private readonly writers: Writers,
   ) {
-    this.fresh = new FreshSlices(context.caches.workloads);
-    this.pods = new PodWriter(context, writers.unconfirmed, writers.recorder);
-  }
-
-  /** Why the server refused the last write of this key's repair, if it did. */
-  repairRefusalOf(key: string): string | undefined {
-    return this.repairRefusals.get(key);
-  }
-
-  forgetRepairRefusal(key: string): void {
-    this.repairRefusals.delete(key);
+    this.pods = new PodWriter(context, writers);
   }
 
   /** Call it in the same tick as the decision. */
@@ -140,7 +129,9 @@ export class Applier {
       return await write;
     } catch (error) {
       if (isRefusal(error) && !isNotFound(error))
-        this.repairRefusals.set(key, `${what} was refused: ${messageOf(error)}`);
+        this.writers.memories.update(key, {
+          repairRefusal: `${what} was refused: ${messageOf(error)}`,
+        });
       throw error;
     }
   }
@@ -166,7 +157,7 @@ export class Applier {
     const { workloads } = this.context.caches;
     try {
       const stored = await workloads.patch(before, after, subresource);
-      this.fresh.follow(key, before, stored);
+      this.writers.memories.noteWritten(key, before, stored);
       return stored;
     } catch (error) {
       this.writers.unconfirmed.add(key, () => workloads.refresh(idOf(key)));
@@ -222,7 +213,8 @@ export class Applier {
     try {
       await this.writers.slices.write(key, changes, (change, created) => {
         stored.push(change);
-        if (workload && created) this.fresh.add(key, workload, created.metadata.uid);
+        if (workload && created)
+          this.writers.memories.noteCreated(key, workload, created.metadata.uid);
       });
     } finally {
       for (const { reason, verb, covers } of SLICE_EVENTS) {

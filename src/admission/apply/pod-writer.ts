@@ -2,12 +2,12 @@ import PQueue from 'p-queue';
 import { setCondition } from '../../conditions/conditions.js';
 import { isNotFound, isRefusal, messageOf } from '../../kube/errors.js';
 import { patchIfChanged } from '../../kube/patch.js';
-import { keyOf } from '../../kube/types.js';
 import type { PodStatus } from '../../workload/pod-state.js';
 import { JOB_TRACKING_FINALIZER, KUEUE_PODS, type Pod, PODS } from '../../workload/pod.js';
 import type { Workload } from '../../workload/workload.js';
 import type { Context } from '../context.js';
 import type { EventRecorder } from './event-recorder.js';
+import type { Memories } from './memory.js';
 import { allOrFirstError, type UnconfirmedWrites } from './unconfirmed-writes.js';
 
 const PODS_AT_ONCE = 32;
@@ -15,22 +15,14 @@ const ENDED: (string | undefined)[] = ['Succeeded', 'Failed'];
 
 /** Deletes pods. Each write names the pod's UID, which keeps a replacement of the same name safe. */
 export class PodWriter {
-  private readonly removalRefusals = new Map<string, number>();
-
   constructor(
     private readonly context: Context,
-    private readonly unconfirmed: UnconfirmedWrites,
-    private readonly recorder: EventRecorder,
-  ) {
-    context.caches.workloads.onChange((before, after) => {
-      if (!after) this.removalRefusals.delete(keyOf(before!.metadata));
-    });
-  }
-
-  /** When the server refused this key's last removal of a dead host's pods, if it did. */
-  removalRefusedAt(key: string): number | undefined {
-    return this.removalRefusals.get(key);
-  }
+    private readonly writers: {
+      unconfirmed: UnconfirmedWrites;
+      memories: Memories;
+      recorder: EventRecorder;
+    },
+  ) {}
 
   /**
    * Takes their Job's finalizer off pods that are about to be deleted, and resolves to the pods as
@@ -65,10 +57,10 @@ export class PodWriter {
     const { clock, log } = this.context;
     try {
       await this.forEach(key, pods, (pod) => this.force(key, workload, pod));
-      this.removalRefusals.delete(key);
+      this.writers.memories.update(key, { removalRefusedAt: undefined });
     } catch (error) {
       if (isRefusal(error)) {
-        this.removalRefusals.set(key, clock.now());
+        this.writers.memories.update(key, { removalRefusedAt: clock.now() });
         log.warn({ workload: key, cause: messageOf(error) }, "cannot remove a dead host's pod");
       }
       throw error;
@@ -96,7 +88,7 @@ export class PodWriter {
     caches.pods.learnGone(pod);
     log.warn({ workload: key, pod: name, node }, "removed a dead host's pod");
     observer.onDeadHostPodRemoved?.();
-    this.recorder.warn(workload, 'DeadHostPodRemoved', message);
+    this.writers.recorder.warn(workload, 'DeadHostPodRemoved', message);
   }
 
   private async forEach(
@@ -109,7 +101,7 @@ export class PodWriter {
     const attempt = (pod: Pod): Promise<void> =>
       write(pod).catch((error: unknown) => {
         if (isNotFound(error)) return cache.learnGone(pod);
-        this.unconfirmed.add(key, () => this.readAgain(pod));
+        this.writers.unconfirmed.add(key, () => this.readAgain(pod));
         throw error;
       });
     await allOrFirstError(pods.map((pod) => limit.add(() => attempt(pod))));

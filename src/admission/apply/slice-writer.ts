@@ -11,7 +11,7 @@ import {
 import { partitionsOfSlice, type Slice, SLICES } from '../../slice/slice.js';
 import type { Context } from '../context.js';
 import type { NewSlice, SliceChange } from '../decide/plan.js';
-import type { CreateFailure } from '../decide/snapshot.js';
+import type { Memories } from './memory.js';
 import { allOrFirstError, type UnconfirmedWrites } from './unconfirmed-writes.js';
 import type { Wake } from '../observe/keys.js';
 import { wakeNeighbours } from '../observe/wake.js';
@@ -27,24 +27,12 @@ export function nameOf(change: SliceChange): string {
 
 /** Makes the changes to Slices that a plan asks for. `key` is the key whose reconcile is running. */
 export class SliceWriter {
-  private readonly createFailures = new Map<
-    string,
-    CreateFailure & { consecutiveFailures: number }
-  >();
-
   constructor(
     private readonly context: Context,
     private readonly unconfirmed: UnconfirmedWrites,
+    private readonly memories: Memories,
     private readonly wakeWorkload: Wake,
   ) {}
-
-  createFailureOf(key: string): CreateFailure | undefined {
-    return this.createFailures.get(key);
-  }
-
-  forgetCreateFailure(key: string): void {
-    this.createFailures.delete(key);
-  }
 
   /**
    * Takes the partitions of planned creates, so that no other key plans an overlapping Slice while
@@ -69,8 +57,8 @@ export class SliceWriter {
     onStored?: (change: SliceChange, created?: Slice) => void,
   ): Promise<void> {
     const { observer, log } = this.context;
-    const failuresBefore = this.createFailures.get(key)?.consecutiveFailures ?? 0;
-    if (manifestsIn(changes).length > 0) this.createFailures.delete(key);
+    const failuresBefore = this.memories.of(key).createFailure?.consecutiveFailures ?? 0;
+    if (manifestsIn(changes).length > 0) this.memories.update(key, { createFailure: undefined });
     const send = async (change: SliceChange): Promise<void> => {
       let stored: Slice | void;
       try {
@@ -150,12 +138,8 @@ export class SliceWriter {
         clock,
         backoff(consecutiveFailures, FIRST_CREATE_BACKOFF_MS, LONGEST_CREATE_BACKOFF_MS),
       );
-    this.createFailures.set(key, {
-      message: messageOf(error),
-      refused,
-      retryAt,
-      consecutiveFailures,
-    });
+    const createFailure = { message: messageOf(error), refused, retryAt, consecutiveFailures };
+    this.memories.update(key, { createFailure });
     if (refused) observer.onProblem?.('create-refused');
     throw error;
   }

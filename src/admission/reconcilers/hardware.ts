@@ -66,7 +66,7 @@ function start({ context, writers, run }: Session): Reconcile {
 
   return async (key) => {
     await writers.unconfirmed.settle(key);
-    writers.slices.forgetCreateFailure(key);
+    writers.memories.update(key, { createFailure: undefined });
     if (!historyNamespace) history.expire();
     const confirmation = new Confirmation(context, key);
     let hasReadGrounds = false;

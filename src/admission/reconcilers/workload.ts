@@ -28,7 +28,7 @@ export const workloadReconciler: Reconciler = {
 /** A reconcile observes, decides, confirms what the plan rests on, and applies it. */
 function start({ context, writers, background, run, onEnd }: Session): Reconcile {
   const { view, clock, policy: flags, log } = context;
-  const { unconfirmed, slices } = writers;
+  const { unconfirmed, memories } = writers;
   const applier = new Applier(context, writers);
   const delayedWrites = new DelayedWrites(clock, background, run);
   const pacer = new Pacer(clock);
@@ -50,11 +50,8 @@ function start({ context, writers, background, run, onEnd }: Session): Reconcile
         ...observed,
         policyCheck,
         policyObstacle,
-        createFailure: slices.createFailureOf(key),
-        repairRefusal: applier.repairRefusalOf(key),
-        removalRefusedAt: applier.pods.removalRefusedAt(key),
+        ...memories.recall(key, observed.workload),
         unprobed: unprobedIn(context.history.current),
-        freshSlices: applier.fresh.of(key),
       };
       const plan = pacer.charge(key, () => decide(snapshot, policy));
       const reads = confirmation.start(plan.confirm);
@@ -66,9 +63,7 @@ function start({ context, writers, background, run, onEnd }: Session): Reconcile
         { workload: key, rule: plan.rule, reason: plan.reason, actions: plan.actions.length },
         'decided',
       );
-      if (!plan.createFailure) slices.forgetCreateFailure(key);
-      if (plan.rule !== 'forming') applier.fresh.forget(key);
-      if (plan.rule !== 'repair-failed') applier.forgetRepairRefusal(key);
+      memories.keepFor(key, plan);
       if (plan.actions.length > 0) background.holdOff();
       // A delayed write that is due goes first, so that an action that keeps failing cannot starve it.
       if (delayedWrites.isDue(key, plan.later))
