@@ -12,9 +12,8 @@ import { readRecovery } from '../../workload/recovery.js';
 import type { Workload } from '../../workload/workload.js';
 import { hides, Reader } from '../inspect/reader.js';
 import { jobsOn, sliceRow, type SliceRow, slicesOn } from './detail.js';
-import { findCube } from './find.js';
+import { readCube } from './find.js';
 import { changeNodes, type ServiceReport } from './service.js';
-import { readCubes } from './survey.js';
 
 type Fate = 'move' | 'retry' | 'delete' | 'leaving' | 'stays';
 
@@ -43,9 +42,7 @@ export async function drain(
   typedId: string,
   options: DrainOptions,
 ): Promise<DrainReport> {
-  const cubes = await readCubes(reader);
-  const id = findCube(typedId, cubes);
-  const members = cubes.get(id)!;
+  const { id, nodes: members } = await readCube(reader, typedId);
   const nodes = options.dryRun
     ? members.map(({ metadata: { name } }) => ({ name, result: 'unchanged' as const, error: null }))
     : await changeNodes(reader, members, (node) =>

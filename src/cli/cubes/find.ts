@@ -1,7 +1,9 @@
 import { SetupError } from '../../kube/errors.js';
 import { partitionsOfNode } from '../../node/labels.js';
+import type { TrimmedNode } from '../../node/trim.js';
 import { cutToBytes } from '../../text/wording.js';
-import type { Survey } from './survey.js';
+import type { Reader } from '../inspect/reader.js';
+import { readCubes, type Survey } from './survey.js';
 
 const MOST_NAMED = 3;
 /** An id is a label's value, which has at most 63 characters. */
@@ -15,6 +17,15 @@ export function findCube(typed: string, cubes: Survey['cubes']): string {
   if (alike.length === 1) return alike[0]!;
   const shown = JSON.stringify(cutToBytes(typed, LONGEST_COMPARED));
   throw new SetupError(`there is no cube ${shown}. ${adviceOn(wanted, cubes)}`);
+}
+
+export async function readCube(
+  reader: Reader,
+  typedId: string,
+): Promise<{ id: string; nodes: TrimmedNode[] }> {
+  const cubes = await readCubes(reader);
+  const id = findCube(typedId, cubes);
+  return { id, nodes: cubes.get(id)! };
 }
 
 function adviceOn(wanted: string, cubes: Survey['cubes']): string {

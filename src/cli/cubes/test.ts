@@ -14,14 +14,13 @@ import type { TrimmedNode } from '../../node/trim.js';
 import { isIdle } from '../../slice/ownership.js';
 import { SLICES } from '../../slice/slice.js';
 import { listSome } from '../../text/wording.js';
-import { PODS, trimPod } from '../../workload/pod.js';
+import { type Pod, PODS, trimPod } from '../../workload/pod.js';
 import { WORKLOADS } from '../../workload/workload.js';
 import { hides, lacks, Reader } from '../inspect/reader.js';
 import { type Assumption, assumptionsOf, resultOf } from './assumptions.js';
 import { jobsOn, slicesOn } from './detail.js';
-import { findCube } from './find.js';
+import { readCube } from './find.js';
 import { changeNodes } from './service.js';
-import { readCubes } from './survey.js';
 import { Trial, type TrialOptions } from './trial.js';
 
 /** The output of `cubes test -o json`: see docs/tasks/cubes.md. */
@@ -47,9 +46,7 @@ export async function testCube(
   typedId: string,
   options: TrialOptions,
 ): Promise<TestReport> {
-  const cubes = await readCubes(reader);
-  const id = findCube(typedId, cubes);
-  const nodes = cubes.get(id)!;
+  const { id, nodes } = await readCube(reader, typedId);
   await refuseIfInUse(new Reader(reader.api), id, nodes);
   const trial = new Trial(reader.api, id, options);
   const unheld = nodes.filter((node) => !isHeld(node));
@@ -101,7 +98,7 @@ async function endHold(reader: Reader, nodes: TrimmedNode[]): Promise<boolean> {
 }
 
 async function refuseIfInUse(reader: Reader, id: string, nodes: TrimmedNode[]): Promise<void> {
-  const podsOn = ({ metadata }: TrimmedNode) => {
+  const podsOn = ({ metadata }: TrimmedNode): Promise<Pod[] | undefined> => {
     const fieldSelector = `spec.nodeName=${metadata.name},status.phase!=Succeeded,status.phase!=Failed`;
     return reader.list(PODS, { fieldSelector }, trimPod);
   };

@@ -27,8 +27,11 @@ export class SliceVersions {
     slices.onChange((before, after) => {
       const owner = before && ownerKeyOf(before);
       if (!owner) return;
-      if (Math.abs(clock.now() - this.turnedAt) > keepMs)
-        [this.older, this.recent, this.turnedAt] = [this.recent, new Map(), clock.now()];
+      if (Math.abs(clock.now() - this.turnedAt) > keepMs) {
+        this.older = this.recent;
+        this.recent = new Map();
+        this.turnedAt = clock.now();
+      }
       const by = after?.metadata.uid === before.metadata.uid ? versionOf(after) : undefined;
       if (!this.recent.get(owner)?.push({ slice: before, by }))
         this.recent.set(owner, [{ slice: before, by }]);
