@@ -2,7 +2,7 @@
 # apply` merges webhooks by name, so under other names Google's wide registrations could stay.
 # The controller fills in each caBundle.
 #
-# `node scripts/write-webhooks.js` writes the list below from the table in src/webhook/kinds.ts.
+# `npm run generate` writes the list below from the table in src/webhook/kinds.ts.
 #
 # All but the last webhook fail closed, so each is called only for a queued job that uses TPUs and
 # selects no other accelerator, and only when it is created or its request for a Slice changes. The

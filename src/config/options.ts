@@ -1,13 +1,14 @@
 import { join } from 'node:path';
 import { Command, CommanderError } from 'commander';
-import { isQuarantineOn, type Policy } from './policy.js';
+import { isQuarantineOn, type Options, type Policy, type WebhookOptions } from './policy.js';
 import type { ClusterChoice } from '../kube/kubeconfig.js';
 import type { CertificateFiles } from '../runtime/certificates/files.js';
 import type { Address } from '../runtime/listener.js';
 import type { LogLevel } from '../runtime/log.js';
-import type { WebhookOptions } from '../webhook/options.js';
 import { UsageError } from './usage-error.js';
-import { defineFlags, type Flags, IGNORED_GROUP } from './flags.js';
+import { defineFlags, parsedOptions } from './flags.js';
+import { fieldOf } from './row.js';
+import { IGNORED } from './table.js';
 
 export interface TlsServerOptions {
   address: Address;
@@ -59,26 +60,21 @@ export function parseRunArguments(args: readonly string[], inCluster = true): Ru
 
 /** The options of a command that has been through `defineFlags` and has parsed its arguments. */
 export function optionsOf(command: Command, inCluster: boolean): RunOptions {
-  const flags = command.opts<Flags>();
-  const policy = policyOf(flags);
-  const probes = flags.healthProbeBindAddress;
-  const metrics = flags.metricsBindAddress;
-  const webhooks = flags.webhookBindAddress ?? (inCluster ? { port: WEBHOOK_PORT } : 'off');
+  const flags = parsedOptions(command, 'process', 'wiring');
+  const policy = parsedOptions(command, 'queue', 'fleet');
+  const probes = flags.probeAddress;
+  const metrics = flags.metricsAddress;
+  const webhooks = flags.webhookAddress ?? (inCluster ? { port: WEBHOOK_PORT } : 'off');
   if (flags.webhooksOnly && webhooks === 'off')
     throw new UsageError(
       '--webhooks-only leaves nothing to do while the webhooks are off. Pass --webhook-bind-address=:9443.',
     );
   return {
     cluster: { kubeconfig: flags.kubeconfig, context: flags.context },
-    rateLimit: { qps: flags.kubeApiQps, burst: flags.kubeApiBurst },
+    rateLimit: { qps: flags.qps, burst: flags.burst },
     policy,
     storesFailures: flags.recordFailures || isQuarantineOn(policy),
-    webhook: {
-      shapeFromSelector: policy.shapeFromSelector,
-      healthAffinity: flags.defaultSliceHealthNodeAffinity,
-      preferWarmSlices: flags.addPreferredNodeAffinity,
-      avoidHandMadeSlices: flags.avoidHandMadeSlices,
-    },
+    webhook: parsedOptions(command, 'webhook'),
     webhooksOnly: flags.webhooksOnly,
     leaderElect: flags.leaderElect,
     leaderElectionNamespace: flags.leaderElectionNamespace || undefined,
@@ -96,46 +92,12 @@ export function optionsOf(command: Command, inCluster: boolean): RunOptions {
             certificateFiles: certificateFilesOf(flags, 'metrics'),
           },
     logLevel: flags.logLevel ?? flags.zapLogLevel ?? 'info',
-    ignoredFlags: command.options
-      .filter((option) => option.helpGroupHeading === IGNORED_GROUP)
-      .filter((option) => option.attributeName() in flags)
-      .map((option) => `--${option.name()}`),
-  };
-}
-
-function policyOf(flags: Flags): Policy {
-  return {
-    activationTimeoutMs: flags.activationTimeout,
-    creationFailureTimeoutMs: flags.creationFailureTimeout,
-    retryDelayMs: flags.retryDelayOnSliceFailure,
-    maxRetries: flags.maxRetries,
-    unknownHealthGraceMs: flags.unknownHealthGrace,
-    podStartGraceMs: flags.podStartGrace,
-    deadHostGraceMs: flags.deadHostGrace,
-    drainTimeoutMs: flags.drainTimeout,
-    repairTimeoutMs: flags.repairTimeout,
-    moveFailedSlices: flags.featureGates.MoveFailedSlices,
-    keepQueuePosition: flags.keepQueuePosition,
-    reportAnnotations: flags.reportWorkloadAnnotations,
-    reuseSlices: flags.reuseSlices,
-    idleSliceTtlMs: flags.idleSliceTtl,
-    quarantineAfter: flags.quarantineAfter,
-    quarantineAfterRunFailures: flags.quarantineAfterRunFailures,
-    quarantineDurationMs: flags.quarantineDuration,
-    maxQuarantineDurationMs: flags.maxQuarantineDuration,
-    failureWindowMs: flags.failureWindow,
-    maxProbes: flags.maxProbes,
-    probeTimeoutMs: flags.probeTimeout,
-    drainOnMaintenance: flags.drainOnMaintenance,
-    avoidHandMadeSlices: flags.avoidHandMadeSlices,
-    gkeSideRetry: flags.featureGates.UseRetryMechanismForSliceCreation,
-    failOnUntoleratedDegraded: flags.featureGates.FailOnUntoleratedDegradedSlice,
-    shapeFromSelector: flags.featureGates.TopologyFromNodeSelectorOrAffinity,
+    ignoredFlags: IGNORED.filter((row) => fieldOf(row) in command.opts()).map(({ flag }) => flag),
   };
 }
 
 function certificateFilesOf(
-  flags: Flags,
+  flags: Options<'process' | 'wiring'>,
   server: 'webhook' | 'metrics',
 ): CertificateFiles | undefined {
   const folder = flags[`${server}CertPath`];

@@ -1,75 +1,38 @@
-/** The options that change a decision. Durations are milliseconds. */
-export interface Policy {
-  activationTimeoutMs: number;
-  /** Undefined stands for the activation timeout. */
-  creationFailureTimeoutMs?: number;
-  retryDelayMs: number;
-  /** 0 is no limit. */
-  maxRetries: number;
-  unknownHealthGraceMs: number;
-  podStartGraceMs: number;
-  /** 0 is off. */
-  deadHostGraceMs: number;
-  drainTimeoutMs: number;
-  /** 0 turns repair off. */
-  repairTimeoutMs: number;
-  /** The gate `MoveFailedSlices`. */
-  moveFailedSlices: boolean;
-  keepQueuePosition: boolean;
-  reportAnnotations: boolean;
-  reuseSlices: boolean;
-  idleSliceTtlMs: number;
-  /** 0 is off. */
-  quarantineAfter: number;
-  /** 0 is off. */
-  quarantineAfterRunFailures: number;
-  quarantineDurationMs: number;
-  /** A quarantine that recurs doubles up to this. A longer first quarantine is not cut to it. */
-  maxQuarantineDurationMs: number;
-  failureWindowMs: number;
-  /** 0 turns probes off, so that every suspect is quarantined. */
-  maxProbes: number;
-  probeTimeoutMs: number;
-  drainOnMaintenance: boolean;
-  avoidHandMadeSlices: boolean;
-  /** The gate `UseRetryMechanismForSliceCreation`. */
-  gkeSideRetry: boolean;
-  /** The gate `FailOnUntoleratedDegradedSlice`. */
-  failOnUntoleratedDegraded: boolean;
-  /** The gate `TopologyFromNodeSelectorOrAffinity`. */
-  shapeFromSelector: boolean;
+import type { Row, Scope } from './row.js';
+import { OPTIONS } from './table.js';
+
+type Table = typeof OPTIONS;
+
+/** The options that have one of these scopes. Durations are milliseconds. */
+export type Options<Scopes extends Scope> = {
+  [Name in keyof Table as Table[Name]['scopes'][number] & Scopes extends never ? never : Name]:
+    ReturnType<Table[Name]['kind']['read']> | Extract<Table[Name]['unset'], undefined>;
+};
+
+/** The options that change a decision. */
+export type Policy = Options<'queue' | 'fleet'>;
+export type WebhookOptions = Options<'webhook'>;
+
+export function rowsIn(...scopes: Scope[]): [name: string, row: Row][] {
+  return Object.entries<Row>(OPTIONS).filter(([, row]) =>
+    row.scopes.some((scope) => scopes.includes(scope)),
+  );
 }
 
-const MINUTE_MS = 60_000;
-const HOUR_MS = 60 * MINUTE_MS;
+/** The options of these scopes, each as `given` or else with its default. */
+export function optionsFor<Scopes extends Scope>(
+  scopes: Scopes[],
+  given?: (row: Row) => unknown,
+): Options<Scopes> {
+  const entries = rowsIn(...scopes).map(([name, row]) => [
+    name,
+    given?.(row) ?? (row.unset && row.kind.read(row.unset)),
+  ]);
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as Options<Scopes>;
+}
 
-export const DEFAULT_POLICY: Policy = {
-  activationTimeoutMs: 3 * MINUTE_MS,
-  retryDelayMs: 10_000,
-  maxRetries: 0,
-  unknownHealthGraceMs: 5 * MINUTE_MS,
-  podStartGraceMs: 2 * MINUTE_MS,
-  deadHostGraceMs: 0,
-  drainTimeoutMs: 10 * MINUTE_MS,
-  repairTimeoutMs: 10 * MINUTE_MS,
-  moveFailedSlices: false,
-  keepQueuePosition: false,
-  reportAnnotations: true,
-  reuseSlices: false,
-  idleSliceTtlMs: 30 * MINUTE_MS,
-  quarantineAfter: 0,
-  quarantineAfterRunFailures: 0,
-  quarantineDurationMs: 30 * MINUTE_MS,
-  maxQuarantineDurationMs: 0,
-  failureWindowMs: 24 * HOUR_MS,
-  maxProbes: 0,
-  probeTimeoutMs: 5 * MINUTE_MS,
-  drainOnMaintenance: false,
-  avoidHandMadeSlices: false,
-  gkeSideRetry: false,
-  failOnUntoleratedDegraded: false,
-  shapeFromSelector: true,
-};
+export const DEFAULT_POLICY: Policy = optionsFor(['queue', 'fleet']);
+export const DEFAULT_WEBHOOK_OPTIONS: WebhookOptions = optionsFor(['webhook']);
 
 export function isQuarantineOn(policy: Policy): boolean {
   return policy.quarantineAfter > 0 || policy.quarantineAfterRunFailures > 0;

@@ -1,6 +1,6 @@
 import type { KubeObject, Resource } from '../kube/types.js';
-import type { Policy } from './policy.js';
-import { booleanValue, countValue, durationValue, positiveDurationValue } from './values.js';
+import { type Policy, rowsIn } from './policy.js';
+import { fieldOf } from './row.js';
 
 export const POLICY_GROUP = 'slicegate.dev';
 
@@ -15,25 +15,12 @@ export const SLICE_POLICIES: Resource<SlicePolicy> = {
 };
 
 /** The fields of a SlicePolicy. Each sets one option, and is read as its flag is. */
-export const POLICY_FIELDS: Record<
-  string,
-  { option: keyof Policy; read: (text: string) => number | boolean }
-> = {
-  activationTimeout: { option: 'activationTimeoutMs', read: positiveDurationValue },
-  creationFailureTimeout: { option: 'creationFailureTimeoutMs', read: positiveDurationValue },
-  retryDelayOnSliceFailure: { option: 'retryDelayMs', read: durationValue },
-  maxRetries: { option: 'maxRetries', read: countValue },
-  unknownHealthGrace: { option: 'unknownHealthGraceMs', read: durationValue },
-  podStartGrace: { option: 'podStartGraceMs', read: durationValue },
-  deadHostGrace: { option: 'deadHostGraceMs', read: durationValue },
-  drainTimeout: { option: 'drainTimeoutMs', read: durationValue },
-  reportWorkloadAnnotations: { option: 'reportAnnotations', read: booleanValue },
-  repairTimeout: { option: 'repairTimeoutMs', read: durationValue },
-  moveFailedSlices: { option: 'moveFailedSlices', read: booleanValue },
-  keepQueuePosition: { option: 'keepQueuePosition', read: booleanValue },
-  reuseSlices: { option: 'reuseSlices', read: booleanValue },
-  idleSliceTtl: { option: 'idleSliceTtlMs', read: durationValue },
-};
+export const POLICY_FIELDS = Object.fromEntries(
+  rowsIn('queue').map(([name, row]) => [
+    fieldOf(row),
+    { option: name as keyof Policy, read: row.kind.read },
+  ]),
+);
 
 /** The options that these fields set. It throws for a bad value, and passes over an unknown field. */
 export function optionsIn(spec: SlicePolicy['spec'] = {}): Partial<Policy> {

@@ -89,11 +89,8 @@ export function zapLevelValue(text: string): LogLevel {
 }
 
 /** Adds `Gate=true,Other=false` to the gates so far, since the flag may be repeated. */
-export function gatesValue<Gates extends Record<string, boolean>>(
-  text: string,
-  soFar: Gates,
-): Gates {
-  const gates: Record<string, boolean> = { ...soFar };
+export function gatesValue(text: string, soFar: Record<string, boolean>): Record<string, boolean> {
+  const gates = { ...soFar };
   for (const pair of text.split(',').filter((part) => part.trim())) {
     const [written = '', ...value] = pair.split('=').map((part) => part.trim());
     const known = Object.keys(soFar);
@@ -103,5 +100,34 @@ export function gatesValue<Gates extends Record<string, boolean>>(
     if (value.length !== 1) throw new InvalidArgumentError(`Write ${gate}=true or ${gate}=false.`);
     gates[gate] = booleanValue(value[0]!);
   }
-  return gates as Gates;
+  return gates;
+}
+
+/** A kind of value that an option takes. */
+export interface ValueKind<Value = unknown> {
+  placeholder: string;
+  read: (text: string) => Value;
+  choices?: readonly string[];
+}
+
+export const BOOLEAN = { placeholder: '[bool]', read: booleanValue };
+/** A boolean that is set through `--feature-gates`. */
+export const GATE = { ...BOOLEAN };
+export const DURATION = { placeholder: '<duration>', read: durationValue };
+export const POSITIVE_DURATION = { ...DURATION, read: positiveDurationValue };
+export const COUNT = { placeholder: '<count>', read: countValue };
+export const RATE = { placeholder: '<rate>', read: rateValue };
+export const ADDRESS = { placeholder: '<address>', read: addressValue };
+export const NAMESPACE = { placeholder: '<name>', read: namespaceValue };
+export const ZAP_LEVEL = { placeholder: '<level>', read: zapLevelValue };
+
+export function text(noun: string): ValueKind<string> {
+  return { placeholder: `<${noun}>`, read: (written) => written };
+}
+
+export function choice<Choice extends string>(
+  noun: string,
+  choices: readonly Choice[],
+): ValueKind<Choice> {
+  return { placeholder: `<${noun}>`, read: choiceValue(choices), choices };
 }

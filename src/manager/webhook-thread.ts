@@ -5,7 +5,7 @@ import { keepHeapSmall } from '../runtime/heap.js';
 import type { Address, Listener } from '../runtime/listener.js';
 import type { Log } from '../runtime/log.js';
 import type { ReviewReport, WebhookSettings } from '../webhook/handler.js';
-import type { WebhookOptions } from '../webhook/options.js';
+import type { WebhookOptions } from '../config/policy.js';
 
 export interface ThreadStart {
   address: Address;

@@ -14,7 +14,7 @@ import {
 import { MIN_REPLICAS_ANNOTATION, RECOVERY_ANNOTATION } from '../workload/recovery.js';
 import { SHAPE_ANNOTATION } from '../workload/request.js';
 import { GROUP_NAME, POD_INDEX_OFFSET } from './keys.js';
-import type { WebhookOptions } from './options.js';
+import type { WebhookOptions } from '../config/policy.js';
 
 export const HEALTH_STATES = {
   HEALTHY: ['HEALTHY'],

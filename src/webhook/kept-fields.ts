@@ -36,7 +36,7 @@ import {
   RUN_TOPOLOGY,
   SKIP_GKE_CHECK,
 } from './keys.js';
-import type { WebhookOptions } from './options.js';
+import type { WebhookOptions } from '../config/policy.js';
 
 const KUEUE_PREFIX = 'kueue.x-k8s.io/';
 const PLACEMENT = [REQUIRED_TOPOLOGY, RUN_TOPOLOGY, RUN_SIZE, GROUP_NAME];

@@ -18,7 +18,7 @@ import { gangFindings, podsPerSlice, straddleWarnings } from './gang-rules.js';
 import { ELASTIC_JOB, MIN_PARALLELISM } from './keys.js';
 import { gatesPods, type JobKind } from './kinds.js';
 import { asksForSlices, companionOf, gangsOf, type Member } from './members.js';
-import type { WebhookOptions } from './options.js';
+import type { WebhookOptions } from '../config/policy.js';
 import { isLeaderWorkerStatefulSet } from './ownership.js';
 import { podAffinityFindings } from './pod-affinity.js';
 import { Reader } from './reader.js';

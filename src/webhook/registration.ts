@@ -80,7 +80,7 @@ function queuedLaterWebhook(service: Service): Fields {
   };
 }
 
-/** The webhooks of deploy/webhooks.yaml, which `node scripts/write-webhooks.js` writes from this. */
+/** The webhooks of deploy/webhooks.yaml, which `npm run generate` writes from this. */
 export function registeredWebhooks(service: Service): Fields[] {
   return [...JOB_KINDS.flatMap((kind) => webhooksOf(kind, service)), queuedLaterWebhook(service)];
 }

@@ -4,7 +4,7 @@ import { type Fields, isFields, valueAt } from './fields.js';
 import { type Finding, isError, sentence } from './findings.js';
 import type { JobKind } from './kinds.js';
 import { mutate, type Mutation } from './mutate.js';
-import type { WebhookOptions } from './options.js';
+import type { WebhookOptions } from '../config/policy.js';
 import { isChildOfQueuedJob, isLeaderWorkerStatefulSet, isQueued } from './ownership.js';
 import { mutateUpdate } from './update.js';
 

@@ -23,7 +23,7 @@ import { ADMITTED_WORKLOAD, QUEUE_LABEL } from './keys.js';
 import type { JobKind } from './kinds.js';
 import { annotationOf, asksForSlices, gangsOf, type Member } from './members.js';
 import { copyOf, emptyingCount, mutate, type Mutation, writeBoundedReplicas } from './mutate.js';
-import type { WebhookOptions } from './options.js';
+import type { WebhookOptions } from '../config/policy.js';
 import { isAdmitted, isQueued } from './ownership.js';
 import { Reader } from './reader.js';
 

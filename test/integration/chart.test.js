@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { Command } from 'commander';
-import { defineFlags, IGNORED_GROUP } from '../../src/config/flags.js';
+import { defineFlags } from '../../src/config/flags.js';
 import * as installed from '../../src/config/installation.js';
 import { parseRunArguments } from '../../src/config/options.js';
 import { SLICE_POLICIES } from '../../src/config/slice-policy.js';
@@ -234,9 +234,8 @@ describe('the rendered chart', () => {
   test('has a value for each flag and gate, but for those that the chart itself must set', () => {
     const { flags, featureGates } = JSON.parse(deployFile('chart/values.schema.json')).properties;
     const command = defineFlags(new Command());
-    const isWiring = /^(kubeconfig|context|feature-gates|leader-|metrics-|zap-)|-cert-|-address$/;
+    const isWiring = /^(kubeconfig|context|feature-gates|leader-|metrics-|zap-|enable-http2)|-cert-|-address$/;
     const names = command.options
-      .filter((option) => option.helpGroupHeading !== IGNORED_GROUP)
       .map((option) => option.name())
       .filter((name) => !isWiring.test(name));
     expect(Object.keys(flags.properties)).toEqual(names.sort());

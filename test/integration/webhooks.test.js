@@ -11,7 +11,7 @@ import { ownCrd } from '../../src/sandbox/crds/own.js';
 import { setAt } from '../../src/webhook/fields.js';
 import { createWebhookHandler } from '../../src/webhook/handler.js';
 import { JOB_KINDS, QUEUED_LATER_ROUTE } from '../../src/webhook/kinds.js';
-import { DEFAULT_WEBHOOK_OPTIONS } from '../../src/webhook/options.js';
+import { DEFAULT_WEBHOOK_OPTIONS } from '../../src/config/policy.js';
 import { runCli } from '../support/cli.js';
 import { startCluster } from '../support/cluster.js';
 import {

@@ -22,8 +22,7 @@ spec:
       schema:
         openAPIV3Schema:
           description: >-
-            A SlicePolicy sets slicegate's options for the Workloads of each AdmissionCheck that
-            names it in spec.parameters.
+            A SlicePolicy sets slicegate's options for the Workloads of each AdmissionCheck that names it in spec.parameters.
           type: object
           properties:
             apiVersion: { type: string }
@@ -31,110 +30,95 @@ spec:
             metadata: { type: object }
             spec:
               description: >-
-                Each field stands for the controller's flag of the same name, and an absent one
-                takes the flag's value. A duration is written like 90s, 10m or 1h30m.
+                Each field stands for the controller's flag of the same name, and an absent one takes the flag's value. A duration is written like 90s, 10m or 1h30m.
               type: object
               properties:
                 activationTimeout:
-                  description: >-
-                    How long Slices may take to form before the job gets Retry.
+                  description: How long Slices may take to form before Retry.
                   type: string
                   maxLength: 32
-                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
                   x-kubernetes-validations:
                     - rule: duration(self) > duration('0s')
                       message: must be a duration above 0, such as 90s or 10m
                 creationFailureTimeout:
-                  description: >-
-                    How long a Slice may stay SliceCreationFailed while GKE tries again.
+                  description: How long a Slice may stay SliceCreationFailed while GKE tries again, before it has failed to form.
                   type: string
                   maxLength: 32
-                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
                   x-kubernetes-validations:
                     - rule: duration(self) > duration('0s')
                       message: must be a duration above 0, such as 90s or 10m
                 retryDelayOnSliceFailure:
-                  description: >-
-                    The wait at a second consecutive failure. It doubles with each further one, up to 5m.
+                  description: The wait at a second failure in a row, doubling up to 5m. There is none after a first failure, or when a running job fails.
                   x-kubernetes-int-or-string: true
                   maxLength: 32
-                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
                   x-kubernetes-validations:
                     - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
                       message: must be 0 or a duration with a unit, such as 90s or 10m
                 maxRetries:
-                  description: >-
-                    The consecutive failures after which Retry becomes Rejected. 0 is no limit.
+                  description: Failures in a row after which Retry becomes Rejected; 0 is no limit. A Rejected Workload cannot be reactivated.
                   type: integer
                   minimum: 0
                   maximum: 999999999
                 unknownHealthGrace:
-                  description: >-
-                    How long a job keeps running while its Slice's health is unknown.
+                  description: How long a job keeps running while its Slice's health is unknown.
                   x-kubernetes-int-or-string: true
                   maxLength: 32
-                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
                   x-kubernetes-validations:
                     - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
                       message: must be 0 or a duration with a unit, such as 90s or 10m
                 podStartGrace:
-                  description: >-
-                    How long a pod may wait for an assigned node that cannot take it.
+                  description: How long a running job's pod may be missing, or wait for an assigned node that cannot take it.
                   x-kubernetes-int-or-string: true
                   maxLength: 32
-                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
                   x-kubernetes-validations:
                     - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
                       message: must be 0 or a duration with a unit, such as 90s or 10m
                 deadHostGrace:
-                  description: >-
-                    How long a Node is silent before its terminating TPU pods are forced out. 0 is off.
+                  description: How long a Node is silent before its terminating TPU pods are forced out; 0 is off.
                   x-kubernetes-int-or-string: true
                   maxLength: 32
-                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
                   x-kubernetes-validations:
                     - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
                       message: must be 0 or a duration with a unit, such as 90s or 10m
                 drainTimeout:
-                  description: >-
-                    How long a released Slice waits for its pods to end.
+                  description: How long a released Slice waits for its pods to end.
                   x-kubernetes-int-or-string: true
                   maxLength: 32
-                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
                   x-kubernetes-validations:
                     - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
                       message: must be 0 or a duration with a unit, such as 90s or 10m
                 reportWorkloadAnnotations:
-                  description: >-
-                    Whether Slice names and revisions are recorded on each Workload.
+                  description: Record Slice names and revisions on each Workload. When it is off, they are removed.
                   type: boolean
                 repairTimeout:
-                  description: >-
-                    How long the repair of a failed Slice may take before the job gets Retry. 0 turns repair off.
+                  description: How long the repair of a failed Slice may take before Retry; 0 turns repair off.
                   x-kubernetes-int-or-string: true
                   maxLength: 32
-                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
                   x-kubernetes-validations:
                     - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
                       message: must be 0 or a duration with a unit, such as 90s or 10m
                 moveFailedSlices:
-                  description: >-
-                    Whether a repair may move a Slice to spare partitions, as under the gate MoveFailedSlices.
+                  description: Let a repair move a Slice to spare partitions.
                   type: boolean
                 keepQueuePosition:
-                  description: >-
-                    Whether a job that is evicted for a hardware failure keeps its place in the queue.
+                  description: After a hardware failure, place a job again ahead of the equal-priority jobs that were behind it.
                   type: boolean
                 reuseSlices:
-                  description: >-
-                    Whether these jobs claim idle Slices, and leave their own idle when they end.
+                  description: Keep a released Slice for the next job that wants it, and claim idle ones. When it is off, idle Slices are deleted.
                   type: boolean
                 idleSliceTtl:
-                  description: >-
-                    How long a Slice that one of these jobs has left idle is kept.
+                  description: How long an idle Slice is kept.
                   x-kubernetes-int-or-string: true
                   maxLength: 32
-                  pattern: '^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                  pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
                   x-kubernetes-validations:
                     - rule: "type(self) == int ? self == 0 : duration(self) >= duration('0s')"
                       message: must be 0 or a duration with a unit, such as 90s or 10m

@@ -1,6 +1,5 @@
-import { Command, Option } from 'commander';
+import { type Command, Option } from 'commander';
 import { fieldName } from '../../webhook/fields.js';
-import type { WebhookOptions } from '../../webhook/options.js';
 import { readInput, Unreadable } from './input.js';
 import { judge, type CheckedObject } from './judge.js';
 import { objectsIn, type SourceObject } from './objects.js';
@@ -13,28 +12,24 @@ import {
   type UnreadInput,
   unreadLine,
 } from './report.js';
-import { defineFlags, type Flags } from '../../config/flags.js';
+import { flagOf, gatesFlag, parsedOptions } from '../../config/flags.js';
+import { rowsIn, type WebhookOptions } from '../../config/policy.js';
 import { UsageError } from '../../config/usage-error.js';
+import { BOOLEAN, GATE } from '../../config/values.js';
 
-const TOGGLES = ['--add-preferred-node-affinity', '--avoid-hand-made-slices'];
-const WEBHOOK_FLAGS = ['--default-slice-health-node-affinity', ...TOGGLES, '--feature-gates'];
+const WEBHOOK_FLAGS = rowsIn('webhook').flatMap(([, row]) => (row.kind === GATE ? [] : row));
+const TOGGLES = WEBHOOK_FLAGS.filter(({ kind }) => kind === BOOLEAN).map(({ flag }) => flag);
 /** An object's name that is also a valid label value. */
 const QUEUE_NAME = /^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$/;
 /** The report is held until the end, so what one file adds to it is bounded. */
 const MOST_ENTRIES = 100_000;
 
-type CheckFlags = Pick<
-  Flags,
-  | 'featureGates'
-  | 'defaultSliceHealthNodeAffinity'
-  | 'addPreferredNodeAffinity'
-  | 'avoidHandMadeSlices'
-> & {
+interface CheckFlags {
   print?: boolean;
   port?: boolean;
   queue?: string;
   output: 'text' | 'json';
-};
+}
 
 interface Report {
   objects: CheckedObject[];
@@ -63,28 +58,21 @@ export function define(command: Command): void {
       '\nExits with 1 if a job has an error, and with 2 if input is unreadable.',
     )
     .action(check);
-  for (const option of defineFlags(new Command()).options) {
-    if (WEBHOOK_FLAGS.includes(option.long ?? ''))
-      command.addOption(option.preset(undefined).helpGroup('As given to slicegate run:'));
-  }
+  for (const option of [...WEBHOOK_FLAGS.map(flagOf), gatesFlag()])
+    command.addOption(option.preset(undefined).helpGroup('As given to slicegate run:'));
   // Otherwise a bare flag would take the file after it for its value.
   const parseOptions = command.parseOptions.bind(command);
   command.parseOptions = (args) =>
     parseOptions(args.map((arg) => (TOGGLES.includes(arg) ? `${arg}=true` : arg)));
 }
 
-async function check(files: string[], flags: CheckFlags): Promise<void> {
+async function check(files: string[], flags: CheckFlags, command: Command): Promise<void> {
   if (files.filter((file) => file === '-').length > 1)
     throw new UsageError('standard input can be read once; give - only once');
   if (flags.queue !== undefined && !flags.port) throw new UsageError('--queue needs --port');
   if (flags.queue !== undefined && !QUEUE_NAME.test(flags.queue))
     throw new UsageError('--queue must be the name of a LocalQueue, such as tpu');
-  const options: WebhookOptions = {
-    shapeFromSelector: flags.featureGates.TopologyFromNodeSelectorOrAffinity,
-    healthAffinity: flags.defaultSliceHealthNodeAffinity,
-    preferWarmSlices: flags.addPreferredNodeAffinity,
-    avoidHandMadeSlices: flags.avoidHandMadeSlices,
-  };
+  const options = parsedOptions(command, 'webhook');
   const report = await judgeFiles(files, (file, source) => {
     const checked = checkObject(file, source, options, flags);
     if (flags.output === 'json' || !checked.manifest) return checked;

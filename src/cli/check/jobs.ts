@@ -1,7 +1,7 @@
 import { type Fields, isFields, type Path, valueAt } from '../../webhook/fields.js';
 import { groupAndVersion, JOB_KINDS, type JobKind } from '../../webhook/kinds.js';
 import { mutate } from '../../webhook/mutate.js';
-import type { WebhookOptions } from '../../webhook/options.js';
+import type { WebhookOptions } from '../../config/policy.js';
 import { hasQueueLabel } from '../../webhook/ownership.js';
 import { Reader } from '../../webhook/reader.js';
 import { skeleton } from './spelling.js';

@@ -6,7 +6,7 @@ import { QUEUE_LABEL } from '../../webhook/keys.js';
 import { JOB_KINDS, type JobKind } from '../../webhook/kinds.js';
 import { asksForSlices, gangsOf } from '../../webhook/members.js';
 import { mutate, type PlannedSlices } from '../../webhook/mutate.js';
-import type { WebhookOptions } from '../../webhook/options.js';
+import type { WebhookOptions } from '../../config/policy.js';
 import { outlineOf } from '../../webhook/outline.js';
 import {
   hasQueueLabel,

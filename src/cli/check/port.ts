@@ -18,7 +18,7 @@ import {
   UNCONSTRAINED_TOPOLOGY,
 } from '../../webhook/keys.js';
 import { copyOf, mutate } from '../../webhook/mutate.js';
-import { DEFAULT_WEBHOOK_OPTIONS, type WebhookOptions } from '../../webhook/options.js';
+import { DEFAULT_WEBHOOK_OPTIONS, type WebhookOptions } from '../../config/policy.js';
 import { isAdmitted, isQueued } from '../../webhook/ownership.js';
 import { Reader } from '../../webhook/reader.js';
 import {

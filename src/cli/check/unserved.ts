@@ -1,6 +1,6 @@
 import { annotationPath, type Fields, isFields, type Path } from '../../webhook/fields.js';
 import { type Finding, warning } from '../../webhook/findings.js';
-import type { WebhookOptions } from '../../webhook/options.js';
+import type { WebhookOptions } from '../../config/policy.js';
 import { missingAdditions } from '../../webhook/other-kinds.js';
 import { Reader } from '../../webhook/reader.js';
 import { readRequest, SHAPE_ANNOTATION } from '../../workload/request.js';

@@ -4,7 +4,7 @@ import { expect, test } from '@jest/globals';
 import { parse } from 'yaml';
 import { JOB_KINDS } from '../../../src/webhook/kinds.js';
 import { mutate } from '../../../src/webhook/mutate.js';
-import { DEFAULT_WEBHOOK_OPTIONS } from '../../../src/webhook/options.js';
+import { DEFAULT_WEBHOOK_OPTIONS } from '../../../src/config/policy.js';
 import { ROOT } from '../../support/paths.js';
 
 test('the jobs of docs/reference/jobs.md get the Slices that the page says', () => {

@@ -18,7 +18,7 @@ const runsOf = (shape, size) => ({
   [kueue('podset-slice-size')]: size,
 });
 
-test('deploy/webhooks.yaml is what scripts/write-webhooks.js writes from the table of kinds', () => {
+test('deploy/webhooks.yaml is what `npm run generate` writes from the table of kinds', () => {
   const { webhooks } = parse(readFileSync(join(ROOT, 'deploy/webhooks.yaml'), 'utf8'));
   expect(webhooks).toEqual(
     registeredWebhooks({ name: WEBHOOK_SERVICE_NAME, namespace: NAMESPACE }),

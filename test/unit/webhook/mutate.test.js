@@ -2,7 +2,7 @@ import { describe, expect, test } from '@jest/globals';
 import { sentence } from '../../../src/webhook/findings.js';
 import { JOB_KINDS } from '../../../src/webhook/kinds.js';
 import { mutate } from '../../../src/webhook/mutate.js';
-import { DEFAULT_WEBHOOK_OPTIONS } from '../../../src/webhook/options.js';
+import { DEFAULT_WEBHOOK_OPTIONS } from '../../../src/config/policy.js';
 import {
   ACCELERATOR,
   cpuPod,

@@ -1,7 +1,7 @@
 import { expect } from '@jest/globals';
 import jsonPatch from 'fast-json-patch';
 import { JOB_KINDS } from '../../../src/webhook/kinds.js';
-import { DEFAULT_WEBHOOK_OPTIONS } from '../../../src/webhook/options.js';
+import { DEFAULT_WEBHOOK_OPTIONS } from '../../../src/config/policy.js';
 import { review } from '../../../src/webhook/review.js';
 
 export const kueue = (name) => `kueue.x-k8s.io/${name}`;

@@ -4,7 +4,7 @@ import { describe, expect, test } from '@jest/globals';
 import { judge } from '../../../../src/cli/check/judge.js';
 import { objectsIn } from '../../../../src/cli/check/objects.js';
 import { port } from '../../../../src/cli/check/port.js';
-import { DEFAULT_WEBHOOK_OPTIONS } from '../../../../src/webhook/options.js';
+import { DEFAULT_WEBHOOK_OPTIONS } from '../../../../src/config/policy.js';
 import * as make from '../../../support/job-manifests.js';
 import { ROOT } from '../../../support/paths.js';
 import { admit, edited, kueue, partition } from '../../webhook/support.js';

@@ -19,7 +19,9 @@ test('--help has every flag and gate, and fits a terminal', async () => {
 });
 
 test('the docs have a row for every flag, and for no other', () => {
-  const rows = readFileSync(join(ROOT, 'docs/reference/flags.md'), 'utf8').match(/^\| `--[^|]+/gm);
+  const rows = readFileSync(join(ROOT, 'docs/reference/flags.md'), 'utf8').match(
+    /^\| (Gate in )?`--[^|]+/gm,
+  );
   expect(flagsIn(rows.join())).toEqual(flags.toSorted());
 });
 
