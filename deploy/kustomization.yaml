@@ -18,7 +18,7 @@ resources:
 images:
   - name: slicegate
     newName: slicegate # Name the image that you built and pushed.
-    newTag: 0.1.0
+    newTag: 0.3.0
 
 # These are optional. `monitoring` needs the Prometheus Operator.
 # components:
