@@ -1,4 +1,4 @@
-import { healthOf, notReadySince } from '../models/objects.js';
+import { healthOf, notReadySince, stateOf } from '../models/objects.js';
 import { SLACK_MS } from './liveness.js';
 
 /** Invariants 23 and 30, which are asked like those of safety.js and liveness.js. */
@@ -6,7 +6,7 @@ export const DEAD_HOST_SAFETY = [[23, onlyDeadPodsAreForced]];
 export const DEAD_HOST_LIVENESS = [[30, deadPodsAreRemoved]];
 
 /** A removal that was refused is tried again after this long. */
-const REFUSAL_PAUSE_MS = 60_000;
+export const REFUSAL_PAUSE_MS = 60_000;
 
 /** Why a bound pod may not be forced out at `now`, if it may not. */
 export function objectionTo({ name, host, sliceUid }, now, { server, ledger, policy }) {
@@ -51,7 +51,7 @@ function deadPodsAreRemoved(world, now) {
       ledger
         .slicesOn([pod.host])
         .every((slice) => ['failed', 'deleted'].includes(healthOf(slice))) &&
-      server.get('workloads', pod.job.name)?.metadata.uid === pod.workloadUid,
+      stateOf(server.get('workloads', pod.job.name)) !== undefined,
   );
   return left && `pod ${left.name} is left on ${left.host}, which is dead`;
 }

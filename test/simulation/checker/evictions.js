@@ -4,6 +4,7 @@ import {
   healthOf,
   idleSinceOf,
   isForeign,
+  isPlaced,
   isRunning,
   isSuspect,
   isTainted,
@@ -42,7 +43,11 @@ const DEAD_ENDS = {
   'an eviction is quicker': ({ isStranded, reservation, damagedAt }, world) =>
     isStranded &&
     world.clock.now() >= damagedAt + SHORTEST_WAIT_MS &&
-    hasRoom(reservation.job, freeHosts(world, reservation.uid), world),
+    hasRoom(
+      reservation.job,
+      [...freeHosts(world, reservation.uid), ...hostsBeingFreed(world)],
+      world,
+    ),
 };
 /** The replica's own nodes and Slice are read live. The rest of the fleet is not, so these may rest on a watch that lags. */
 const FROM_CACHES = ['its nodes are lost, and no spare is free', 'an eviction is quicker'];
@@ -123,6 +128,16 @@ export function sparesFor(reservation, world) {
         ledger.slicesOn(hosts).every((one) => idleSinceOf(one) && healthOf(one) !== 'deleted') &&
         ledger.rivalsOn(hosts, reservation).length === 0,
     );
+}
+
+/** Kueue is about to take the quota of an evicted job whose pods have gone. */
+function hostsBeingFreed({ server, pods, fleet }) {
+  return server
+    .list('workloads')
+    .filter((workload) => !isPlaced(workload))
+    .flatMap(hostsOf)
+    .filter((host) => fleet.isFit(server.get('nodes', host)) && pods.on([host]).length === 0)
+    .filter((host) => !server.list('workloads').filter(isPlaced).flatMap(hostsOf).includes(host));
 }
 
 function hasRoom(job, hosts, { fleet }) {

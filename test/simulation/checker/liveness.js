@@ -52,17 +52,19 @@ export function wantedSlices({ ledger, server }, filter) {
 
 export const LONGEST_LABEL_WAIT_MS = 30_000;
 
-/** GKE calls its hardware broken, and no Node shows yet which, so Kueue would pick it again. */
-export function awaitsLabel(slice, { ledger, server, fleet }, now) {
-  if (healthOf(slice) !== 'failed') return false;
-  const { message, lastTransitionTime } = conditionOf(slice, 'Ready');
+/** GKE calls one of its Slices broken, and no Node shows yet where, so Kueue would go back there. */
+export function awaitsLabel({ uid }, { ledger, server, fleet }, now) {
   const showsFault = (node) =>
     node && (notReadySince(node) || ['UNHEALTHY', 'INCOMPLETE'].includes(fleet.healthOf(node)));
-  return (
-    message !== '' &&
-    now <= Date.parse(lastTransitionTime) + LONGEST_LABEL_WAIT_MS + SLACK_MS &&
-    !ledger.factsOf(slice).hosts.some((host) => showsFault(server.get('nodes', host)))
-  );
+  return server.list('slices').some((slice) => {
+    if (healthOf(slice) !== 'failed' || ownerUidOf(slice) !== uid) return false;
+    const { message, lastTransitionTime } = conditionOf(slice, 'Ready');
+    return (
+      message !== '' &&
+      now <= Date.parse(lastTransitionTime) + LONGEST_LABEL_WAIT_MS + SLACK_MS &&
+      !ledger.factsOf(slice).hosts.some((host) => showsFault(server.get('nodes', host)))
+    );
+  });
 }
 
 const isWaiting = (workload) => !isRunning(workload);
@@ -76,7 +78,7 @@ function everyWaitHasCause(world, now) {
     ledger.hasPods(holder) ||
     ledger.reservations.has(ownerUidOf(holder));
   for (const { name, slices, workload, reservation } of wantedSlices(world, isWaiting)) {
-    if (slices.some(({ slice }) => awaitsLabel(slice, world, now))) continue;
+    if (awaitsLabel(reservation, world, now)) continue;
     const awaitsNode = slices.some(({ wanted }) =>
       wanted.hosts.some(
         (host) => server.get('nodes', host) && notReadySince(server.get('nodes', host)),
@@ -98,7 +100,7 @@ function everyWaitHasCause(world, now) {
 
 function lostSliceYieldsRetry(world, now) {
   for (const { name, slices, reservation, workload } of wantedSlices(world, isRunning)) {
-    if (slices.some(({ slice }) => awaitsLabel(slice, world, now))) continue;
+    if (awaitsLabel(reservation, world, now)) continue;
     // Only its labels tell whether a replacement is outside the Slices or a new node within one.
     if (reservation.replacements.some((host) => world.ledger.isLost(host))) continue;
     for (const { wanted, slice, health } of slices) {
@@ -155,6 +157,8 @@ function isOverdue(slice, world, now) {
   const isOnHold = reservation && !isOursToJudge(server.get('workloads', reservation.name));
   const isWanted = reservation?.wanted.some(({ key }) => key === facts.hosts.join());
   if (reservation?.replacements.some((host) => ledger.isLost(host))) return false;
+  if (reservation && awaitsLabel(reservation, world, now) && healthOf(slice) === 'failed')
+    return false;
   if (isForeign(slice) || isProbe(slice) || isWanted || isOnHold) return false;
   if (['failed', 'down'].includes(healthOf(slice))) return true;
   const idleUntil = Date.parse(idleSinceOf(slice)) + policy.idleSliceTtlMs + SLACK_MS;
@@ -167,7 +171,7 @@ function isOverdue(slice, world, now) {
 
 function everyWaitEnds(world, now) {
   for (const { name, reservation, slices } of wantedSlices(world, isWaiting)) {
-    if (slices.some(({ slice }) => awaitsLabel(slice, world, now))) continue;
+    if (awaitsLabel(reservation, world, now)) continue;
     for (const { wanted, slice, isUsable } of slices) {
       if (isUsable) continue;
       if (now > world.ledger.deadlineOf(reservation, wanted, slice) + SLACK_MS)

@@ -70,7 +70,7 @@ function runningJobsCanTrain(world, now) {
     const { job, uid, replacements, inheritsReady } = reservation;
     if (stateOf(workload) !== 'Ready' || openRepairsOf(workload).length > 0) continue;
     if (replacements.length > 0 || inheritsReady) continue;
-    if (slices.some(({ slice }) => awaitsLabel(slice, world, now))) continue;
+    if (awaitsLabel(reservation, world, now)) continue;
     const own = pods.of(uid).filter(({ isStopping, host }) => host && !isStopping);
     if (pods.hasSplit(uid)) return `${name} runs with a split replica`;
 

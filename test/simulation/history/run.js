@@ -1,5 +1,5 @@
 import { CUBE_LIVENESS } from '../checker/cubes.js';
-import { DEAD_HOST_LIVENESS } from '../checker/dead-hosts.js';
+import { DEAD_HOST_LIVENESS, REFUSAL_PAUSE_MS } from '../checker/dead-hosts.js';
 import { EVICTION_LIVENESS } from '../checker/evictions.js';
 import { LIVENESS } from '../checker/liveness.js';
 import { POD_LIVENESS } from '../checker/pods.js';
@@ -81,6 +81,8 @@ class Player {
     stopFaults(world);
     this.restsBy = clock.now() + LONGEST_SETTLING_MS;
     if (setup.restartsEarly) {
+      // A new leader rightly tries at once what the last one was refused.
+      await this.advanceBy(world.network.refusesRepairsUntil + REFUSAL_PAUSE_MS - clock.now());
       const isLull = () => clock.nextAt > Math.max(this.calmAt, clock.now()) + 2 * RESTART_MS;
       await this.advanceBy(Infinity, isLull);
       await this.advanceBy(this.calmAt - clock.now());
