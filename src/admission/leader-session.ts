@@ -50,7 +50,7 @@ export class LeaderSession {
       slices: new SliceWriter(context, unconfirmed, memories, (key) =>
         this.wake(workloadReconciler, key),
       ),
-      quarantine: new FailureReports(context),
+      failures: new FailureReports(context),
     };
     for (const reconciler of RECONCILERS) {
       const reconcile = reconciler.start({

@@ -73,10 +73,6 @@ export function withMark(node: Node, mark: Mark, until?: number): Node {
   return { ...copy, metadata: { ...copy.metadata, labels } };
 }
 
-export function withQuarantine(node: Node, until: number, as: Mark = 'quarantined'): Node {
-  return withMark(node, as, until);
-}
-
 /** A copy with our taint, label and annotation off, and all else as it was. */
 export function withoutQuarantine(node: Node): Node {
   const copy = withoutTaint(node, QUARANTINE_KEY, QUARANTINED_UNTIL);

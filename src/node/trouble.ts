@@ -119,11 +119,11 @@ export function healthOf(node: KubeObject): string | undefined {
 }
 
 function judgeNode(node: TrimmedNode): Trouble[] {
-  const mark = hasQuarantineTaint(node) ? (markOf(node) ?? 'quarantined') : undefined;
+  const mark = markOf(node) ?? (hasQuarantineTaint(node) ? 'quarantined' : undefined);
   // The webhook keeps pods off a cube in any state but these two.
   const isUsable = ['HEALTHY', 'DEGRADED'].includes(healthOf(node) ?? 'HEALTHY');
   const found: Record<Cause, boolean | string | undefined> = {
-    quarantine: mark !== undefined && mark !== 'suspect' && mark !== 'held',
+    quarantine: mark === 'quarantined',
     label: !isUsable && `a ${brokenShapeOf(node) ?? CUBE} partition ${healthOf(node)}`,
     'not-ready': node.notReadySince !== undefined,
     unfit: otherUnfitness(node),

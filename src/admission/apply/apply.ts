@@ -23,7 +23,7 @@ export interface Writers {
   unconfirmed: UnconfirmedWrites;
   memories: Memories;
   slices: SliceWriter;
-  quarantine: FailureReports;
+  failures: FailureReports;
   recorder: EventRecorder;
 }
 
@@ -81,7 +81,7 @@ export class Applier {
       case 'slices':
         return this.changeSlices(key, workload, action.changes);
       case 'quarantine':
-        await this.writers.quarantine.recordFailures(action.slices, action.when, workload);
+        await this.writers.failures.recordFailures(action.slices, action.when, workload);
         return;
       case 'metadata':
         return this.patch(key, workload, withMetadata(workload, action.finalizer, action.report));

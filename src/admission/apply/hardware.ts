@@ -25,13 +25,13 @@ export class HardwareApplier {
   /** Call it in the same tick as the decision. */
   async apply(key: string, plan: HardwarePlan): Promise<void> {
     const { history, observer, log } = this.context;
-    const { slices, quarantine } = this.writers;
+    const { slices, failures } = this.writers;
     history.set(plan.history);
     for (const partition of plan.overLimit) {
       observer.onProblem?.('quarantine-limit');
       log.warn({ partition }, 'did not quarantine a failing partition: the limit is reached');
     }
-    const releaseVerdicts = quarantine.acknowledge();
+    const releaseVerdicts = failures.acknowledge();
     slices.reserve(manifestsIn(plan.slices));
     const limit = new PQueue({ concurrency: NODE_WRITES_AT_ONCE });
     const marked = plan.markings.map((marking) => limit.add(() => this.mark(marking)));

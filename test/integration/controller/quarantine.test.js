@@ -305,6 +305,19 @@ describe('failures under jobs', () => {
       ),
     );
   });
+
+  test('leave none either when no Slice forms for a while after that', async () => {
+    await scene.use('--quarantine-after-run-failures=3', '--max-probes=16');
+    await scene.cubes(40);
+    const running = await Promise.all([1, 2, 3].map(() => scene.running()));
+    for (const { name } of running) await scene.gke.failSlice(name);
+    for (const { job } of running) await job.until('Retry');
+    for (const { job, cube } of running) {
+      await job.requeue().then(() => job.untilReleased());
+      await failToForm(job, [cube], 2, NO_CLUE);
+    }
+    expect(await tainted()).toEqual([]);
+  });
 });
 
 describe('probes', () => {
@@ -340,6 +353,16 @@ describe('probes', () => {
     const { job, bad, since } = await failOnThree({});
     await job.requeue().then(() => job.untilReleased());
     await expectAloneInQuarantine(bad);
+    expect(probed(since)).toEqual([]);
+  });
+
+  test("are called off when GKE's label names the cube after the failure", async () => {
+    await scene.use(...PROBING);
+    const { job, cubes, bad, since } = await failOnThree();
+    expect(await tainted()).toEqual(hostsOf(cubes.slice(0, 2)));
+    await scene.setHealth(bad, 'UNHEALTHY');
+    await expectAloneInQuarantine(bad);
+    await job.requeue().then(() => job.untilReleased());
     expect(probed(since)).toEqual([]);
   });
 

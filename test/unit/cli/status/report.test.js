@@ -4,7 +4,7 @@ import { Page } from '../../../../src/cli/inspect/page.js';
 import { storeOf } from '../../../../src/cli/inspect/reader.js';
 import { renderStatus } from '../../../../src/cli/status/render.js';
 import { statusReport } from '../../../../src/cli/status/report.js';
-import { withHold, withQuarantine } from '../../../../src/node/quarantine-marks.js';
+import { withHold, withMark } from '../../../../src/node/quarantine-marks.js';
 import { trimNode } from '../../../../src/node/trim.js';
 import { planFleet } from '../../../../src/sandbox/fleet.js';
 import { PROBE_LABEL } from '../../../../src/slice/ownership.js';
@@ -105,7 +105,7 @@ describe('a cube', () => {
 
   test.each([
     ['held for maintenance', 'held', (node) => withHold(node, 'new optics'), []],
-    ['until a probe', 'quarantined', (node) => withQuarantine(node, NOW, 'suspect'), []],
+    ['until a probe', 'quarantined', (node) => withMark(node, 'suspect', NOW), []],
     ['until a probe', 'quarantined', (node) => node, [{ [PROBE_LABEL]: 'true' }]],
   ])('that is %s is neither free nor in use', (words, state, mark, probes) => {
     const slices = probes.map((labels) => ({
