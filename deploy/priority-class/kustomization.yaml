@@ -1,4 +1,4 @@
-# See "Locked-down clusters" in docs/tasks/install.md.
+# See docs/tasks/locked-down.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 

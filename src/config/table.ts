@@ -9,7 +9,7 @@ const HEALTH_AFFINITY = kinds.choice('states', ['HEALTHY', 'HEALTHY_AND_DEGRADED
 const CERTIFICATE_FOLDER = {
   help: 'serve the certificate in this folder, reloading it when it changes',
   otherwise: 'one is made and renewed',
-  page: '../tasks/install.md#certificates',
+  page: 'deployment.md#certificates',
 };
 
 const CLUSTER = {
@@ -34,7 +34,7 @@ const CLUSTER = {
   leaderElect: {
     ...row('--leader-elect', BOOLEAN, 'false', 'wiring'),
     help: 'write only while holding the Lease; needed with more than one replica',
-    page: '../tasks/install.md#replicas',
+    page: 'deployment.md#replicas',
   },
   leaderElectionNamespace: {
     ...row('--leader-election-namespace', kinds.NAMESPACE, undefined, 'wiring'),
@@ -72,7 +72,7 @@ const VERDICTS = {
   deadHostGraceMs: {
     ...row('--dead-host-grace', DURATION, '0', 'queue'),
     help: 'how long a Node is silent before its terminating TPU pods are forced out; 0 is off',
-    page: '../tasks/dead-hosts.md#removing-the-pod',
+    page: '../concepts/dead-hosts.md#removing-the-pod',
   },
   drainTimeoutMs: {
     ...row('--drain-timeout', DURATION, '10m', 'queue'),
@@ -144,12 +144,12 @@ const FLEET = {
   drainOnMaintenance: {
     ...row('--drain-on-maintenance', BOOLEAN, 'false', 'fleet'),
     help: 'empty a partition when GKE starts maintenance on one of its nodes',
-    page: '../tasks/cubes.md#gkes-maintenance',
+    page: 'cubes.md#gkes-maintenance',
   },
   avoidHandMadeSlices: {
     ...row('--avoid-hand-made-slices', BOOLEAN, 'false', 'fleet', 'webhook'),
     help: 'keep queued jobs off the nodes of Slices that were made by hand',
-    page: '../tasks/cubes.md#hand-made-slices',
+    page: 'cubes.md#hand-made-slices',
   },
   recordFailures: {
     ...row('--record-failures', BOOLEAN, 'false', 'process'),

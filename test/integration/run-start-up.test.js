@@ -87,8 +87,8 @@ describe('installed for a MultiKueue manager as the docs say, with no CRD', () =
   beforeAll(async () => {
     const copy = join(cluster.directory, 'deploy');
     cpSync(DEPLOY, copy, { recursive: true });
-    const page = readFileSync(join(ROOT, 'docs/tasks/install.md'), 'utf8');
-    const [, patches] = /## MultiKueue[^]*?```yaml\n([^]*?)```/.exec(page);
+    const page = readFileSync(join(ROOT, 'docs/tasks/multikueue.md'), 'utf8');
+    const [, patches] = /```yaml\n([^]*?)```/.exec(page);
     appendFileSync(join(copy, 'kustomization.yaml'), patches);
     const objects = objectsIn(await cluster.kubectl(['kustomize', copy]));
     // Registered webhooks would send the API server to a Service that does not exist here.

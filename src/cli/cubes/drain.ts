@@ -17,7 +17,7 @@ import { changeNodes, type ServiceReport } from './service.js';
 
 type Fate = 'move' | 'retry' | 'delete' | 'leaving' | 'stays';
 
-/** The output of `cubes drain -o json`: see docs/tasks/cubes.md. */
+/** The output of `cubes drain -o json`: see docs/reference/cubes.md. */
 export interface DrainReport extends Omit<ServiceReport, 'action'> {
   action: 'drain';
   result: 'planned' | 'drained' | 'timed-out' | 'blocked' | 'unknown' | 'failed';

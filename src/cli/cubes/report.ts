@@ -15,7 +15,7 @@ import { counted } from '../../text/wording.js';
 import { stampOf } from '../inspect/time.js';
 import type { Survey } from './survey.js';
 
-// These types are the output of `cubes -o json`: see docs/tasks/cubes.md.
+// These types are the output of `cubes -o json`: see docs/reference/cubes.md.
 
 /** Worst first. */
 const STATES = [...OUTAGES, 'missing', 'in-service'] as const;

@@ -19,7 +19,7 @@ import { findCube } from './find.js';
 import { readCubes, survey } from './survey.js';
 import { SetupError } from '../../kube/errors.js';
 
-/** The output of `cubes hold -o json` and `cubes release -o json`: see docs/tasks/cubes.md. */
+/** The output of `cubes hold -o json` and `cubes release -o json`: see docs/reference/cubes.md. */
 export interface ServiceReport {
   action: 'hold' | 'release';
   id: string;

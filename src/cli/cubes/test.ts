@@ -23,7 +23,7 @@ import { readCube } from './find.js';
 import { changeNodes } from './service.js';
 import { Trial, type TrialOptions } from './trial.js';
 
-/** The output of `cubes test -o json`: see docs/tasks/cubes.md. */
+/** The output of `cubes test -o json`: see docs/reference/cubes.md. */
 export interface TestReport {
   action: 'test';
   id: string;
