@@ -3,17 +3,18 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
+# The chart shares the manifests in chart/files. This folder has a link to each of them.
 resources:
   - namespace.yaml
-  - rbac.yaml
-  - node-policy.yaml
-  - repair.yaml
-  - slicepolicy.yaml
-  - reader.yaml
+  - chart/files/rbac.yaml
+  - chart/files/node-policy.yaml
+  - chart/files/repair.yaml
+  - chart/files/slicepolicy.yaml
+  - chart/files/reader.yaml
   - deployment.yaml
-  - services.yaml
-  - webhooks.yaml
-  - flow-schema.yaml
+  - chart/files/services.yaml
+  - chart/files/webhooks.yaml
+  - chart/files/flow-schema.yaml
 
 images:
   - name: slicegate
@@ -22,6 +23,6 @@ images:
 
 # These are optional. `monitoring` needs the Prometheus Operator.
 # components:
-#   - monitoring
-#   - network-policy
-#   - priority-class
+#   - chart/files/monitoring
+#   - chart/files/network-policy
+#   - chart/files/priority-class

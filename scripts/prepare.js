@@ -27,4 +27,6 @@ if (inGitClone && global === 'true') {
     );
   }
 }
+// npm runs no `prepack` when it packs such a clone.
+if (inGitClone) execFileSync(process.execPath, ['scripts/deploy-links.js', 'copy']);
 await import('./build.js');

@@ -7,8 +7,8 @@ import { withChartFlags, withPolicyFields, withWebhooks } from './manifests.js';
 
 const FILES = {
   'deploy/chart/values.schema.json': withChartFlags,
-  'deploy/slicepolicy.yaml': withPolicyFields,
-  'deploy/webhooks.yaml': withWebhooks,
+  'deploy/chart/files/slicepolicy.yaml': withPolicyFields,
+  'deploy/chart/files/webhooks.yaml': withWebhooks,
   'docs/reference/flags.md': withFlagTables,
 };
 

@@ -76,7 +76,7 @@ function comparable(objects) {
 }
 
 describe('the rendered chart', () => {
-  test('equals deploy/, but for what a new fleet should turn on (after an edit there, run scripts/copy-to-chart.js)', async () => {
+  test('equals deploy/, but for what a new fleet should turn on', async () => {
     const copy = join(cluster.directory, 'deploy');
     cpSync(DEPLOY, copy, { recursive: true });
     const uncommented = deployFile('kustomization.yaml').replace(/^# (components:| {2}- )/gm, '$1');
@@ -234,7 +234,8 @@ describe('the rendered chart', () => {
   test('has a value for each flag and gate, but for those that the chart itself must set', () => {
     const { flags, featureGates } = JSON.parse(deployFile('chart/values.schema.json')).properties;
     const command = defineFlags(new Command());
-    const isWiring = /^(kubeconfig|context|feature-gates|leader-|metrics-|zap-|enable-http2)|-cert-|-address$/;
+    const isWiring =
+      /^(kubeconfig|context|feature-gates|leader-|metrics-|zap-|enable-http2)|-cert-|-address$/;
     const names = command.options
       .map((option) => option.name())
       .filter((name) => !isWiring.test(name));

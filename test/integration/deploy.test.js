@@ -215,7 +215,7 @@ describe('on a Node, the ServiceAccount', () => {
 
 test('the monitoring component builds, and scrapes the metrics Service as an allowed account', async () => {
   const overlay = deployFile('kustomization.yaml').replace(
-    /^# (components:| {2}- monitoring)/gm,
+    /^# (components:| {2}- .*monitoring)/gm,
     '$1',
   );
   const copy = join(cluster.directory, 'deploy');

@@ -3,7 +3,9 @@ import {
   mkdirSync,
   readdirSync,
   readFileSync,
+  readlinkSync,
   realpathSync,
+  statSync,
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
@@ -55,7 +57,7 @@ function folder(...path) {
 function copyCheckout(name) {
   const source = folder(name);
   for (const entry of readdirSync(ROOT).filter((one) => !/^(\.git|node_modules|dist)$/.test(one)))
-    cpSync(join(ROOT, entry), join(source, entry), { recursive: true });
+    cpSync(join(ROOT, entry), join(source, entry), { recursive: true, verbatimSymlinks: true });
   return source;
 }
 
@@ -183,6 +185,21 @@ test('each install and the image hold the licence notices and the source maps', 
     expect(notices).toContain(readFileSync(join(ROOT, 'node_modules/pino/LICENSE'), 'utf8').trim());
     const { sources } = JSON.parse(readFileSync(join(dist, 'slicegate.js.map'), 'utf8'));
     expect(sources).toContain('../src/cli/main.ts');
+  }
+});
+
+test('each install has every file of deploy/, and packing leaves the links as they were', () => {
+  const filesIn = (path) =>
+    statSync(path).isDirectory()
+      ? Object.fromEntries(readdirSync(path).map((name) => [name, filesIn(join(path, name))]))
+      : readFileSync(path, 'utf8');
+  for (const programs of [bin, gitBin]) {
+    const deploy = join(realpathSync(join(programs, 'slicegate')), '../../deploy');
+    expect(filesIn(deploy)).toEqual(filesIn(join(ROOT, 'deploy')));
+  }
+  for (const root of [ROOT, folder('checkout')]) {
+    for (const name of readdirSync(join(root, 'deploy/chart/files')))
+      expect(readlinkSync(join(root, 'deploy', name))).toBe(`chart/files/${name}`);
   }
 });
 

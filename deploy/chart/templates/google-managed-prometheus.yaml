@@ -50,7 +50,7 @@ kind: Rules
 metadata: {{- include "slicegate.metadata" (list $ "slicegate") | nindent 2 }}
 spec:
   groups:
-    {{- range (include "slicegate.read" (list $ "alerts.yaml") | fromJsonArray | first).spec.groups }}
+    {{- range (include "slicegate.read" (list $ "monitoring/alerts.yaml") | fromJsonArray | first).spec.groups }}
     - {{- set . "interval" $monitoring.interval | toYaml | nindent 6 }}
     {{- end }}
 {{- end }}

@@ -3,7 +3,7 @@
 {{- $operatorLabels := dict "metadata" (dict "labels" $operator.labels) }}
 
 {{- /* Both kinds of Prometheus scrape as the account in this file. */}}
-{{- range include "slicegate.read" (list $ "scraping.yaml") | fromJsonArray }}
+{{- range include "slicegate.read" (list $ "monitoring/scraping.yaml") | fromJsonArray }}
   {{- if ne .kind "ServiceMonitor" }}
     {{- if or $operator.enabled $monitoring.googleManagedPrometheus.enabled }}
       {{- include "slicegate.write" (list $ .) }}
@@ -17,7 +17,7 @@
 {{- end }}
 
 {{- if and $operator.enabled $monitoring.alerts }}
-  {{- $rule := include "slicegate.read" (list $ "alerts.yaml") | fromJsonArray | first }}
+  {{- $rule := include "slicegate.read" (list $ "monitoring/alerts.yaml") | fromJsonArray | first }}
   {{- include "slicegate.write" (list $ (merge $rule $operatorLabels)) }}
 {{- end }}
 
@@ -29,5 +29,5 @@ metadata:
   {{- include "slicegate.metadata" (list $ "slicegate-dashboard") | nindent 2 }}
     grafana_dashboard: '1'
 data:
-  slicegate.json: {{ .Files.Get "files/dashboard.json" | toJson }}
+  slicegate.json: {{ .Files.Get "files/monitoring/dashboard.json" | toJson }}
 {{- end }}
