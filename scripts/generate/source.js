@@ -7,7 +7,7 @@ const contents = `
   export { fieldOf } from './src/config/row.ts';
   export { GROUPS } from './src/config/table.ts';
   export * as kinds from './src/config/values.ts';
-  export { registeredWebhooks } from './src/webhook/registration.ts';`;
+  export { registeredWebhooks } from './src/webhook/registration/webhooks.ts';`;
 const { outputFiles } = buildSync({
   stdin: { contents, resolveDir: '.' },
   bundle: true,

@@ -11,7 +11,7 @@ import {
   processMetrics,
   queueMetrics,
 } from '../runtime/metrics.js';
-import type { ReviewReport } from '../webhook/handler.js';
+import type { ReviewReport } from '../webhook/server/handler.js';
 import { JOB_KINDS } from '../webhook/kinds.js';
 
 /** Every metric of a replica, and the hooks that feed them. It is loaded only if they are served. */

@@ -1,6 +1,6 @@
 import type { KubeClient } from '../kube/client.js';
 import type { Log } from '../runtime/log.js';
-import type { Health } from '../runtime/probes.js';
+import type { Health } from '../runtime/health-endpoints.js';
 import type { Retry } from '../runtime/retry.js';
 import type { Lifetime } from './lifetime.js';
 import type { Metrics } from './metrics.js';

@@ -5,7 +5,7 @@ import { connect } from '../kube/client.js';
 import { sleep, systemClock } from '../kube/clock.js';
 import { usesPodIdentity } from '../kube/kubeconfig.js';
 import { createLog } from '../runtime/log.js';
-import type { Health } from '../runtime/probes.js';
+import type { Health } from '../runtime/health-endpoints.js';
 import { StartUpRetry } from '../runtime/retry.js';
 import { CONTROLLER_NAME } from '../workload/workload.js';
 import { brokenFor, unfilled } from './cache-health.js';

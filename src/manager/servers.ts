@@ -6,7 +6,7 @@ import type { CertificateSource, ServedCertificate } from '../runtime/certificat
 import { StoredCertificate } from '../runtime/certificates/stored.js';
 import { type Address, listen, type Listener } from '../runtime/listener.js';
 import { metricsHandler, reviewGate } from '../runtime/metrics-endpoint.js';
-import { type Health, probeHandler } from '../runtime/probes.js';
+import { type Health, probeHandler } from '../runtime/health-endpoints.js';
 import {
   CERTIFICATE_SECRET_NAME,
   METRICS_SERVICE_NAME,

@@ -5,7 +5,7 @@ import { withBodyBudget } from '../runtime/body-budget.js';
 import { ServedCertificate } from '../runtime/certificates/served.js';
 import { listen } from '../runtime/listener.js';
 import type { Log } from '../runtime/log.js';
-import { createWebhookHandler, LARGEST_BODY } from '../webhook/handler.js';
+import { createWebhookHandler, LARGEST_BODY } from '../webhook/server/handler.js';
 import type { FromThread, ThreadStart, ToThread } from './webhook-thread.js';
 
 const { address, options, pair } = workerData as ThreadStart;

@@ -4,7 +4,7 @@ import type { KeyPair, ServedCertificate } from '../runtime/certificates/served.
 import { keepHeapSmall } from '../runtime/heap.js';
 import type { Address, Listener } from '../runtime/listener.js';
 import type { Log } from '../runtime/log.js';
-import type { ReviewReport, WebhookSettings } from '../webhook/handler.js';
+import type { ReviewReport, WebhookSettings } from '../webhook/server/handler.js';
 import type { WebhookOptions } from '../config/policy.js';
 
 export interface ThreadStart {

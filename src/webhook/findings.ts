@@ -1,4 +1,4 @@
-import { fieldName, type Path } from './fields.js';
+import { fieldName, type Path } from './job/fields.js';
 
 export interface Finding {
   /** An error refuses the job; a warning lets it through. */

@@ -1,8 +1,8 @@
-import type { Fields, Path } from './fields.js';
-import type { Gang } from './gang.js';
-import { keepRuntimePatches } from './kept-fields.js';
-import * as layouts from './layouts.js';
-import type { Reader } from './reader.js';
+import type { Fields, Path } from './job/fields.js';
+import type { Gang } from './job/layout.js';
+import { keepRuntimePatches } from './edits/kept-fields.js';
+import * as layouts from './job/kind-layouts.js';
+import type { Reader } from './job/reader.js';
 
 /** One kind of job. The webhook, its registration, `check` and `explain` all follow from this. */
 export interface JobKind {

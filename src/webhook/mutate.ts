@@ -7,24 +7,24 @@ import {
   addTopologySelector,
   repeatAsTolerations,
   requestSomething,
-} from './additions.js';
-import { childJobErrors } from './child-job-rules.js';
-import { exclusiveTopologyFindings } from './exclusive-topology.js';
-import { coordinatorWarnings } from './failure-policies.js';
-import { annotationPath, type Fields, fieldName, quoted, setAt, valueAt } from './fields.js';
+} from './edits/additions.js';
+import { childJobErrors } from './rules/child-job.js';
+import { exclusiveTopologyFindings } from './rules/exclusive-topology.js';
+import { coordinatorWarnings } from './rules/failure-policies.js';
+import { annotationPath, type Fields, fieldName, quoted, setAt, valueAt } from './job/fields.js';
 import { distinct, error, type Finding, isError, warning } from './findings.js';
-import { type Count, type Gang, stated } from './gang.js';
-import { gangFindings, podsPerSlice, straddleWarnings } from './gang-rules.js';
+import { type Count, type Gang, stated } from './job/layout.js';
+import { gangFindings, podsPerSlice, straddleWarnings } from './rules/size.js';
 import { ELASTIC_JOB, MIN_PARALLELISM } from './keys.js';
 import { gatesPods, type JobKind } from './kinds.js';
-import { asksForSlices, companionOf, gangsOf, type Member } from './members.js';
+import { asksForSlices, companionOf, gangsOf, type Member } from './job/demands.js';
 import type { WebhookOptions } from '../config/policy.js';
-import { isLeaderWorkerStatefulSet } from './ownership.js';
-import { podAffinityFindings } from './pod-affinity.js';
-import { Reader } from './reader.js';
-import { recoveryFindings } from './recovery-rules.js';
-import { annotationFindings, templateFindings } from './template-rules.js';
-import { topologyAnnotations } from './topology-annotations.js';
+import { isLeaderWorkerStatefulSet } from './job/ownership.js';
+import { podAffinityFindings } from './rules/pod-affinity.js';
+import { Reader } from './job/reader.js';
+import { recoveryFindings } from './rules/recovery.js';
+import { annotationFindings, templateFindings } from './rules/template.js';
+import { topologyAnnotations } from './edits/topology-annotations.js';
 
 /** The Slices that one gang and its replicas get. */
 export interface PlannedSlices {

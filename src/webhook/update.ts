@@ -10,22 +10,22 @@ import {
   RECOVERY_ANNOTATION,
 } from '../workload/recovery.js';
 import { SHAPE_ANNOTATION } from '../workload/request.js';
-import { annotationPath, type Fields, type Path, setAt, valueAt } from './fields.js';
+import { annotationPath, type Fields, type Path, setAt, valueAt } from './job/fields.js';
 import { error, type Finding, isError, sentence, warning } from './findings.js';
-import type { Gang } from './gang.js';
+import type { Gang } from './job/layout.js';
 import {
   differsOnlyInSpelling,
   dropAdditions,
   keepAdditions,
   keepAdmission,
-} from './kept-fields.js';
+} from './edits/kept-fields.js';
 import { ADMITTED_WORKLOAD, QUEUE_LABEL } from './keys.js';
 import type { JobKind } from './kinds.js';
-import { annotationOf, asksForSlices, gangsOf, type Member } from './members.js';
+import { annotationOf, asksForSlices, gangsOf, type Member } from './job/demands.js';
 import { copyOf, emptyingCount, mutate, type Mutation, writeBoundedReplicas } from './mutate.js';
 import type { WebhookOptions } from '../config/policy.js';
-import { isAdmitted, isQueued } from './ownership.js';
-import { Reader } from './reader.js';
+import { isAdmitted, isQueued } from './job/ownership.js';
+import { Reader } from './job/reader.js';
 
 type Update = Pick<Mutation, 'object' | 'findings'>;
 

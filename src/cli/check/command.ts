@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { fieldName } from '../../webhook/fields.js';
+import { fieldName } from '../../webhook/job/fields.js';
 import { readInput, Unreadable } from './input.js';
 import { judge, type CheckedObject } from './judge.js';
 import { objectsIn, type SourceObject } from './objects.js';

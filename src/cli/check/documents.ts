@@ -1,5 +1,5 @@
 import { Composer, type Document, LineCounter, type Node, type Tags } from 'yaml';
-import { type Path, quoted } from '../../webhook/fields.js';
+import { type Path, quoted } from '../../webhook/job/fields.js';
 import { ExpansionGuard } from './expansion.js';
 import { Unreadable } from './input.js';
 import { Locator } from './locator.js';

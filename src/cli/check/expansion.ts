@@ -9,7 +9,7 @@ import {
   type Node,
   type YAMLMap,
 } from 'yaml';
-import { quoted } from '../../webhook/fields.js';
+import { quoted } from '../../webhook/job/fields.js';
 import { LARGEST_INPUT, Unreadable } from './input.js';
 
 /** The library finds each alias's anchor by a scan, so their number is bounded too. */

@@ -1,9 +1,9 @@
-import { type Fields, isFields, type Path, valueAt } from '../../webhook/fields.js';
+import { type Fields, isFields, type Path, valueAt } from '../../webhook/job/fields.js';
 import { groupAndVersion, JOB_KINDS, type JobKind } from '../../webhook/kinds.js';
 import { mutate } from '../../webhook/mutate.js';
 import type { WebhookOptions } from '../../config/policy.js';
-import { hasQueueLabel } from '../../webhook/ownership.js';
-import { Reader } from '../../webhook/reader.js';
+import { hasQueueLabel } from '../../webhook/job/ownership.js';
+import { Reader } from '../../webhook/job/reader.js';
 import { skeleton } from './spelling.js';
 
 const CRON_JOB = { kind: 'CronJob', apiVersion: 'batch/v1' };

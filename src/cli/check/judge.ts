@@ -1,20 +1,20 @@
 import { TOPOLOGY_LABEL } from '../../node/labels.js';
 import { ACCELERATOR } from '../../slice/shape.js';
-import { type Fields, fieldName, type Path, quoted, valueAt } from '../../webhook/fields.js';
+import { type Fields, fieldName, type Path, quoted, valueAt } from '../../webhook/job/fields.js';
 import { error, type Finding, isError, sentence, warning } from '../../webhook/findings.js';
 import { QUEUE_LABEL } from '../../webhook/keys.js';
 import { JOB_KINDS, type JobKind } from '../../webhook/kinds.js';
-import { asksForSlices, gangsOf } from '../../webhook/members.js';
+import { asksForSlices, gangsOf } from '../../webhook/job/demands.js';
 import { mutate, type PlannedSlices } from '../../webhook/mutate.js';
 import type { WebhookOptions } from '../../config/policy.js';
-import { outlineOf } from '../../webhook/outline.js';
+import { outlineOf } from '../../webhook/registration/outline.js';
 import {
   hasQueueLabel,
   isChildOfQueuedJob,
   isLeaderWorkerStatefulSet,
   isQueued,
-} from '../../webhook/ownership.js';
-import { Reader } from '../../webhook/reader.js';
+} from '../../webhook/job/ownership.js';
+import { Reader } from '../../webhook/job/reader.js';
 import { requirementsOf } from '../../workload/pod-template.js';
 import type { SliceRequest } from '../../workload/request.js';
 import { type FoundJob, isAppWrapper, jobsIn, kindOfQueuedPods } from './jobs.js';

@@ -1,5 +1,5 @@
 import { type Alias, isAlias, isMap, isNode, isScalar, isSeq, type Node, type YAMLMap } from 'yaml';
-import type { Path } from '../../webhook/fields.js';
+import type { Path } from '../../webhook/job/fields.js';
 
 interface Child {
   /** A field's key, or the item itself. */

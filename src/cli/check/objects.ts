@@ -1,4 +1,4 @@
-import { type Fields, isFields, type Path, quoted } from '../../webhook/fields.js';
+import { type Fields, isFields, type Path, quoted } from '../../webhook/job/fields.js';
 import { documentsIn, type SourceDocument } from './documents.js';
 import { extentOf } from './extent.js';
 import { Unreadable } from './input.js';

@@ -1,6 +1,6 @@
 import { ACCELERATOR_LABEL, SLICE_LABEL, TOPOLOGY_LABEL } from '../../node/labels.js';
 import { ACCELERATOR, normalizeShape } from '../../slice/shape.js';
-import { exclusiveHardware } from '../../webhook/exclusive-topology.js';
+import { exclusiveHardware } from '../../webhook/rules/exclusive-topology.js';
 import {
   annotationPath,
   type Fields,
@@ -8,8 +8,8 @@ import {
   quoted,
   setAt,
   valueAt,
-} from '../../webhook/fields.js';
-import { type Gang, templatePaths } from '../../webhook/gang.js';
+} from '../../webhook/job/fields.js';
+import { type Gang, templatePaths } from '../../webhook/job/layout.js';
 import {
   NODE_POOL_LABEL,
   PREFERRED_TOPOLOGY,
@@ -19,8 +19,8 @@ import {
 } from '../../webhook/keys.js';
 import { copyOf, mutate } from '../../webhook/mutate.js';
 import { DEFAULT_WEBHOOK_OPTIONS, type WebhookOptions } from '../../config/policy.js';
-import { isAdmitted, isQueued } from '../../webhook/ownership.js';
-import { Reader } from '../../webhook/reader.js';
+import { isAdmitted, isQueued } from '../../webhook/job/ownership.js';
+import { Reader } from '../../webhook/job/reader.js';
 import {
   type PodTemplate,
   requiredTerms,

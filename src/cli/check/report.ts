@@ -1,5 +1,5 @@
 import { Document, isCollection, Scalar, visit } from 'yaml';
-import type { Fields } from '../../webhook/fields.js';
+import type { Fields } from '../../webhook/job/fields.js';
 import { printable, printableJson } from '../../text/terminal.js';
 import { counted } from '../../text/wording.js';
 import { extentOf } from './extent.js';

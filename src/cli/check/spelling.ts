@@ -1,5 +1,5 @@
 import { ACCELERATOR_LABEL } from '../../node/labels.js';
-import { isFields, type Path, quoted } from '../../webhook/fields.js';
+import { isFields, type Path, quoted } from '../../webhook/job/fields.js';
 import { error, type Finding } from '../../webhook/findings.js';
 import { QUEUE_LABEL } from '../../webhook/keys.js';
 import { TPU_RESOURCE } from '../../workload/pod-template.js';

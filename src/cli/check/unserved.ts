@@ -1,8 +1,8 @@
-import { annotationPath, type Fields, isFields, type Path } from '../../webhook/fields.js';
+import { annotationPath, type Fields, isFields, type Path } from '../../webhook/job/fields.js';
 import { type Finding, warning } from '../../webhook/findings.js';
 import type { WebhookOptions } from '../../config/policy.js';
-import { missingAdditions } from '../../webhook/other-kinds.js';
-import { Reader } from '../../webhook/reader.js';
+import { missingAdditions } from '../../webhook/edits/other-kinds.js';
+import { Reader } from '../../webhook/job/reader.js';
 import { readRequest, SHAPE_ANNOTATION } from '../../workload/request.js';
 
 /** The way to each shape annotation below a value, whatever its kind. */

@@ -4,7 +4,7 @@ import { timeOf } from '../../conditions/conditions.js';
 import { listSome } from '../../text/wording.js';
 import { ACCELERATOR } from '../../slice/shape.js';
 import { fillFinding, readDemands } from '../../workload/demands.js';
-import { byHandAdvice } from '../../webhook/other-kinds.js';
+import { byHandAdvice } from '../../webhook/edits/other-kinds.js';
 import { hasEnded } from '../../workload/lifecycle.js';
 import { TPU_RESOURCE } from '../../workload/pod-template.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';

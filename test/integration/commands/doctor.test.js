@@ -17,7 +17,7 @@ import { SECRETS } from '../../../src/runtime/certificates/resources.js';
 import { LEASES } from '../../../src/runtime/lease.js';
 import { CRDS, CUSTOM, MUTATING_WEBHOOKS } from '../../../src/sandbox/kinds.js';
 import { freePort } from '../../../src/sandbox/ports.js';
-import { createWebhookHandler } from '../../../src/webhook/handler.js';
+import { createWebhookHandler } from '../../../src/webhook/server/handler.js';
 import { startCluster } from '../../support/cluster.js';
 import { DEPLOY, deployedContainer } from '../../support/installation.js';
 import {

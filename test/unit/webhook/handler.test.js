@@ -3,7 +3,7 @@ import { createServer, request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, beforeEach, expect, test } from '@jest/globals';
 import { createLog } from '../../../src/runtime/log.js';
-import { createWebhookHandler, LARGEST_BODY } from '../../../src/webhook/handler.js';
+import { createWebhookHandler, LARGEST_BODY } from '../../../src/webhook/server/handler.js';
 import { DEFAULT_WEBHOOK_OPTIONS } from '../../../src/config/policy.js';
 import { job, jobSet, QUEUE, statefulSet, tpuPod } from '../../support/job-manifests.js';
 import { until } from '../../support/until.js';

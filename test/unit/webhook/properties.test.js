@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import jsonPatch from 'fast-json-patch';
 import { readRequest } from '../../../src/workload/request.js';
 import { JOB_KINDS } from '../../../src/webhook/kinds.js';
-import { review } from '../../../src/webhook/review.js';
+import { review } from '../../../src/webhook/server/review.js';
 import {
   leaderWorkerSet,
   pod,

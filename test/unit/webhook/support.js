@@ -2,7 +2,7 @@ import { expect } from '@jest/globals';
 import jsonPatch from 'fast-json-patch';
 import { JOB_KINDS } from '../../../src/webhook/kinds.js';
 import { DEFAULT_WEBHOOK_OPTIONS } from '../../../src/config/policy.js';
-import { review } from '../../../src/webhook/review.js';
+import { review } from '../../../src/webhook/server/review.js';
 
 export const kueue = (name) => `kueue.x-k8s.io/${name}`;
 export const partition = (shape, suffix) => `cloud.google.com/gke-tpu-partition-${shape}-${suffix}`;

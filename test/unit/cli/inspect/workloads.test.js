@@ -15,7 +15,7 @@ import { trimNode } from '../../../../src/node/trim.js';
 import { planFleet } from '../../../../src/sandbox/fleet.js';
 import { ownerMarks, withMarks } from '../../../../src/slice/ownership.js';
 import { hashOfSet } from '../../../../src/slice/slice.js';
-import { byHandAdvice } from '../../../../src/webhook/other-kinds.js';
+import { byHandAdvice } from '../../../../src/webhook/edits/other-kinds.js';
 import { trimPod } from '../../../../src/workload/pod.js';
 import { CONTROL_CHARACTER, HOSTILE, idle, ownedBy } from '../../../support/operator.js';
 import {

@@ -1,9 +1,9 @@
-import { ACCELERATOR_LABEL, PARTITION_STATE_LABEL } from '../node/labels.js';
-import { ACCELERATOR } from '../slice/shape.js';
-import type { PodTemplate } from '../workload/pod-template.js';
-import { readRequest } from '../workload/request.js';
-import { JOB_KINDS } from './kinds.js';
-import type { SliceMember } from './members.js';
+import { ACCELERATOR_LABEL, PARTITION_STATE_LABEL } from '../../node/labels.js';
+import { ACCELERATOR } from '../../slice/shape.js';
+import type { PodTemplate } from '../../workload/pod-template.js';
+import { readRequest } from '../../workload/request.js';
+import { JOB_KINDS } from '../kinds.js';
+import type { SliceMember } from '../job/demands.js';
 import { runAnnotations } from './topology-annotations.js';
 
 /**

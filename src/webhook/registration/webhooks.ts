@@ -1,6 +1,6 @@
-import type { Fields } from './fields.js';
-import { LEADER_WORKER_SET_LABEL, QUEUE_LABEL, SYSTEM_NAMESPACES } from './keys.js';
-import { groupAndVersion, JOB_KINDS, type JobKind, QUEUED_LATER_ROUTE } from './kinds.js';
+import type { Fields } from '../job/fields.js';
+import { LEADER_WORKER_SET_LABEL, QUEUE_LABEL, SYSTEM_NAMESPACES } from '../keys.js';
+import { groupAndVersion, JOB_KINDS, type JobKind, QUEUED_LATER_ROUTE } from '../kinds.js';
 import {
   isNewOrChanged,
   isNoChild,

@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
-import type { Container, PodTemplate } from '../workload/pod-template.js';
+import type { Container, PodTemplate } from '../../workload/pod-template.js';
 import { annotationPath, type Fields, fieldName, type Path, quoted, valueAt } from './fields.js';
-import { error, type Finding } from './findings.js';
+import { error, type Finding } from '../findings.js';
 
 const MAP = 'a map';
 const LIST = 'a list';

@@ -1,10 +1,10 @@
-import { PARTITION_ID_LABEL } from '../node/labels.js';
-import { CUBE, type Shape } from '../slice/shape.js';
-import { SHAPE_ANNOTATION } from '../workload/request.js';
-import { annotationPath, quoted } from './fields.js';
-import { error, type Finding, warning } from './findings.js';
-import { type Gang, stated } from './gang.js';
-import { GROUP_NAME, REQUIRED_TOPOLOGY } from './keys.js';
+import { PARTITION_ID_LABEL } from '../../node/labels.js';
+import { CUBE, type Shape } from '../../slice/shape.js';
+import { SHAPE_ANNOTATION } from '../../workload/request.js';
+import { annotationPath, quoted } from '../job/fields.js';
+import { error, type Finding, warning } from '../findings.js';
+import { type Gang, stated } from '../job/layout.js';
+import { GROUP_NAME, REQUIRED_TOPOLOGY } from '../keys.js';
 import {
   annotationOf,
   asksForSlices,
@@ -12,8 +12,8 @@ import {
   type Member,
   type SliceMember,
   usesNoTpus,
-} from './members.js';
-import { requestPath } from './template-rules.js';
+} from '../job/demands.js';
+import { requestPath } from './template.js';
 
 /** Why a gang's pods cannot make exactly one Slice of the shape that `first` names. */
 export function gangFindings(gang: Gang, members: Member[], first: SliceMember): Finding[] {

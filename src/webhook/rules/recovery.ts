@@ -1,16 +1,16 @@
-import { counted } from '../text/wording.js';
+import { counted } from '../../text/wording.js';
 import {
   MIN_REPLICAS_ANNOTATION,
   readMinReplicas,
   readRecovery,
   RECOVERY_ANNOTATION,
-} from '../workload/recovery.js';
+} from '../../workload/recovery.js';
 import { crashWarnings, jobRepairFindings } from './failure-policies.js';
-import { annotationPath, quoted } from './fields.js';
-import { error, type Finding, warning } from './findings.js';
-import type { Gang } from './gang.js';
-import { annotationOf, type Member } from './members.js';
-import type { Reader } from './reader.js';
+import { annotationPath, quoted } from '../job/fields.js';
+import { error, type Finding, warning } from '../findings.js';
+import type { Gang } from '../job/layout.js';
+import { annotationOf, type Member } from '../job/demands.js';
+import type { Reader } from '../job/reader.js';
 
 const LONGEST_QUICK_GRACE_SECONDS = 60;
 

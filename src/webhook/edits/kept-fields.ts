@@ -2,16 +2,16 @@
 // into them. These put it back from the stored object, and not from today's rules or flags, so that
 // a job which another release or Google's controller prepared stays exactly as it is.
 import { isDeepStrictEqual } from 'node:util';
-import { ACCELERATOR_LABEL } from '../node/labels.js';
-import type { Shape } from '../slice/shape.js';
+import { ACCELERATOR_LABEL } from '../../node/labels.js';
+import type { Shape } from '../../slice/shape.js';
 import {
   type NodeSelectorTerm,
   type PodSpec,
   type PodTemplate,
   requiredTerms,
-} from '../workload/pod-template.js';
-import { parseQuantity } from '../workload/quantity.js';
-import { SHAPE_ANNOTATION } from '../workload/request.js';
+} from '../../workload/pod-template.js';
+import { parseQuantity } from '../../workload/quantity.js';
+import { SHAPE_ANNOTATION } from '../../workload/request.js';
 import {
   addRequirement,
   CARRIED_ANNOTATIONS,
@@ -27,7 +27,7 @@ import {
   repeatAsTolerations,
   respellSelectors,
 } from './additions.js';
-import { type Fields, isFields, setAt, valueAt } from './fields.js';
+import { type Fields, isFields, setAt, valueAt } from '../job/fields.js';
 import {
   GROUP_NAME,
   POD_INDEX_OFFSET,
@@ -35,8 +35,8 @@ import {
   RUN_SIZE,
   RUN_TOPOLOGY,
   SKIP_GKE_CHECK,
-} from './keys.js';
-import type { WebhookOptions } from '../config/policy.js';
+} from '../keys.js';
+import type { WebhookOptions } from '../../config/policy.js';
 
 const KUEUE_PREFIX = 'kueue.x-k8s.io/';
 const PLACEMENT = [REQUIRED_TOPOLOGY, RUN_TOPOLOGY, RUN_SIZE, GROUP_NAME];

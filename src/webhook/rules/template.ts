@@ -1,15 +1,15 @@
-import { PARTITION_ID_LABEL, shapeInPartitionLabel, TOPOLOGY_LABEL } from '../node/labels.js';
-import { ACCELERATOR, CUBE } from '../slice/shape.js';
-import { requirementsOf, TPU_RESOURCE, tpuQuantityOf } from '../workload/pod-template.js';
-import type { Container } from '../workload/pod-template.js';
-import { parseQuantity } from '../workload/quantity.js';
-import { type RequestField, SHAPE_ANNOTATION } from '../workload/request.js';
-import { annotationPath, type Path, quoted } from './fields.js';
-import { error, type Finding, warning } from './findings.js';
-import { ADMITTED_WORKLOAD } from './keys.js';
-import { annotationOf, type Member } from './members.js';
-import type { Reader } from './reader.js';
-import { REFUSED_BESIDE } from './topology-annotations.js';
+import { PARTITION_ID_LABEL, shapeInPartitionLabel, TOPOLOGY_LABEL } from '../../node/labels.js';
+import { ACCELERATOR, CUBE } from '../../slice/shape.js';
+import { requirementsOf, TPU_RESOURCE, tpuQuantityOf } from '../../workload/pod-template.js';
+import type { Container } from '../../workload/pod-template.js';
+import { parseQuantity } from '../../workload/quantity.js';
+import { type RequestField, SHAPE_ANNOTATION } from '../../workload/request.js';
+import { annotationPath, type Path, quoted } from '../job/fields.js';
+import { error, type Finding, warning } from '../findings.js';
+import { ADMITTED_WORKLOAD } from '../keys.js';
+import { annotationOf, type Member } from '../job/demands.js';
+import type { Reader } from '../job/reader.js';
+import { REFUSED_BESIDE } from '../edits/topology-annotations.js';
 
 /** What is wrong with one pod template, whatever the number of its pods. */
 export function templateFindings(member: Member, job: Reader): Finding[] {

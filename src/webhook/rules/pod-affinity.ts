@@ -1,12 +1,12 @@
 // Kueue assigns each pod a node without regard to pod affinity. Where a required term disagrees, the
 // scheduler leaves the pod Pending while its Slice is held.
-import { BLOCK_LABEL, SLICE_LABEL } from '../node/labels.js';
+import { BLOCK_LABEL, SLICE_LABEL } from '../../node/labels.js';
 import { type Domain, DOMAINS } from './domains.js';
-import { isFields, type Path, valueAt } from './fields.js';
-import { error, type Finding, warning } from './findings.js';
-import type { Gang } from './gang.js';
-import type { SliceMember } from './members.js';
-import type { Reader } from './reader.js';
+import { isFields, type Path, valueAt } from '../job/fields.js';
+import { error, type Finding, warning } from '../findings.js';
+import type { Gang } from '../job/layout.js';
+import type { SliceMember } from '../job/demands.js';
+import type { Reader } from '../job/reader.js';
 
 /** The labels that a job's controller gives its pods, and those of them that tell replicas apart. */
 const CONTROLLER_LABEL =

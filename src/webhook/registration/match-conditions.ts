@@ -1,12 +1,12 @@
 // The CEL expressions by which the API server decides whether to call a webhook. The webhooks fail
 // closed, so whatever these match depends on slicegate. Custom resources are not yet validated when
 // they run, so any field may be missing.
-import { ACCELERATOR_LABEL, TOPOLOGY_LABEL } from '../node/labels.js';
-import { ACCELERATOR } from '../slice/shape.js';
-import { TPU_RESOURCE } from '../workload/pod-template.js';
-import { SHAPE_ANNOTATION } from '../workload/request.js';
-import { CARRIED_ANNOTATIONS } from './additions.js';
-import { annotationPath, type Path } from './fields.js';
+import { ACCELERATOR_LABEL, TOPOLOGY_LABEL } from '../../node/labels.js';
+import { ACCELERATOR } from '../../slice/shape.js';
+import { TPU_RESOURCE } from '../../workload/pod-template.js';
+import { SHAPE_ANNOTATION } from '../../workload/request.js';
+import { CARRIED_ANNOTATIONS } from '../edits/additions.js';
+import { annotationPath, type Path } from '../job/fields.js';
 import {
   ADMITTED_WORKLOAD,
   QUEUE_LABEL,
@@ -14,8 +14,8 @@ import {
   RUN_SIZE,
   SKIP_GKE_CHECK,
   SUSPENDING_PARENT,
-} from './keys.js';
-import type { JobKind } from './kinds.js';
+} from '../keys.js';
+import type { JobKind } from '../kinds.js';
 import { outlineOf } from './outline.js';
 
 export interface MatchCondition {

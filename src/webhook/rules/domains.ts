@@ -1,6 +1,6 @@
-import { BLOCK_LABEL, HOSTNAME_LABEL, PARTITION_ID_LABEL } from '../node/labels.js';
-import { CUBE_CHIPS, parseShape, PARTITION_SHAPES } from '../slice/shape.js';
-import { NODE_POOL_LABEL } from './keys.js';
+import { BLOCK_LABEL, HOSTNAME_LABEL, PARTITION_ID_LABEL } from '../../node/labels.js';
+import { CUBE_CHIPS, parseShape, PARTITION_SHAPES } from '../../slice/shape.js';
+import { NODE_POOL_LABEL } from '../keys.js';
 
 export interface Domain {
   name: string;

@@ -1,9 +1,9 @@
-import type { Shape } from '../slice/shape.js';
+import type { Shape } from '../../slice/shape.js';
 import { DOMAINS } from './domains.js';
-import { type Path, valueAt } from './fields.js';
-import { error, type Finding, warning } from './findings.js';
-import type { Gang } from './gang.js';
-import type { Reader } from './reader.js';
+import { type Path, valueAt } from '../job/fields.js';
+import { error, type Finding, warning } from '../findings.js';
+import type { Gang } from '../job/layout.js';
+import type { Reader } from '../job/reader.js';
 
 /** The gang's `exclusive-topology` annotations that name a part of the hardware. */
 export function exclusiveHardware(gang: Gang, job: Reader): Path[] {

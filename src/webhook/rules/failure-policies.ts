@@ -1,11 +1,11 @@
 // What the Job controller and JobSet do when the pods of a Slice fail together. They crash before GKE
 // marks the Slice, so no verdict of ours comes in time to save a job that gives up on them.
-import { readRecovery } from '../workload/recovery.js';
-import { fieldName, type Path, valueAt } from './fields.js';
-import { error, type Finding, warning } from './findings.js';
-import type { BatchJob } from './gang.js';
-import { asksForSlices, type StaffedGang } from './members.js';
-import type { Reader } from './reader.js';
+import { readRecovery } from '../../workload/recovery.js';
+import { fieldName, type Path, valueAt } from '../job/fields.js';
+import { error, type Finding, warning } from '../findings.js';
+import type { BatchJob } from '../job/layout.js';
+import { asksForSlices, type StaffedGang } from '../job/demands.js';
+import type { Reader } from '../job/reader.js';
 
 const DEFAULT_BACKOFF_LIMIT = 6;
 /** The exit codes of a container that is stopped by SIGTERM, and by SIGKILL. */

@@ -1,9 +1,9 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import { finished } from 'node:stream';
-import type { Log } from '../runtime/log.js';
-import { valueAt } from './fields.js';
-import { JOB_KINDS, type JobKind, QUEUED_LATER_ROUTE } from './kinds.js';
-import type { WebhookOptions } from '../config/policy.js';
+import type { Log } from '../../runtime/log.js';
+import { valueAt } from '../job/fields.js';
+import { JOB_KINDS, type JobKind, QUEUED_LATER_ROUTE } from '../kinds.js';
+import type { WebhookOptions } from '../../config/policy.js';
 import { requestIn, review, REVIEW_TYPE, type ReviewRequest } from './review.js';
 
 /** The API server takes objects of 3 MiB at most, and an update sends two. */

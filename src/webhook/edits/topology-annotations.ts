@@ -1,4 +1,4 @@
-import { BLOCK_LABEL, PARTITION_ID_LABEL } from '../node/labels.js';
+import { BLOCK_LABEL, PARTITION_ID_LABEL } from '../../node/labels.js';
 import {
   GROUP_NAME,
   PREFERRED_TOPOLOGY,
@@ -8,9 +8,9 @@ import {
   RUN_TOPOLOGY,
   SKIP_GKE_CHECK,
   UNCONSTRAINED_TOPOLOGY,
-} from './keys.js';
-import { gatesPods, type JobKind } from './kinds.js';
-import type { SliceMember } from './members.js';
+} from '../keys.js';
+import { gatesPods, type JobKind } from '../kinds.js';
+import type { SliceMember } from '../job/demands.js';
 
 const LEADER_GROUP = 'lws-super-slice-group';
 

@@ -1,12 +1,12 @@
 import jsonPatch from 'fast-json-patch';
-import { TOPOLOGY_LABEL } from '../node/labels.js';
-import { type Fields, isFields, valueAt } from './fields.js';
-import { type Finding, isError, sentence } from './findings.js';
-import type { JobKind } from './kinds.js';
-import { mutate, type Mutation } from './mutate.js';
-import type { WebhookOptions } from '../config/policy.js';
-import { isChildOfQueuedJob, isLeaderWorkerStatefulSet, isQueued } from './ownership.js';
-import { mutateUpdate } from './update.js';
+import { TOPOLOGY_LABEL } from '../../node/labels.js';
+import { type Fields, isFields, valueAt } from '../job/fields.js';
+import { type Finding, isError, sentence } from '../findings.js';
+import type { JobKind } from '../kinds.js';
+import { mutate, type Mutation } from '../mutate.js';
+import type { WebhookOptions } from '../../config/policy.js';
+import { isChildOfQueuedJob, isLeaderWorkerStatefulSet, isQueued } from '../job/ownership.js';
+import { mutateUpdate } from '../update.js';
 
 export const REVIEW_TYPE = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview' };
 const MOST_FINDINGS = 20;

@@ -1,12 +1,12 @@
 import { annotationPath, type Fields, valueAt } from './fields.js';
-import { templatePaths } from './gang.js';
+import { templatePaths } from './layout.js';
 import {
   ADMITTED_WORKLOAD,
   LEADER_WORKER_SET_LABEL,
   QUEUE_LABEL,
   SUSPENDING_PARENT,
-} from './keys.js';
-import type { JobKind } from './kinds.js';
+} from '../keys.js';
+import type { JobKind } from '../kinds.js';
 import { Reader } from './reader.js';
 
 function hasLabel(object: Fields, label: string): boolean {

@@ -1,6 +1,6 @@
-import { ACCELERATOR_LABEL, PARTITION_STATE_LABEL, TOPOLOGY_LABEL } from '../node/labels.js';
-import { type Mark, QUARANTINE_KEY } from '../node/quarantine-marks.js';
-import { ACCELERATOR, normalizeShape, type Shape } from '../slice/shape.js';
+import { ACCELERATOR_LABEL, PARTITION_STATE_LABEL, TOPOLOGY_LABEL } from '../../node/labels.js';
+import { type Mark, QUARANTINE_KEY } from '../../node/quarantine-marks.js';
+import { ACCELERATOR, normalizeShape, type Shape } from '../../slice/shape.js';
 import {
   type Container,
   type NodeAffinity,
@@ -10,11 +10,11 @@ import {
   type Requirement,
   requiredTerms,
   requirementsOf,
-} from '../workload/pod-template.js';
-import { MIN_REPLICAS_ANNOTATION, RECOVERY_ANNOTATION } from '../workload/recovery.js';
-import { SHAPE_ANNOTATION } from '../workload/request.js';
-import { GROUP_NAME, POD_INDEX_OFFSET } from './keys.js';
-import type { WebhookOptions } from '../config/policy.js';
+} from '../../workload/pod-template.js';
+import { MIN_REPLICAS_ANNOTATION, RECOVERY_ANNOTATION } from '../../workload/recovery.js';
+import { SHAPE_ANNOTATION } from '../../workload/request.js';
+import { GROUP_NAME, POD_INDEX_OFFSET } from '../keys.js';
+import type { WebhookOptions } from '../../config/policy.js';
 
 export const HEALTH_STATES = {
   HEALTHY: ['HEALTHY'],

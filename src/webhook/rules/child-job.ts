@@ -1,11 +1,11 @@
 // JobSet makes its Jobs only after it is stored, and the API server validates them only then. One that
 // it refuses leaves the JobSet admitted, on Slices, with no pod.
-import { TPU_RESOURCE } from '../workload/pod-template.js';
-import { parseQuantity } from '../workload/quantity.js';
-import { isFields, type Path, quoted, valueAt } from './fields.js';
-import { error, type Finding } from './findings.js';
-import type { BatchJob } from './gang.js';
-import type { Reader } from './reader.js';
+import { TPU_RESOURCE } from '../../workload/pod-template.js';
+import { parseQuantity } from '../../workload/quantity.js';
+import { isFields, type Path, quoted, valueAt } from '../job/fields.js';
+import { error, type Finding } from '../findings.js';
+import type { BatchJob } from '../job/layout.js';
+import type { Reader } from '../job/reader.js';
 
 const CONTAINER_NAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 

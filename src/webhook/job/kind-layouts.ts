@@ -1,15 +1,15 @@
 // Where each kind keeps its pod templates and its counts.
-import { TPU_RESOURCE } from '../workload/pod-template.js';
-import { SHAPE_ANNOTATION } from '../workload/request.js';
+import { TPU_RESOURCE } from '../../workload/pod-template.js';
+import { SHAPE_ANNOTATION } from '../../workload/request.js';
 import { annotationPath, type Path, valueAt } from './fields.js';
-import { error, warning } from './findings.js';
-import type { Count, Gang } from './gang.js';
+import { error, warning } from '../findings.js';
+import type { Count, Gang } from './layout.js';
 import {
   JOBSET_EXCLUSIVE,
   LEADER_WORKER_SET_EXCLUSIVE,
   POD_GROUP_SIZE,
   TRAINJOB_STEP_LABEL,
-} from './keys.js';
+} from '../keys.js';
 import type { Reader } from './reader.js';
 
 /** What Kubeflow's own runtimes call the replicated job that a TrainJob's `spec.trainer` overrides. */

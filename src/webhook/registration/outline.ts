@@ -1,7 +1,7 @@
-import type { Path } from './fields.js';
-import { templatePaths } from './gang.js';
-import type { JobKind } from './kinds.js';
-import { Reader } from './reader.js';
+import type { Path } from '../job/fields.js';
+import { templatePaths } from '../job/layout.js';
+import type { JobKind } from '../kinds.js';
+import { Reader } from '../job/reader.js';
 
 /** Reads an imaginary job in which every optional field is set, and every list has one item. */
 class FullJob extends Reader {

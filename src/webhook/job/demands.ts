@@ -1,14 +1,14 @@
-import { normalizeShape } from '../slice/shape.js';
-import { type PodTemplate, TPU_RESOURCE, tpusPerPod } from '../workload/pod-template.js';
+import { normalizeShape } from '../../slice/shape.js';
+import { type PodTemplate, TPU_RESOURCE, tpusPerPod } from '../../workload/pod-template.js';
 import {
   readRequest,
   type RequestOptions,
   SHAPE_ANNOTATION,
   type SliceRequest,
-} from '../workload/request.js';
+} from '../../workload/request.js';
 import type { Path } from './fields.js';
-import { type Gang, templatePaths } from './gang.js';
-import type { JobKind } from './kinds.js';
+import { type Gang, templatePaths } from './layout.js';
+import type { JobKind } from '../kinds.js';
 import type { Reader } from './reader.js';
 
 const WHOLE_NODE = { limits: { [TPU_RESOURCE]: 4 } };

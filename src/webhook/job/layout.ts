@@ -1,5 +1,5 @@
 import { fieldName, type Path } from './fields.js';
-import type { Finding } from './findings.js';
+import type { Finding } from '../findings.js';
 
 /** A number in the job. Its value is undefined when the field is malformed or we cannot see it. */
 export interface Count {
