@@ -1,5 +1,5 @@
 import type { Fields, Path } from './job/fields.js';
-import type { Gang } from './job/layout.js';
+import type { Layout } from './job/layout.js';
 import { keepRuntimePatches } from './edits/kept-fields.js';
 import * as layouts from './job/kind-layouts.js';
 import type { Reader } from './job/reader.js';
@@ -11,7 +11,7 @@ export interface JobKind {
   plural: string;
   /** The same as in Google's controller, so either can serve the other's registration. */
   route: string;
-  gangs(job: Reader): Gang[];
+  layouts(job: Reader): Layout[];
   /**
    * The field with which Kueue holds the job back. Without one, the job's pods are created at once
    * behind scheduling gates, before they can have the Slice's selector.
@@ -21,7 +21,7 @@ export interface JobKind {
   dropsAnnotations?: true;
   /** Kueue makes a new Workload for each new pod, so an edit of the template takes effect. */
   workloadPerPod?: true;
-  /** A gang that fits one partition asks Kueue for exactly that, as under Google's controller. */
+  /** A replica that fits one partition asks Kueue for exactly that, as under Google's controller. */
   requiresPartition?: true;
   /** The parts of a pod spec that the kind's own validation, or Kueue's, fixes at creation. */
   immutable?: ('affinity' | 'nodeSelector' | 'tolerations')[];
@@ -39,74 +39,74 @@ const ROWS: Omit<JobKind, 'plural' | 'route'>[] = [
   {
     kind: 'Job',
     apiVersion: 'batch/v1',
-    gangs: (job) => [layouts.batchJob(job, ['spec'], 'main')],
+    layouts: (job) => [layouts.batchJob(job, ['spec'], 'main')],
     suspend: SUSPEND,
   },
   {
     kind: 'JobSet',
     apiVersion: 'jobset.x-k8s.io/v1alpha2',
-    gangs: layouts.replicatedJobs,
+    layouts: layouts.replicatedJobs,
     suspend: SUSPEND,
     immutable: ['affinity'],
   },
   {
     kind: 'LeaderWorkerSet',
     apiVersion: 'leaderworkerset.x-k8s.io/v1',
-    gangs: layouts.leaderAndWorkers,
+    layouts: layouts.leaderAndWorkers,
     requiresPartition: true,
     immutable: POD_SHAPE,
   },
   {
     kind: 'RayCluster',
     apiVersion: 'ray.io/v1',
-    gangs: (job) => layouts.rayGroups(job, ['spec']),
+    layouts: (job) => layouts.rayGroups(job, ['spec']),
     suspend: SUSPEND,
   },
   {
     kind: 'RayJob',
     apiVersion: 'ray.io/v1',
-    gangs: (job) => layouts.rayGroups(job, ['spec', 'rayClusterSpec']),
+    layouts: (job) => layouts.rayGroups(job, ['spec', 'rayClusterSpec']),
     suspend: SUSPEND,
   },
   {
     kind: 'StatefulSet',
     apiVersion: 'apps/v1',
-    gangs: layouts.statefulSet,
+    layouts: layouts.statefulSet,
     dropsAnnotations: true,
     immutable: POD_SHAPE,
   },
   {
     kind: 'Deployment',
     apiVersion: 'apps/v1',
-    gangs: layouts.deployment,
+    layouts: layouts.deployment,
     dropsAnnotations: true,
     workloadPerPod: true,
   },
   {
     kind: 'Pod',
     apiVersion: 'v1',
-    gangs: layouts.podOrGroup,
+    layouts: layouts.podOrGroup,
     dropsAnnotations: true,
     immutable: POD_SHAPE,
   },
   {
     kind: 'RayService',
     apiVersion: 'ray.io/v1',
-    gangs: (job) => layouts.rayGroups(job, ['spec', 'rayClusterConfig']),
+    layouts: (job) => layouts.rayGroups(job, ['spec', 'rayClusterConfig']),
     suspend: ['spec', 'rayClusterConfig', 'suspend'],
   },
   {
     kind: 'TrainJob',
     apiVersion: TRAINER,
-    gangs: layouts.runtimePatches,
+    layouts: layouts.runtimePatches,
     suspend: SUSPEND,
     keep: keepRuntimePatches,
   },
-  { kind: 'TrainingRuntime', apiVersion: TRAINER, gangs: layouts.runtimeJobs, isRuntime: true },
+  { kind: 'TrainingRuntime', apiVersion: TRAINER, layouts: layouts.runtimeJobs, isRuntime: true },
   {
     kind: 'ClusterTrainingRuntime',
     apiVersion: TRAINER,
-    gangs: layouts.runtimeJobs,
+    layouts: layouts.runtimeJobs,
     isRuntime: true,
   },
 ];

@@ -13,11 +13,11 @@ import { exclusiveTopologyFindings } from './rules/exclusive-topology.js';
 import { coordinatorWarnings } from './rules/failure-policies.js';
 import { annotationPath, type Fields, fieldName, quoted, setAt, valueAt } from './job/fields.js';
 import { distinct, error, type Finding, isError, warning } from './findings.js';
-import { type Count, type Gang, stated } from './job/layout.js';
-import { gangFindings, podsPerSlice, straddleWarnings } from './rules/size.js';
+import { type Count, type Layout, stated } from './job/layout.js';
+import { sizeFindings, podsPerSlice, straddleWarnings } from './rules/size.js';
 import { ELASTIC_JOB, MIN_PARALLELISM } from './keys.js';
 import { gatesPods, type JobKind } from './kinds.js';
-import { asksForSlices, companionOf, gangsOf, type Member } from './job/demands.js';
+import { asksForSlices, companionOf, demandsOf, type JobPodSet } from './job/demands.js';
 import type { WebhookOptions } from '../config/policy.js';
 import { isLeaderWorkerStatefulSet } from './job/ownership.js';
 import { podAffinityFindings } from './rules/pod-affinity.js';
@@ -26,9 +26,9 @@ import { recoveryFindings } from './rules/recovery.js';
 import { annotationFindings, templateFindings } from './rules/template.js';
 import { topologyAnnotations } from './edits/topology-annotations.js';
 
-/** The Slices that one gang and its replicas get. */
+/** The Slices that the replicas of one demand get. */
 export interface PlannedSlices {
-  gang: Gang;
+  layout: Layout;
   podSet: string;
   shape: Shape;
   count: number;
@@ -65,96 +65,97 @@ export function mutate(kind: JobKind, object: Fields, options: WebhookOptions): 
   const job = new Reader(object);
   const copy = copyOf(object);
   const annotations = job.metadata()?.annotations ?? {};
-  const gangs = gangsOf(kind, job, options);
-  const members = gangs.flatMap((each) => each.members);
+  const demands = demandsOf(kind, job, options);
+  const podSets = demands.flatMap((each) => each.podSets);
   if (isLeaderWorkerStatefulSet(kind, object)) {
     // The owner was judged when it was created. A refusal here would be seen by no one.
-    for (const { path, request } of members.filter(asksForSlices))
+    for (const { path, request } of podSets.filter(asksForSlices))
       addTopologySelector(valueAt(copy, path) as PodTemplate, request.shape);
     return { object: copy, findings: [], slices: [], requests: [] };
   }
 
   const context = { kind, job, options, copy };
-  const results = gangs.map((each) => mutateGang(context, each.gang, each.members));
+  const results = demands.map((each) => mutateDemand(context, each.layout, each.podSets));
   const slices = results.flatMap((result) => result.slices ?? []);
   const later = [
     ...results.flatMap((result) => result.findings),
     ...exclusiveTopologyFindings(slices, job),
-    ...(members.some(asksForSlices)
+    ...(podSets.some(asksForSlices)
       ? [
           ...resizingFindings(kind, annotations),
-          ...coordinatorWarnings(job, gangs),
+          ...coordinatorWarnings(job, demands),
           // A TrainJob completes its runtime's Jobs.
-          ...gangs.flatMap(({ gang: { batchJob } }) =>
+          ...demands.flatMap(({ layout: { batchJob } }) =>
             batchJob && !kind.isRuntime ? childJobErrors(job, batchJob) : [],
           ),
         ]
       : []),
   ];
   const findings = distinct([...job.findings, ...later]);
-  const requests = members.map(({ request }) => request);
+  const requests = podSets.map(({ request }) => request);
   return findings.some(isError)
     ? { object, findings, slices: [], requests }
     : { object: copy, findings, slices, requests };
 }
 
 /**
- * The count that leaves a gang without pods, and so without additions: Kueue refuses a run that is
+ * The count that leaves a demand without pods, and so without additions: Kueue refuses a run that is
  * longer than its pod set. A kind whose pods are gated may be scaled up later, so it gets them.
  */
-export function emptyingCount(kind: JobKind, gang: Gang): Count | undefined {
+export function emptyingCount(kind: JobKind, layout: Layout): Count | undefined {
   if (gatesPods(kind)) return undefined;
-  return [gang.size, gang.atLeast, gang.replicas].find((count) => count?.value === 0);
+  return [layout.size, layout.atLeast, layout.replicas].find((count) => count?.value === 0);
 }
 
-function mutateGang(
+function mutateDemand(
   { kind, job, options, copy }: Context,
-  gang: Gang,
-  members: Member[],
+  layout: Layout,
+  podSets: JobPodSet[],
 ): { findings: Finding[]; slices?: PlannedSlices } {
-  const onSlice = members.filter(asksForSlices);
+  const onSlice = podSets.filter(asksForSlices);
   const [first] = onSlice;
-  const companion = companionOf(members);
-  const findings = members
-    .filter((member) => member !== companion)
-    .flatMap((member) => templateFindings(member, job));
+  const companion = companionOf(podSets);
+  const findings = podSets
+    .filter((podSet) => podSet !== companion)
+    .flatMap((podSet) => templateFindings(podSet, job));
   if (!first) return { findings };
-  const zero = emptyingCount(kind, gang);
+  const zero = emptyingCount(kind, layout);
   if (zero) return { findings: [...findings, noPods(zero)] };
 
   const { shape } = first.request;
   const pods = podsPerSlice(onSlice);
-  const ofGang = gangFindings(gang, members, first);
-  const canWork = !ofGang.some(isError);
-  findings.push(...ofGang, ...(canWork ? straddleWarnings(gang) : []));
+  const ofDemand = sizeFindings(layout, podSets, first);
+  const canWork = !ofDemand.some(isError);
+  findings.push(...ofDemand, ...(canWork ? straddleWarnings(layout) : []));
   const placed = companion && shape.partitions === 1 ? [companion, ...onSlice] : onSlice;
-  for (const member of placed) {
-    const { request } = asksForSlices(member) ? member : first;
+  for (const podSet of placed) {
+    const { request } = asksForSlices(podSet) ? podSet : first;
     const ours = topologyAnnotations(kind, request, placed.length > 1);
-    // What would happen later is known only for a gang that can work.
+    // What would happen later is known only for a demand that can work.
     findings.push(
-      ...[...annotationFindings(member, ours), ...recoveryFindings(member, gang, job, pods)].filter(
-        (finding) => isError(finding) || canWork,
-      ),
+      ...[
+        ...annotationFindings(podSet, ours),
+        ...recoveryFindings(podSet, layout, job, pods),
+      ].filter((finding) => isError(finding) || canWork),
     );
-    const template = valueAt(copy, member.path) as PodTemplate;
+    const template = valueAt(copy, podSet.path) as PodTemplate;
     addSliceRequest(template, request.shape, ours, options);
-    if (member === companion) requestSomething(template);
+    if (podSet === companion) requestSomething(template);
     if (kind.dropsAnnotations) repeatAsTolerations(template);
   }
-  findings.push(...writeBoundedReplicas(gang, copy));
-  const count = gang.size?.value === 0 ? 0 : (gang.replicas?.value ?? 1);
-  const ofAffinity = onSlice.flatMap((member) =>
-    podAffinityFindings({ gang, member, replicas: count }, job),
+  findings.push(...writeBoundedReplicas(layout, copy));
+  const count = layout.size?.value === 0 ? 0 : (layout.replicas?.value ?? 1);
+  const ofAffinity = onSlice.flatMap((podSet) =>
+    podAffinityFindings({ layout, podSet, replicas: count }, job),
   );
   return {
     findings: [...findings, ...ofAffinity],
-    slices: { gang, podSet: gang.name, shape, count, podsPerSlice: pods },
+    slices: { layout, podSet: layout.name, shape, count, podsPerSlice: pods },
   };
 }
 
 /** Kueue reserves nodes for the field as written, so it must hold the number that will run. */
-export function writeBoundedReplicas({ replicas }: Gang, object: Fields): Finding[] {
+export function writeBoundedReplicas({ replicas }: Layout, object: Fields): Finding[] {
   if (!replicas?.bounds || !replicas.value) return [];
   const { path, value, bounds } = replicas;
   const written = valueAt(object, path);

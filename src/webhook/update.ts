@@ -12,7 +12,7 @@ import {
 import { SHAPE_ANNOTATION } from '../workload/request.js';
 import { annotationPath, type Fields, type Path, setAt, valueAt } from './job/fields.js';
 import { error, type Finding, isError, sentence, warning } from './findings.js';
-import type { Gang } from './job/layout.js';
+import type { Layout } from './job/layout.js';
 import {
   differsOnlyInSpelling,
   dropAdditions,
@@ -21,7 +21,7 @@ import {
 } from './edits/kept-fields.js';
 import { ADMITTED_WORKLOAD, QUEUE_LABEL } from './keys.js';
 import type { JobKind } from './kinds.js';
-import { annotationOf, asksForSlices, gangsOf, type Member } from './job/demands.js';
+import { annotationOf, asksForSlices, demandsOf, type JobDemand } from './job/demands.js';
 import { copyOf, emptyingCount, mutate, type Mutation, writeBoundedReplicas } from './mutate.js';
 import type { WebhookOptions } from '../config/policy.js';
 import { isAdmitted, isQueued } from './job/ownership.js';
@@ -29,23 +29,21 @@ import { Reader } from './job/reader.js';
 
 type Update = Pick<Mutation, 'object' | 'findings'>;
 
-/** A gang in one version of a job. */
-interface Version {
-  gang: Gang;
-  members: Member[];
+/** A demand in one version of a job. */
+interface Version extends JobDemand {
   shape?: Shape;
   /** Equal for two versions that need the same additions. */
-  demand: string;
+  needs: string;
 }
 
 function versionsOf(kind: JobKind, object: Fields, options: WebhookOptions): Version[] {
   const job = new Reader(object);
-  return gangsOf(kind, job, options).map(({ gang, members }) => {
-    const requests = members.map(({ request }) =>
+  return demandsOf(kind, job, options).map(({ layout, podSets }) => {
+    const requests = podSets.map(({ request }) =>
       request.kind === 'slices' ? [request.shape.name, request.tpusPerPod] : [],
     );
-    const demand = JSON.stringify([requests, emptyingCount(kind, gang) !== undefined]);
-    return { gang, members, shape: members.find(asksForSlices)?.request.shape, demand };
+    const needs = JSON.stringify([requests, emptyingCount(kind, layout) !== undefined]);
+    return { layout, podSets, shape: podSets.find(asksForSlices)?.request.shape, needs };
   });
 }
 
@@ -54,8 +52,8 @@ function templateAt(object: Fields, path: Path): PodTemplate & Fields {
 }
 
 /**
- * Judges the update of a queued job. A gang that asks for what it did before keeps the additions
- * that it has, and is refused only for what is new. Any other gang is treated as on create.
+ * Judges the update of a queued job. A demand that asks for what it did before keeps the additions
+ * that it has, and is refused only for what is new. Any other is treated as on create.
  */
 export function mutateUpdate(
   kind: JobKind,
@@ -64,23 +62,23 @@ export function mutateUpdate(
   options: WebhookOptions,
 ): Update {
   if (!isQueued(kind, old)) return mutateNewlyQueued(kind, object, options);
-  const before = new Map(versionsOf(kind, old, options).map((each) => [each.gang.name, each]));
+  const before = new Map(versionsOf(kind, old, options).map((each) => [each.layout.name, each]));
   const pairs = versionsOf(kind, object, options).map((now) => ({
     now,
-    was: before.get(now.gang.name),
+    was: before.get(now.layout.name),
   }));
-  const changed = pairs.filter(({ now, was }) => now.demand !== was?.demand);
+  const changed = pairs.filter(({ now, was }) => now.needs !== was?.needs);
 
   const result = copyOf(object);
   for (const { now, was } of changed)
-    for (const { path } of now.members)
+    for (const { path } of now.podSets)
       if (was?.shape)
         dropAdditions(templateAt(result, path), { from: was.shape, to: now.shape }, options);
   const fresh = mutate(kind, copyOf(result), options);
   const isSuspended = kind.suspend !== undefined && valueAt(object, kind.suspend) === true;
   for (const { now, was } of pairs) {
-    if (now.demand === was?.demand) keepGang(kind, result, old, now, was);
-    else takeGang(result, fresh.object, now);
+    if (now.needs === was?.needs) keepDemand(kind, result, old, now, was);
+    else takeDemand(result, fresh.object, now);
     if (was && !isSuspended) keepRunning(result, old, now, was);
   }
   keepOutsideTemplates(kind, result, old);
@@ -104,27 +102,27 @@ function keepOutsideTemplates(kind: JobKind, result: Fields, old: Fields): void 
   if (old.spec && differsOnlyInSpelling(result.spec, old.spec)) result.spec = old.spec;
 }
 
-function takeGang(result: Fields, fresh: Fields, { gang, members, shape }: Version): void {
-  for (const { path } of members) Object.assign(templateAt(result, path), templateAt(fresh, path));
-  if (shape) writeBoundedReplicas(gang, result);
+function takeDemand(result: Fields, fresh: Fields, { layout, podSets, shape }: Version): void {
+  for (const { path } of podSets) Object.assign(templateAt(result, path), templateAt(fresh, path));
+  if (shape) writeBoundedReplicas(layout, result);
 }
 
-function keepGang(kind: JobKind, result: Fields, old: Fields, now: Version, was: Version): void {
-  const { gang, members, shape } = now;
+function keepDemand(kind: JobKind, result: Fields, old: Fields, now: Version, was: Version): void {
+  const { layout, podSets, shape } = now;
   if (!shape) return;
   const state = PARTITION_STATE_LABEL[shape.partitionShape];
-  for (const [index, { path }] of members.entries()) {
+  for (const [index, { path }] of podSets.entries()) {
     const template = templateAt(result, path);
-    const stored = was.members[index]!.template;
+    const stored = was.podSets[index]!.template;
     keepAdditions(template, stored, shape);
     // A job that was queued after its creation has its health as a selector.
     const selected = stored.spec?.nodeSelector?.[state];
     if (selected && kind.immutable && !mentions(template, state))
       setAt(template, ['spec', 'nodeSelector', state], selected);
   }
-  const written = (object: Fields, { replicas }: Gang): unknown =>
+  const written = (object: Fields, { replicas }: Layout): unknown =>
     replicas && valueAt(object, replicas.path);
-  if (written(result, gang) !== written(old, was.gang)) writeBoundedReplicas(gang, result);
+  if (written(result, layout) !== written(old, was.layout)) writeBoundedReplicas(layout, result);
 }
 
 function mentions(template: PodTemplate, label: string): boolean {
@@ -132,8 +130,8 @@ function mentions(template: PodTemplate, label: string): boolean {
 }
 
 function keepRunning(result: Fields, old: Fields, now: Version, was: Version): void {
-  for (const [index, { path }] of now.members.entries()) {
-    const stored = was.members[index];
+  for (const [index, { path }] of now.podSets.entries()) {
+    const stored = was.podSets[index];
     if (stored && annotationOf(stored, ADMITTED_WORKLOAD) !== undefined)
       keepAdmission(templateAt(result, path), templateAt(old, stored.path));
   }
@@ -145,17 +143,17 @@ function keepRunning(result: Fields, old: Fields, now: Version, was: Version): v
  * go on reading the old value from the Workload.
  */
 function unseenEdits(kind: JobKind, now: Version, was: Version, wasAdmitted: boolean): Finding[] {
-  const podsOf = ({ gang }: Version): unknown[] => [gang.size?.value, gang.replicas?.value];
+  const podsOf = ({ layout }: Version): unknown[] => [layout.size?.value, layout.replicas?.value];
   const isRemade = !wasAdmitted && !isDeepStrictEqual(podsOf(now), podsOf(was));
-  const member = now.members.findLast(asksForSlices) ?? now.members.at(-1);
-  if (kind.workloadPerPod || kind.isRuntime || isRemade || !member) return [];
-  if (now.members.some(({ request }) => request.kind === 'invalid')) return [];
-  const recoveryOf = ({ shape, members }: Version): string | undefined =>
-    shape && members.some(({ template: { metadata } }) => readRecovery({ metadata }) === 'repair')
+  const podSet = now.podSets.findLast(asksForSlices) ?? now.podSets.at(-1);
+  if (kind.workloadPerPod || kind.isRuntime || isRemade || !podSet) return [];
+  if (now.podSets.some(({ request }) => request.kind === 'invalid')) return [];
+  const recoveryOf = ({ shape, podSets }: Version): string | undefined =>
+    shape && podSets.some(({ template: { metadata } }) => readRecovery({ metadata }) === 'repair')
       ? 'repair'
       : 'evict';
-  const leastOf = ({ shape, members }: Version): string => {
-    const least = shape && readMinReplicas({ metadata: members.at(-1)?.template.metadata });
+  const leastOf = ({ shape, podSets }: Version): string => {
+    const least = shape && readMinReplicas({ metadata: podSets.at(-1)?.template.metadata });
     return least ? counted(least, 'replica') : 'all replicas';
   };
   const edits = [
@@ -167,7 +165,7 @@ function unseenEdits(kind: JobKind, now: Version, was: Version, wasAdmitted: boo
     .filter(([, before, after]) => before !== after)
     .map(([key, before, after]) =>
       error(
-        annotationPath(member.path, key!),
+        annotationPath(podSet.path, key!),
         `Kueue would keep the Workload that asks for ${before}; to change that to ${after}, delete the ${kind.kind} and create it again`,
       ),
     );
@@ -180,9 +178,9 @@ function mutateNewlyQueued(kind: JobKind, object: Fields, options: WebhookOption
   const findings = [...mutation.findings];
   const label = ['metadata', 'labels', QUEUE_LABEL];
   const recreate = `delete the ${kind.kind} and create it again with this label`;
-  for (const { members, shape } of versionsOf(kind, object, options)) {
+  for (const { podSets, shape } of versionsOf(kind, object, options)) {
     if (!shape) continue;
-    for (const { path } of members) {
+    for (const { path } of podSets) {
       const template = templateAt(mutation.object, path);
       const refused = undoImmutable(kind, template, templateAt(object, path));
       const state = PARTITION_STATE_LABEL[shape.partitionShape];

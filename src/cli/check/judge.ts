@@ -4,7 +4,7 @@ import { type Fields, fieldName, type Path, quoted, valueAt } from '../../webhoo
 import { error, type Finding, isError, sentence, warning } from '../../webhook/findings.js';
 import { QUEUE_LABEL } from '../../webhook/keys.js';
 import { JOB_KINDS, type JobKind } from '../../webhook/kinds.js';
-import { asksForSlices, gangsOf } from '../../webhook/job/demands.js';
+import { asksForSlices, demandsOf } from '../../webhook/job/demands.js';
 import { mutate, type PlannedSlices } from '../../webhook/mutate.js';
 import type { WebhookOptions } from '../../config/policy.js';
 import { outlineOf } from '../../webhook/registration/outline.js';
@@ -173,8 +173,8 @@ function whyPassedOver(
 
 /** Only the nodes of a slice that is already formed have the topology label. */
 function selectsFormedSlices(kind: JobKind, object: Fields, options: WebhookOptions): boolean {
-  const members = gangsOf(kind, new Reader(object), options).flatMap((gang) => gang.members);
-  const asking = members.filter(asksForSlices);
+  const podSets = demandsOf(kind, new Reader(object), options).flatMap((demand) => demand.podSets);
+  const asking = podSets.filter(asksForSlices);
   return (
     asking.length > 0 &&
     asking.every(({ template }) =>

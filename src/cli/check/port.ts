@@ -9,7 +9,7 @@ import {
   setAt,
   valueAt,
 } from '../../webhook/job/fields.js';
-import { type Gang, templatePaths } from '../../webhook/job/layout.js';
+import { type Layout, templatePaths } from '../../webhook/job/layout.js';
 import {
   NODE_POOL_LABEL,
   PREFERRED_TOPOLOGY,
@@ -55,7 +55,7 @@ export function port(
     // The selectors of an admitted job are Kueue's, and say nothing about node pools.
     if (isAdmitted(kind, job)) return [];
     const reader = new Reader(job);
-    const ported = kind.gangs(reader).flatMap((gang) => portGang(gang, reader));
+    const ported = kind.layouts(reader).flatMap((layout) => portLayout(layout, reader));
     const ofJob = [...ported, ...mend(found, options)].map(({ path, message }) => ({
       path: [...at, ...path],
       message,
@@ -90,12 +90,12 @@ function mend({ kind, job }: FoundJob, options: WebhookOptions): Change[] {
   return changes.reverse();
 }
 
-function portGang(gang: Gang, job: Reader): Change[] {
-  const isOnOwnSlices = gang.exclusiveTopology?.some(
+function portLayout(layout: Layout, job: Reader): Change[] {
+  const isOnOwnSlices = layout.exclusiveTopology?.some(
     (path) => valueAt(job.object, path) === SLICE_LABEL,
   );
   if (isOnOwnSlices) return [];
-  const ours = templatePaths(gang).flatMap((path) => {
+  const ours = templatePaths(layout).flatMap((path) => {
     const template = job.template(path);
     const shape = template && shapeOf(template);
     return template && shape ? { path, template, shape } : [];
@@ -103,7 +103,7 @@ function portGang(gang: Gang, job: Reader): Change[] {
   if (ours.length === 0) return [];
   return [
     ...ours.flatMap(({ path, template, shape }) => portTemplate(job.object, path, template, shape)),
-    ...exclusiveHardware(gang, job).flatMap((path) =>
+    ...exclusiveHardware(layout, job).flatMap((path) =>
       remove(job.object, path, 'each replica gets a Slice of its own'),
     ),
   ];

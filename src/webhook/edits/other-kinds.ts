@@ -3,7 +3,7 @@ import { ACCELERATOR } from '../../slice/shape.js';
 import type { PodTemplate } from '../../workload/pod-template.js';
 import { readRequest } from '../../workload/request.js';
 import { JOB_KINDS } from '../kinds.js';
-import type { SliceMember } from '../job/demands.js';
+import type { SlicePodSet } from '../job/demands.js';
 import { runAnnotations } from './topology-annotations.js';
 
 /**
@@ -23,7 +23,7 @@ export function byHandAdvice(
 export function missingAdditions(
   jobKind: string,
   template: PodTemplate | undefined,
-  request: SliceMember['request'],
+  request: SlicePodSet['request'],
 ): string | undefined {
   const needed = Object.entries(runAnnotations(request));
   if (needed.every(([key, value]) => template?.metadata?.annotations?.[key] === value))

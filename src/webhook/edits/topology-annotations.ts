@@ -10,7 +10,7 @@ import {
   UNCONSTRAINED_TOPOLOGY,
 } from '../keys.js';
 import { gatesPods, type JobKind } from '../kinds.js';
-import type { SliceMember } from '../job/demands.js';
+import type { SlicePodSet } from '../job/demands.js';
 
 const LEADER_GROUP = 'lws-super-slice-group';
 
@@ -18,7 +18,7 @@ const LEADER_GROUP = 'lws-super-slice-group';
 export function runAnnotations({
   shape,
   tpusPerPod,
-}: SliceMember['request']): Record<string, string> {
+}: SlicePodSet['request']): Record<string, string> {
   return {
     [REQUIRED_TOPOLOGY]: BLOCK_LABEL,
     [RUN_TOPOLOGY]: PARTITION_ID_LABEL[shape.partitionShape],
@@ -29,7 +29,7 @@ export function runAnnotations({
 /** The annotations that make Kueue place a template's pods on whole partitions. */
 export function topologyAnnotations(
   kind: JobKind,
-  request: SliceMember['request'],
+  request: SlicePodSet['request'],
   isGrouped: boolean,
 ): Record<string, string> {
   const { partitions, partitionShape } = request.shape;

@@ -3,7 +3,7 @@ import { TPU_RESOURCE } from '../../workload/pod-template.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
 import { annotationPath, type Path, valueAt } from './fields.js';
 import { error, warning } from '../findings.js';
-import type { Count, Gang } from './layout.js';
+import type { Count, Layout } from './layout.js';
 import {
   JOBSET_EXCLUSIVE,
   LEADER_WORKER_SET_EXCLUSIVE,
@@ -20,13 +20,13 @@ function count(job: Reader, path: Path, whenMissing?: number): Count {
   return { path, value: job.count(path, whenMissing), isDefault: !job.has(path) };
 }
 
-function neverRepaired(reason: string): Gang['repairFindings'] {
+function neverRepaired(reason: string): Layout['repairFindings'] {
   return (optIn) => [
     error(optIn, `repair deletes pods, and ${reason}; set this annotation to evict`),
   ];
 }
 
-export function batchJob(job: Reader, spec: Path, name: string, jobSetSpec?: Path): Gang {
+export function batchJob(job: Reader, spec: Path, name: string, jobSetSpec?: Path): Layout {
   return {
     name,
     template: [...spec, 'template'],
@@ -37,7 +37,7 @@ export function batchJob(job: Reader, spec: Path, name: string, jobSetSpec?: Pat
 }
 
 /** `jobSet` is the way to the JobSet's `metadata` and `spec`. */
-export function replicatedJobs(job: Reader, jobSet: Path = []): Gang[] {
+export function replicatedJobs(job: Reader, jobSet: Path = []): Layout[] {
   const spec = [...jobSet, 'spec'];
   return job.items([...spec, 'replicatedJobs']).map((item) => {
     const mode = [...item, 'template', 'spec', 'completionMode'];
@@ -57,7 +57,7 @@ export function replicatedJobs(job: Reader, jobSet: Path = []): Gang[] {
   });
 }
 
-export function leaderAndWorkers(job: Reader): Gang[] {
+export function leaderAndWorkers(job: Reader): Layout[] {
   const group = ['spec', 'leaderWorkerTemplate'];
   const leader = [...group, 'leaderTemplate'];
   const subgroups = [...group, 'subGroupPolicy'];
@@ -75,14 +75,14 @@ export function leaderAndWorkers(job: Reader): Gang[] {
   ];
 }
 
-export function rayGroups(job: Reader, cluster: Path): Gang[] {
+export function rayGroups(job: Reader, cluster: Path): Layout[] {
   const headGroup = [...cluster, 'headGroupSpec'];
-  const head: Gang = {
+  const head: Layout = {
     name: 'head',
     template: [...headGroup, 'template'],
     repairFindings: neverRepaired('a Ray cluster loses its work with its head'),
   };
-  const workers = job.items([...cluster, 'workerGroupSpecs']).map((group): Gang => {
+  const workers = job.items([...cluster, 'workerGroupSpecs']).map((group): Layout => {
     const hosts = count(job, [...group, 'numOfHosts'], 1);
     return {
       name: job.name([...group, 'groupName']),
@@ -108,7 +108,7 @@ function rayReplicas(job: Reader, group: Path): Count {
   return { ...replicas, value, bounds };
 }
 
-export function statefulSet(job: Reader): Gang[] {
+export function statefulSet(job: Reader): Layout[] {
   return [
     {
       name: 'main',
@@ -120,7 +120,7 @@ export function statefulSet(job: Reader): Gang[] {
 }
 
 /** Kueue makes a Workload for each pod of a Deployment, so each pod needs a Slice of its own. */
-export function deployment(job: Reader): Gang[] {
+export function deployment(job: Reader): Layout[] {
   return [
     {
       name: 'main',
@@ -136,9 +136,9 @@ export function deployment(job: Reader): Gang[] {
  * A group's total may include pods of other roles, which we never see together. So it only has to
  * be large enough here, and the controller checks the exact number in the Workload.
  */
-export function podOrGroup(job: Reader): Gang[] {
+export function podOrGroup(job: Reader): Layout[] {
   const path = annotationPath([], POD_GROUP_SIZE);
-  const pod: Gang = {
+  const pod: Layout = {
     name: 'main',
     template: [],
     repairFindings: neverRepaired('no controller replaces a plain pod'),
@@ -160,16 +160,16 @@ function stepOf(job: Reader, template: Path): unknown {
 }
 
 /** The name of the trainer's job. The label may be in another object, and then we go by custom. */
-function trainerAmong(job: Reader, gangs: Gang[]): string | undefined {
-  const stepIs = (step: unknown) => (gang: Gang) => stepOf(job, gang.template) === step;
-  const unlabelled = gangs.filter(stepIs(undefined));
+function trainerAmong(job: Reader, layouts: Layout[]): string | undefined {
+  const stepIs = (step: unknown) => (layout: Layout) => stepOf(job, layout.template) === step;
+  const unlabelled = layouts.filter(stepIs(undefined));
   return (
-    gangs.find(stepIs('trainer')) ?? unlabelled.find(({ name }) => name === USUAL_TRAINER_JOB)
+    layouts.find(stepIs('trainer')) ?? unlabelled.find(({ name }) => name === USUAL_TRAINER_JOB)
   )?.name;
 }
 
 /** A TrainJob's templates are in its runtime. It holds only patches, and the trainer's size. */
-export function runtimePatches(job: Reader): Gang[] {
+export function runtimePatches(job: Reader): Layout[] {
   const patched = job
     .items(['spec', 'runtimePatches'])
     .flatMap((patch) =>
@@ -190,24 +190,24 @@ export function runtimePatches(job: Reader): Gang[] {
   const nodes = count(job, ['spec', 'trainer', 'numNodes']);
   const message =
     "slicegate cannot see from here whether the job survives the loss of a pod; set backoffLimitPerIndex in the runtime's Job template";
-  return shaped.map((gang) => ({
-    ...gang,
-    partial: { resources: gang.name === trainer ? TRAINER_RESOURCES : undefined },
-    size: gang.name === trainer ? nodes : { ...nodes, value: undefined },
+  return shaped.map((layout) => ({
+    ...layout,
+    partial: { resources: layout.name === trainer ? TRAINER_RESOURCES : undefined },
+    size: layout.name === trainer ? nodes : { ...nodes, value: undefined },
     repairFindings: (optIn) => [warning(optIn, message)],
   }));
 }
 
 /** Each TrainJob may set the trainer's number of pods and its TPUs, so a runtime need not. */
-export function runtimeJobs(job: Reader): Gang[] {
-  const gangs = replicatedJobs(job, ['spec', 'template']);
-  const trainer = trainerAmong(job, gangs);
-  return gangs
+export function runtimeJobs(job: Reader): Layout[] {
+  const layouts = replicatedJobs(job, ['spec', 'template']);
+  const trainer = trainerAmong(job, layouts);
+  return layouts
     .filter(({ template }) => namesShape(job, template))
-    .map((gang) => ({
-      ...gang,
-      partial: gang.name === trainer ? {} : undefined,
-      size: gang.size && { ...gang.size, value: undefined },
+    .map((layout) => ({
+      ...layout,
+      partial: layout.name === trainer ? {} : undefined,
+      size: layout.size && { ...layout.size, value: undefined },
       atLeast: undefined,
     }));
 }

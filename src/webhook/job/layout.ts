@@ -21,8 +21,8 @@ export interface BatchJob {
   jobSetSpec?: Path;
 }
 
-/** The pods that would share one Slice, and how many times the job repeats them. */
-export interface Gang {
+/** Where a job keeps the templates of one replica, its size, and the number of such replicas. */
+export interface Layout {
   name: string;
   template: Path;
   /** A second template, which makes the first of the pods. */
@@ -54,6 +54,6 @@ export interface Gang {
 }
 
 /** The leader's comes first. */
-export function templatePaths({ leaderTemplate, template }: Gang): Path[] {
+export function templatePaths({ leaderTemplate, template }: Layout): Path[] {
   return leaderTemplate ? [leaderTemplate, template] : [template];
 }

@@ -30,7 +30,7 @@ export function isLeaderWorkerStatefulSet({ kind }: JobKind, object: Fields): bo
 /** Whether Kueue has written its admission into one of the job's templates. */
 export function isAdmitted(kind: JobKind, object: Fields): boolean {
   const job = new Reader(object);
-  const templates = kind.gangs(job).flatMap(templatePaths);
+  const templates = kind.layouts(job).flatMap(templatePaths);
   return templates.some((path) => job.has(annotationPath(path, ADMITTED_WORKLOAD)));
 }
 

@@ -26,12 +26,12 @@ export interface Outline {
 }
 
 export function outlineOf(kind: JobKind): Outline {
-  const gangs = kind.gangs(new FullJob({}));
+  const layouts = kind.layouts(new FullJob({}));
   return {
-    templates: gangs.flatMap(templatePaths),
-    isPartial: kind.isRuntime ?? gangs.some(({ partial }) => partial),
-    sizes: gangs.flatMap(({ size }) => (size ? [size.path] : [])),
-    settings: gangs.flatMap(({ replicas, exclusiveTopology = [] }) => [
+    templates: layouts.flatMap(templatePaths),
+    isPartial: kind.isRuntime ?? layouts.some(({ partial }) => partial),
+    sizes: layouts.flatMap(({ size }) => (size ? [size.path] : [])),
+    settings: layouts.flatMap(({ replicas, exclusiveTopology = [] }) => [
       ...(replicas?.bounds ? [replicas.path, ...replicas.bounds] : []),
       ...exclusiveTopology,
     ]),

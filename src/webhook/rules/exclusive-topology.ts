@@ -2,12 +2,12 @@ import type { Shape } from '../../slice/shape.js';
 import { DOMAINS } from './domains.js';
 import { type Path, valueAt } from '../job/fields.js';
 import { error, type Finding, warning } from '../findings.js';
-import type { Gang } from '../job/layout.js';
+import type { Layout } from '../job/layout.js';
 import type { Reader } from '../job/reader.js';
 
-/** The gang's `exclusive-topology` annotations that name a part of the hardware. */
-export function exclusiveHardware(gang: Gang, job: Reader): Path[] {
-  return (gang.exclusiveTopology ?? []).filter((path) => DOMAINS.has(valueAt(job.object, path)));
+/** The layout's `exclusive-topology` annotations that name a part of the hardware. */
+export function exclusiveHardware(layout: Layout, job: Reader): Path[] {
+  return (layout.exclusiveTopology ?? []).filter((path) => DOMAINS.has(valueAt(job.object, path)));
 }
 
 /**
@@ -15,11 +15,11 @@ export function exclusiveHardware(gang: Gang, job: Reader): Path[] {
  * leaves pods Pending while their Slices are held. They always agree only if a Slice is one domain.
  */
 export function exclusiveTopologyFindings(
-  gangs: { gang: Gang; shape: Shape; count: number }[],
+  layouts: { layout: Layout; shape: Shape; count: number }[],
   job: Reader,
 ): Finding[] {
-  const exclusive = gangs.flatMap(({ gang, shape, count }) => {
-    const path = gang.exclusiveTopology?.find((candidate) => job.has(candidate));
+  const exclusive = layouts.flatMap(({ layout, shape, count }) => {
+    const path = layout.exclusiveTopology?.find((candidate) => job.has(candidate));
     const domain = path && DOMAINS.get(valueAt(job.object, path));
     return path && domain ? { path, domain, shape, count } : [];
   });

@@ -4,7 +4,7 @@ import { readRecovery } from '../../workload/recovery.js';
 import { fieldName, type Path, valueAt } from '../job/fields.js';
 import { error, type Finding, warning } from '../findings.js';
 import type { BatchJob } from '../job/layout.js';
-import { asksForSlices, type StaffedGang } from '../job/demands.js';
+import { asksForSlices, type JobDemand } from '../job/demands.js';
 import type { Reader } from '../job/reader.js';
 
 const DEFAULT_BACKOFF_LIMIT = 6;
@@ -47,12 +47,12 @@ export function crashWarnings(
 }
 
 /** A coordinator such as the head of Pathways has no TPUs, but exits when it loses a Slice. */
-export function coordinatorWarnings(job: Reader, gangs: StaffedGang[]): Finding[] {
-  const isRepaired = ({ members }: StaffedGang): boolean =>
-    members.some(({ template }) => readRecovery(template) === 'repair');
-  if (gangs.some(isRepaired)) return [];
-  return gangs.flatMap(({ gang: { batchJob }, members }) => {
-    if (!batchJob?.jobSetSpec || members.some(asksForSlices)) return [];
+export function coordinatorWarnings(job: Reader, demands: JobDemand[]): Finding[] {
+  const isRepaired = ({ podSets }: JobDemand): boolean =>
+    podSets.some(({ template }) => readRecovery(template) === 'repair');
+  if (demands.some(isRepaired)) return [];
+  return demands.flatMap(({ layout: { batchJob }, podSets }) => {
+    if (!batchJob?.jobSetSpec || podSets.some(asksForSlices)) return [];
     const coordinator = valueAt(job.object, [
       ...batchJob.jobSetSpec,
       'coordinator',

@@ -4,8 +4,8 @@ import { BLOCK_LABEL, SLICE_LABEL } from '../../node/labels.js';
 import { type Domain, DOMAINS } from './domains.js';
 import { isFields, type Path, valueAt } from '../job/fields.js';
 import { error, type Finding, warning } from '../findings.js';
-import type { Gang } from '../job/layout.js';
-import type { SliceMember } from '../job/demands.js';
+import type { Layout } from '../job/layout.js';
+import type { SlicePodSet } from '../job/demands.js';
 import type { Reader } from '../job/reader.js';
 
 /** The labels that a job's controller gives its pods, and those of them that tell replicas apart. */
@@ -16,19 +16,19 @@ const REPLICA_LABEL =
 const FIX = 'remove this term, since each replica gets a Slice of its own anyway';
 
 interface Placed {
-  gang: Gang;
-  member: SliceMember;
+  layout: Layout;
+  podSet: SlicePodSet;
   replicas: number;
 }
 
-/** Which of the gang's own pods a term selects. */
+/** Which of the demand's own pods a term selects. */
 interface Reach {
   ownReplica: boolean;
   otherReplicas: boolean;
 }
 
 export function podAffinityFindings(placed: Placed, job: Reader): Finding[] {
-  const { path, request } = placed.member;
+  const { path, request } = placed.podSet;
   const judges = { podAffinity: affinityFinding, podAntiAffinity: antiAffinityFinding };
   return Object.entries(judges).flatMap(([field, judge]) =>
     job
@@ -46,9 +46,9 @@ function affinityFinding(
   term: Path,
   domain: Domain,
   reach: Reach,
-  { gang, member }: Placed,
+  { layout, podSet }: Placed,
 ): Finding | undefined {
-  const { shape } = member.request;
+  const { shape } = podSet.request;
   if (!reach.ownReplica) {
     const message = `Kueue picks the nodes without regard to this affinity, so these pods would never be scheduled outside the ${domain.name} of the pods that it selects; remove this term`;
     return warning(term, message);
@@ -61,16 +61,16 @@ function affinityFinding(
   const message = `this affinity holds all replicas to one ${domain.name}, and Kueue may put them on several, where some would never be scheduled; ${FIX}`;
   if (domain !== DOMAINS.get(BLOCK_LABEL)) return removable(error(term, message));
   // The pods of one Workload are in one block already.
-  return gang.workloadPerReplica && warning(term, message);
+  return layout.workloadPerReplica && warning(term, message);
 }
 
 function antiAffinityFinding(
   term: Path,
   domain: Domain,
   reach: Reach,
-  { member }: Placed,
+  { podSet }: Placed,
 ): Finding | undefined {
-  const { shape, tpusPerPod } = member.request;
+  const { shape, tpusPerPod } = podSet.request;
   if (reach.ownReplica && Math.min(shape.chips, domain.chips) > tpusPerPod) {
     const message = `this anti-affinity allows one pod in a ${domain.name}, and ${shape.name} has several there, so the others would never be scheduled; ${FIX}`;
     return removable(error(term, message));
@@ -123,16 +123,16 @@ function reachOfRequirement(
   key: unknown,
   operator: unknown,
   values: unknown[],
-  { gang, member }: Placed,
+  { layout, podSet }: Placed,
   job: Reader,
 ): Reach {
-  const written = typeof key === 'string' ? member.template.metadata?.labels?.[key] : undefined;
+  const written = typeof key === 'string' ? podSet.template.metadata?.labels?.[key] : undefined;
   const isControllers = written === undefined && matches(CONTROLLER_LABEL, key);
   const name = job.name(['metadata', 'name']);
   if (isControllers && operator === 'NotIn')
     return { ownReplica: false, otherReplicas: matches(REPLICA_LABEL, key) };
   const isOwnName = (value: unknown): boolean =>
-    value === gang.name || (typeof value === 'string' && `${value}-`.startsWith(`${name}-`));
+    value === layout.name || (typeof value === 'string' && `${value}-`.startsWith(`${name}-`));
   const isListed = isControllers ? values.some(isOwnName) : values.includes(written);
   const exists = isControllers || written !== undefined;
   const results = new Map<unknown, boolean>([

@@ -8,49 +8,57 @@ import {
 import { crashWarnings, jobRepairFindings } from './failure-policies.js';
 import { annotationPath, quoted } from '../job/fields.js';
 import { error, type Finding, warning } from '../findings.js';
-import type { Gang } from '../job/layout.js';
-import { annotationOf, type Member } from '../job/demands.js';
+import type { Layout } from '../job/layout.js';
+import { annotationOf, type JobPodSet } from '../job/demands.js';
 import type { Reader } from '../job/reader.js';
 
 const LONGEST_QUICK_GRACE_SECONDS = 60;
 
 /** What keeps a template's pods from recovering as it asks, given the `pods` of one Slice. */
-export function recoveryFindings(member: Member, gang: Gang, job: Reader, pods: number): Finding[] {
-  const optIn = annotationPath(member.path, RECOVERY_ANNOTATION);
-  const recovery = readRecovery({ metadata: member.template.metadata });
+export function recoveryFindings(
+  podSet: JobPodSet,
+  layout: Layout,
+  job: Reader,
+  pods: number,
+): Finding[] {
+  const optIn = annotationPath(podSet.path, RECOVERY_ANNOTATION);
+  const recovery = readRecovery({ metadata: podSet.template.metadata });
   if (!recovery) {
-    const written = quoted(annotationOf(member, RECOVERY_ANNOTATION));
+    const written = quoted(annotationOf(podSet, RECOVERY_ANNOTATION));
     return [error(optIn, `${written} is no way to recover; write repair or evict`)];
   }
-  const ofAnnotations = [...misplacedWarnings(member, job), ...minReplicasErrors(member, gang)];
+  const ofAnnotations = [...misplacedWarnings(podSet, job), ...minReplicasErrors(podSet, layout)];
   if (recovery === 'evict')
-    return [...ofAnnotations, ...(gang.batchJob ? crashWarnings(job, gang.batchJob, pods) : [])];
+    return [
+      ...ofAnnotations,
+      ...(layout.batchJob ? crashWarnings(job, layout.batchJob, pods) : []),
+    ];
   return [
     ...ofAnnotations,
-    ...(gang.batchJob ? jobRepairFindings(job, gang.batchJob, pods) : []),
-    ...(gang.repairFindings?.(optIn) ?? []),
-    ...graceWarnings(member, job),
+    ...(layout.batchJob ? jobRepairFindings(job, layout.batchJob, pods) : []),
+    ...(layout.repairFindings?.(optIn) ?? []),
+    ...graceWarnings(podSet, job),
   ];
 }
 
-function misplacedWarnings(member: Member, job: Reader): Finding[] {
+function misplacedWarnings(podSet: JobPodSet, job: Reader): Finding[] {
   return [RECOVERY_ANNOTATION, MIN_REPLICAS_ANNOTATION]
-    .filter((key) => annotationOf(member, key) === undefined)
+    .filter((key) => annotationOf(podSet, key) === undefined)
     .flatMap((key) => {
-      const misplaced = job.annotationAbove(member.path, key);
+      const misplaced = job.annotationAbove(podSet.path, key);
       const message = 'this annotation is not read here; move it to the pod template';
       return misplaced ? warning(misplaced, message) : [];
     });
 }
 
-function minReplicasErrors(member: Member, gang: Gang): Finding[] {
-  const written = annotationOf(member, MIN_REPLICAS_ANNOTATION);
+function minReplicasErrors(podSet: JobPodSet, layout: Layout): Finding[] {
+  const written = annotationOf(podSet, MIN_REPLICAS_ANNOTATION);
   if (written === undefined) return [];
   const refuse = (message: string): Finding[] => [
-    error(annotationPath(member.path, MIN_REPLICAS_ANNOTATION), message),
+    error(annotationPath(podSet.path, MIN_REPLICAS_ANNOTATION), message),
   ];
-  const { metadata } = member.template;
-  if (gang.workloadPerReplica)
+  const { metadata } = podSet.template;
+  if (layout.workloadPerReplica)
     return refuse(
       'each replica here is a Workload of its own, so the others run on without it anyway; remove this annotation',
     );
@@ -64,14 +72,14 @@ function minReplicasErrors(member: Member, gang: Gang): Finding[] {
       `${quoted(written)} is no number of replicas; write a whole number, 1 or more, such as "3"`,
     );
   // A TrainJob's replicas are in its runtime, and a job that is scaled to 0 has yet to name its own.
-  const replicas = gang.replicas ? gang.replicas.value : gang.partial ? undefined : 1;
+  const replicas = layout.replicas ? layout.replicas.value : layout.partial ? undefined : 1;
   if (!replicas || least <= replicas) return [];
   return refuse(
     `${least} replicas can never run, since these pods make ${counted(replicas, 'Slice')}; write ${replicas} or less`,
   );
 }
 
-function graceWarnings({ path }: Member, job: Reader): Finding[] {
+function graceWarnings({ path }: JobPodSet, job: Reader): Finding[] {
   const grace = [...path, 'spec', 'terminationGracePeriodSeconds'];
   const seconds = job.count(grace) ?? 0;
   if (seconds <= LONGEST_QUICK_GRACE_SECONDS) return [];

@@ -7,58 +7,58 @@ import { type RequestField, SHAPE_ANNOTATION } from '../../workload/request.js';
 import { annotationPath, type Path, quoted } from '../job/fields.js';
 import { error, type Finding, warning } from '../findings.js';
 import { ADMITTED_WORKLOAD } from '../keys.js';
-import { annotationOf, type Member } from '../job/demands.js';
+import { annotationOf, type JobPodSet } from '../job/demands.js';
 import type { Reader } from '../job/reader.js';
 import { REFUSED_BESIDE } from '../edits/topology-annotations.js';
 
 /** What is wrong with one pod template, whatever the number of its pods. */
-export function templateFindings(member: Member, job: Reader): Finding[] {
-  const { request } = member;
+export function templateFindings(podSet: JobPodSet, job: Reader): Finding[] {
+  const { request } = podSet;
   switch (request.kind) {
     case 'none':
-      return unusedShape(member, request.why);
+      return unusedShape(podSet, request.why);
     case 'shapeless':
-      return missingShape(member, request.namesAccelerator, job);
+      return missingShape(podSet, request.namesAccelerator, job);
     case 'invalid': {
-      const limits = limitErrors(member);
+      const limits = limitErrors(podSet);
       if (request.field === 'tpus' && limits.length > 0) return limits;
-      return [error(requestPath(member, request.field), request.problem), ...limits];
+      return [error(requestPath(podSet, request.field), request.problem), ...limits];
     }
     case 'slices':
-      return [...limitErrors(member), ...unmatchableSelectors(member, job)];
+      return [...limitErrors(podSet), ...unmatchableSelectors(podSet, job)];
   }
 }
 
 /** The user's annotations that ours would replace, or that Kueue would refuse beside ours. */
-export function annotationFindings(member: Member, ours: Record<string, string>): Finding[] {
+export function annotationFindings(podSet: JobPodSet, ours: Record<string, string>): Finding[] {
   return Object.entries(ours).flatMap(([key, value]) => {
     const findings = (REFUSED_BESIDE[key] ?? [])
-      .filter((other) => annotationOf(member, other) !== undefined)
+      .filter((other) => annotationOf(podSet, other) !== undefined)
       .map((other) =>
         error(
-          annotationPath(member.path, other),
-          `Kueue refuses ${quoted(annotationOf(member, other))} here beside ${key}, which a Slice needs; remove this annotation`,
+          annotationPath(podSet.path, other),
+          `Kueue refuses ${quoted(annotationOf(podSet, other))} here beside ${key}, which a Slice needs; remove this annotation`,
         ),
       );
-    const theirs = annotationOf(member, key) ?? value;
+    const theirs = annotationOf(podSet, key) ?? value;
     if (theirs === value) return findings;
     const message = `replaced ${quoted(theirs)} with "${value}", which the Slice needs`;
-    return [...findings, warning(annotationPath(member.path, key), message)];
+    return [...findings, warning(annotationPath(podSet.path, key), message)];
   });
 }
 
-export function requestPath(member: Member, field: RequestField): Path {
-  const spec = [...member.path, 'spec'];
+export function requestPath(podSet: JobPodSet, field: RequestField): Path {
+  const spec = [...podSet.path, 'spec'];
   if (field === 'claims') return [...spec, 'resourceClaims'];
   if (field === 'tpus')
-    return [...(tpuContainers(member)[0]?.path ?? spec), 'limits', TPU_RESOURCE];
-  if (annotationOf(member, SHAPE_ANNOTATION) !== undefined)
-    return annotationPath(member.path, SHAPE_ANNOTATION);
-  const label = Object.keys(member.template.spec?.nodeSelector ?? {}).find(shapeInPartitionLabel);
-  return selectorPath(member, label);
+    return [...(tpuContainers(podSet)[0]?.path ?? spec), 'limits', TPU_RESOURCE];
+  if (annotationOf(podSet, SHAPE_ANNOTATION) !== undefined)
+    return annotationPath(podSet.path, SHAPE_ANNOTATION);
+  const label = Object.keys(podSet.template.spec?.nodeSelector ?? {}).find(shapeInPartitionLabel);
+  return selectorPath(podSet, label);
 }
 
-function selectorPath({ path, template }: Member, label: string | undefined): Path {
+function selectorPath({ path, template }: JobPodSet, label: string | undefined): Path {
   return label !== undefined && template.spec?.nodeSelector?.[label] !== undefined
     ? [...path, 'spec', 'nodeSelector', label]
     : [...path, 'spec', 'affinity', 'nodeAffinity'];
@@ -69,7 +69,7 @@ function tpuContainers({
   path,
   template,
   resources,
-}: Member): { path: Path; container: Container }[] {
+}: JobPodSet): { path: Path; container: Container }[] {
   return (['containers', 'initContainers'] as const)
     .flatMap((list) =>
       (template.spec?.[list] ?? []).map((container, index) => ({
@@ -81,8 +81,8 @@ function tpuContainers({
 }
 
 /** The API server refuses these too, but in a custom resource only once the pods are created. */
-function limitErrors(member: Member): Finding[] {
-  return tpuContainers(member).flatMap(({ path, container: { resources } }) => {
+function limitErrors(podSet: JobPodSet): Finding[] {
+  return tpuContainers(podSet).flatMap(({ path, container: { resources } }) => {
     const limit = resources?.limits?.[TPU_RESOURCE];
     const request = resources?.requests?.[TPU_RESOURCE] ?? limit;
     const at = (part: string): Path => [...path, part, TPU_RESOURCE];
@@ -104,34 +104,34 @@ function limitErrors(member: Member): Finding[] {
   });
 }
 
-function unusedShape(member: Member, why: string): Finding[] {
-  if (why === 'other-accelerator' || annotationOf(member, SHAPE_ANNOTATION) === undefined)
+function unusedShape(podSet: JobPodSet, why: string): Finding[] {
+  if (why === 'other-accelerator' || annotationOf(podSet, SHAPE_ANNOTATION) === undefined)
     return [];
   const message =
     why === 'no-tpus'
       ? `these pods get no Slice, since no container has a ${TPU_RESOURCE} limit; add one, or remove the shape`
       : 'these pods get no Slice, since they select a slice or another topology of their own; remove that selector, or the shape';
-  return [warning(annotationPath(member.path, SHAPE_ANNOTATION), message)];
+  return [warning(annotationPath(podSet.path, SHAPE_ANNOTATION), message)];
 }
 
-function missingShape(member: Member, namesAccelerator: boolean, job: Reader): Finding[] {
-  const misplaced = job.annotationAbove(member.path, SHAPE_ANNOTATION);
+function missingShape(podSet: JobPodSet, namesAccelerator: boolean, job: Reader): Finding[] {
+  const misplaced = job.annotationAbove(podSet.path, SHAPE_ANNOTATION);
   if (misplaced)
     return [warning(misplaced, 'a shape here is not read; move it to the pod template')];
   if (!namesAccelerator) return [];
   const message = `these ${ACCELERATOR} pods name no shape, so they get no Slice; set this annotation to one, such as ${CUBE}`;
-  return [warning(annotationPath(member.path, SHAPE_ANNOTATION), message)];
+  return [warning(annotationPath(podSet.path, SHAPE_ANNOTATION), message)];
 }
 
 /** Selectors that leave the job waiting in Kueue, where no message of ours can reach it. */
-function unmatchableSelectors(member: Member, job: Reader): Finding[] {
+function unmatchableSelectors(podSet: JobPodSet, job: Reader): Finding[] {
   // An admitted job has the topology selector, and so has one made from it, such as a RayJob's cluster.
-  const isAdmitted = annotationOf(member, ADMITTED_WORKLOAD) !== undefined;
+  const isAdmitted = annotationOf(podSet, ADMITTED_WORKLOAD) !== undefined;
   if (isAdmitted || job.has(['metadata', 'ownerReferences', 0])) return [];
-  return requirementsOf(member.template.spec)
+  return requirementsOf(podSet.template.spec)
     .filter(({ operator }) => operator === 'In' || operator === 'Exists')
     .flatMap(({ key }) => {
-      const at = selectorPath(member, key);
+      const at = selectorPath(podSet, key);
       if (key === TOPOLOGY_LABEL)
         return warning(
           at,
