@@ -30,7 +30,7 @@ export interface RunOptions {
   leaderElect: boolean;
   /** Undefined for the controller's own namespace. */
   leaderElectionNamespace?: string;
-  probeServer?: { address: Address };
+  healthServer?: { address: Address };
   webhookServer?: TlsServerOptions;
   metricsServer?: TlsServerOptions & { secure: boolean };
   logLevel: LogLevel;
@@ -62,7 +62,7 @@ export function parseRunArguments(args: readonly string[], inCluster = true): Ru
 export function optionsOf(command: Command, inCluster: boolean): RunOptions {
   const flags = parsedOptions(command, 'process', 'wiring');
   const policy = parsedOptions(command, 'queue', 'fleet');
-  const probes = flags.probeAddress;
+  const health = flags.healthAddress;
   const metrics = flags.metricsAddress;
   const webhooks = flags.webhookAddress ?? (inCluster ? { port: WEBHOOK_PORT } : 'off');
   if (flags.webhooksOnly && webhooks === 'off')
@@ -78,7 +78,7 @@ export function optionsOf(command: Command, inCluster: boolean): RunOptions {
     webhooksOnly: flags.webhooksOnly,
     leaderElect: flags.leaderElect,
     leaderElectionNamespace: flags.leaderElectionNamespace || undefined,
-    probeServer: probes === 'off' ? undefined : { address: probes },
+    healthServer: health === 'off' ? undefined : { address: health },
     webhookServer:
       webhooks === 'off'
         ? undefined

@@ -199,7 +199,7 @@ const WEBHOOKS = {
 };
 
 const MONITORING = {
-  probeAddress: {
+  healthAddress: {
     ...row('--health-probe-bind-address', ADDRESS, ':8081', 'wiring'),
     help: 'where /healthz and /readyz are served',
   },
@@ -255,6 +255,6 @@ export const GROUPS: Record<string, Row[]> = {
   Verdicts: Object.values(VERDICTS),
   'Reuse and quarantine': Object.values(FLEET),
   Webhooks: Object.values(WEBHOOKS),
-  'Probes, metrics and log': Object.values(MONITORING),
+  'Health, metrics and log': Object.values(MONITORING),
   "Accepted and ignored, so that Google's arguments work": IGNORED,
 };

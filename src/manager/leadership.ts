@@ -61,7 +61,7 @@ export class Leadership {
       log,
       lease: this.lease,
       instance,
-      handicap: () => brokenFor(BLIND_AFTER_MS, Object.values(controller.caches))[0],
+      whyUnfit: () => brokenFor(BLIND_AFTER_MS, Object.values(controller.caches))[0],
       handover: () => controller.workloadsVersion,
       onElected: lead,
       onLapsed: () =>

@@ -14,7 +14,7 @@ import { Lifetime } from './lifetime.js';
 import type { RunOptions } from '../config/options.js';
 import type { Parts } from './parts.js';
 import { ownNamespace, preflight } from './preflight.js';
-import { serveMetrics, serveProbes, serveWebhooks } from './servers.js';
+import { serveMetrics, serveHealth, serveWebhooks } from './servers.js';
 
 /** Short, so that a renewal of the Lease that hangs leaves time for another. */
 const UPKEEP_TIMEOUT_MS = 4000;
@@ -62,7 +62,7 @@ async function connectParts(base: Pick<Parts, 'options' | 'log' | 'lifetime'>): 
 
   const startUp = new StartUpRetry(log, lifetime.signal, usesPodIdentity(options.cluster));
   const health: Health = { obstacles: () => ['checking the cluster'], faults: () => [] };
-  await serveProbes(base, {
+  await serveHealth(base, {
     faults: () => health.faults(),
     obstacles() {
       if (lifetime.signal.aborted) return ['stopping'];

@@ -6,7 +6,7 @@ import type { CertificateSource, ServedCertificate } from '../runtime/certificat
 import { StoredCertificate } from '../runtime/certificates/stored.js';
 import { type Address, listen, type Listener } from '../runtime/listener.js';
 import { metricsHandler, reviewGate } from '../runtime/metrics-endpoint.js';
-import { type Health, probeHandler } from '../runtime/health-endpoints.js';
+import { type Health, healthHandler } from '../runtime/health-endpoints.js';
 import {
   CERTIFICATE_SECRET_NAME,
   METRICS_SERVICE_NAME,
@@ -16,12 +16,12 @@ import {
 import type { Parts } from './parts.js';
 import { listenInThread } from './webhook-thread.js';
 
-/** The probes answer before the API server does, so they need only these. */
+/** The health endpoints answer before the API server does, so they need only these. */
 type EarlyParts = Pick<Parts, 'options' | 'log' | 'lifetime' | 'metrics'>;
 
-export async function serveProbes(parts: EarlyParts, health: Health): Promise<void> {
-  const { probeServer } = parts.options;
-  if (probeServer) await serve(parts, 'health-probe', probeServer.address, probeHandler(health));
+export async function serveHealth(parts: EarlyParts, health: Health): Promise<void> {
+  const { healthServer } = parts.options;
+  if (healthServer) await serve(parts, 'health-probe', healthServer.address, healthHandler(health));
 }
 
 /** Resolves to the certificate in the Secret, if that is the one in use. */

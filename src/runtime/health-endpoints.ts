@@ -1,7 +1,7 @@
 import type { RequestListener } from 'node:http';
 import { answerText, pathOf } from './listener.js';
 
-/** What the probes report. Each part of start-up replaces these functions as it goes. */
+/** What the health endpoints report. Each part of start-up replaces these functions as it goes. */
 export interface Health {
   /** Why the replica is not ready. `/readyz` passes while it names nothing. */
   obstacles: () => string[];
@@ -9,7 +9,7 @@ export interface Health {
   faults: () => string[];
 }
 
-export function probeHandler(health: Health): RequestListener {
+export function healthHandler(health: Health): RequestListener {
   return (request, response) => {
     const path = pathOf(request.url);
     if (path !== '/healthz' && path !== '/readyz')

@@ -16,7 +16,7 @@ export interface ElectionOptions {
   instance: string;
   durationSeconds?: number;
   /** Why this replica would make a poor leader now, if it would. It then lets others go first. */
-  handicap?(): string | undefined;
+  whyUnfit?(): string | undefined;
   /** A version to leave on the Lease when it is released, for the next leader to catch up to. */
   handover?(): string | undefined;
   /** `previous` is the Lease as it was before this replica took it. */
@@ -33,7 +33,7 @@ const RENEW_AT = 2 / 15;
 const STOP_WRITING_AT = 10 / 15;
 /** Taking over early is safe only from another slicegate, which is known to have stopped writing. */
 const TAKE_OVER_AT = 14 / 15;
-/** How long a replica with a handicap leaves a free Lease to others, as a share of its duration. */
+/** How long a replica that is unfit to lead leaves a free Lease to others, as a share of its duration. */
 const LEAVE_TO_OTHERS_FOR = 5 / 15;
 /** If no other took it, the replica leads for this many durations before it offers the Lease again. */
 const OFFER_AGAIN_AFTER = 4;
@@ -119,9 +119,9 @@ export class LeaderElection {
       this.options.log.warn('lost the Lease: writing has stopped');
       await this.options.onDeposed();
     }
-    const handicap = this.options.handicap?.();
-    if (this.leading && handicap && performance.now() >= this.mayOfferAt)
-      await this.offer(handicap);
+    const whyUnfit = this.options.whyUnfit?.();
+    if (this.leading && whyUnfit && performance.now() >= this.mayOfferAt)
+      await this.offer(whyUnfit);
     const lease = this.lease.current;
     const sentAt = performance.now();
     const dueAt = this.rival?.lapsesAt ?? this.renewedAt + this.durationMs * RENEW_AT;
@@ -129,7 +129,7 @@ export class LeaderElection {
       this.leftSince = undefined;
       return dueAt - sentAt;
     }
-    if (handicap && !this.leading) {
+    if (whyUnfit && !this.leading) {
       const takeAt = (this.leftSince ??= sentAt) + this.durationMs * LEAVE_TO_OTHERS_FOR;
       if (sentAt < takeAt) return takeAt - sentAt;
     }
@@ -140,7 +140,7 @@ export class LeaderElection {
     if (!this.leading) {
       this.leading = true;
       this.leftSince = undefined;
-      this.mayOfferAt = handicap ? sentAt + this.durationMs * OFFER_AGAIN_AFTER : 0;
+      this.mayOfferAt = whyUnfit ? sentAt + this.durationMs * OFFER_AGAIN_AFTER : 0;
       this.options.log.info({ lease: keyOf(this.lease.id), identity: this.identity }, 'leading');
       this.options.onElected(lease);
     }

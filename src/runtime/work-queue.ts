@@ -83,7 +83,7 @@ export class WorkQueue {
     void this.workers.add(
       async () => {
         // Whoever added the key may be halfway through changing a cache. Waiting a turn also lets
-        // all the events that have arrived share one reconcile, and lets timers and probes run.
+        // all the events that have arrived share one reconcile, and lets timers and servers run.
         await this.options.clock.nextTurn?.();
         if (this.requested.get(key) === request) await this.reconcile(key, request);
       },

@@ -60,7 +60,7 @@ test("the Deployment keeps the guide's policy, and serves where its Services and
     ours.webhookServer.address.port,
   ]);
   for (const probe of ['startupProbe', 'livenessProbe', 'readinessProbe'])
-    expect(container[probe].httpGet.port).toBe(ours.probeServer.address.port);
+    expect(container[probe].httpGet.port).toBe(ours.healthServer.address.port);
 });
 
 test('the namespace enforces restricted pod security, and our pod passes it', async () => {

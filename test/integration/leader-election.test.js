@@ -37,7 +37,7 @@ async function join(durationSeconds) {
     lease,
     instance: `pod-${candidates.length}`,
     durationSeconds,
-    handicap: () => candidate.handicap,
+    whyUnfit: () => candidate.whyUnfit,
     onElected() {
       candidate.terms.push('elected');
       candidate.rivalsAtElection = leaders().filter((other) => other !== candidate).length;
@@ -128,9 +128,9 @@ test('a deleted Lease is made again by its holder, and by no standby', async () 
   expect(standby.terms).toEqual([]);
 });
 
-test('a leader with a handicap hands over to a standby with none, and not to one with its own', async () => {
+test('a leader that is unfit hands over to a fit standby, and not to an unfit one', async () => {
   const [leader, blind, fit] = [await join(15), await join(15), await join(15)];
-  leader.handicap = blind.handicap = 'cannot watch';
+  leader.whyUnfit = blind.whyUnfit = 'cannot watch';
   await until('the fit one leads', () => fit.election.holdsLease);
   expect([leader.terms, blind.terms, fit.rivalsAtElection]).toEqual([
     ['elected', 'deposed'],
@@ -139,9 +139,9 @@ test('a leader with a handicap hands over to a standby with none, and not to one
   ]);
 });
 
-test('a lone leader with a handicap leads again when nobody takes the Lease', async () => {
+test('a lone leader that is unfit leads again when nobody takes the Lease', async () => {
   const leader = await join(6);
-  leader.handicap = 'cannot watch';
+  leader.whyUnfit = 'cannot watch';
   await until('it leads again', () => leader.terms.length === 3);
   expect(leaders()).toEqual([leader]);
 });

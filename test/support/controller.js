@@ -22,8 +22,8 @@ export { freePort };
  */
 export async function startController(cluster, args = [], options = {}) {
   const { kubeconfig = cluster.kubeconfig, env, nodeArgs = [], ready = true } = options;
-  const probeAddress = `127.0.0.1:${await freePort()}`;
-  const flags = [`--kubeconfig=${kubeconfig}`, `--health-probe-bind-address=${probeAddress}`];
+  const healthAddress = `127.0.0.1:${await freePort()}`;
+  const flags = [`--kubeconfig=${kubeconfig}`, `--health-probe-bind-address=${healthAddress}`];
   const daemon = new Daemon(process.execPath, [...nodeArgs, BUNDLE, 'run', ...flags, ...args], {
     env: isolatedEnv(env),
     onLine(line, stream) {
@@ -39,14 +39,14 @@ export async function startController(cluster, args = [], options = {}) {
     logs: [],
     output: [],
     stderr: '',
-    probeUrl: `http://${probeAddress}`,
+    probeUrl: `http://${healthAddress}`,
     pid: daemon.pid,
     exited: daemon.exited,
     get running() {
       return !daemon.exit;
     },
     ready: () =>
-      waitUntilUp('the controller', () => answersOk(`http://${probeAddress}/readyz`), daemon),
+      waitUntilUp('the controller', () => answersOk(`http://${healthAddress}/readyz`), daemon),
     signal: (name) => daemon.signal(name),
     stop: () => end('SIGTERM'),
     kill: () => end('SIGKILL'),

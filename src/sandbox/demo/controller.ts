@@ -44,16 +44,20 @@ export async function installController(
 
   const { namespace } = INSTALLED;
   const token = await plane.serviceAccountToken(namespace, serviceAccountName);
-  const probeAddress = `${LOOPBACK}:${await freePort()}`;
+  const healthAddress = `${LOOPBACK}:${await freePort()}`;
   const flags = [
     ...args,
-    `--health-probe-bind-address=${probeAddress}`,
+    `--health-probe-bind-address=${healthAddress}`,
     `--leader-election-namespace=${namespace}`,
     `--kubeconfig=${plane.writeKubeconfig({ token, namespace })}`,
   ];
   const controller = new Daemon(process.execPath, [PROGRAM, 'run', ...flags], { env: {} });
   onStarted(controller);
-  await waitUntilUp('the controller', () => answersOk(`http://${probeAddress}/readyz`), controller);
+  await waitUntilUp(
+    'the controller',
+    () => answersOk(`http://${healthAddress}/readyz`),
+    controller,
+  );
   await mergePatch(
     plane.api,
     DEPLOYMENTS,

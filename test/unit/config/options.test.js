@@ -7,7 +7,7 @@ import { GUIDE_ARGUMENTS } from '../../support/google-install.js';
 
 const parse = (...args) => parseRunArguments(args, false);
 
-test('with no flag, only the probes are served and the policy is the default', () => {
+test('with no flag, only the health endpoints are served and the policy is the default', () => {
   expect(parse()).toEqual({
     cluster: {},
     rateLimit: { qps: 0, burst: 0 },
@@ -21,7 +21,7 @@ test('with no flag, only the probes are served and the policy is the default', (
     storesFailures: false,
     webhooksOnly: false,
     leaderElect: false,
-    probeServer: { address: { port: 8081 } },
+    healthServer: { address: { port: 8081 } },
     logLevel: 'info',
     ignoredFlags: [],
   });
