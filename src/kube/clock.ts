@@ -11,7 +11,6 @@ export interface Clock {
 }
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
-const JITTER = 0.25;
 
 export const systemClock: Clock = {
   now: () => Date.now(),
@@ -35,14 +34,4 @@ export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<v
     const cancel = clock.after(ms, finish);
     signal?.addEventListener('abort', finish);
   });
-}
-
-/** The wait after the `failures`-th failure in a row: `firstMs`, doubling up to `maxMs`. */
-export function backoff(failures: number, firstMs: number, maxMs: number): number {
-  return Math.min(firstMs * 2 ** (failures - 1), maxMs);
-}
-
-/** Lengthens a wait by up to a quarter, so that requests that failed together do not retry together. */
-export function jittered(clock: Clock, ms: number): number {
-  return ms * (1 + JITTER * (clock.random?.() ?? 0));
 }

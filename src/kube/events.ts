@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Api } from './api.js';
-import { backoff, type Clock, jittered, sleep } from './clock.js';
+import { retrying } from './backoff.js';
+import type { Clock } from './clock.js';
 import { FencedError, isConflict, isRefusal } from './errors.js';
 import { EVENTS } from './resources.js';
 import type { KubeObject, Resource } from './types.js';
@@ -63,19 +64,13 @@ export async function sendEvent(
     reportingController: reporter.controller,
     reportingInstance: reporter.instance.slice(0, 128),
   };
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return void (await api.create(EVENTS, event));
-    } catch (error) {
-      if (isConflict(error)) return;
-      if (
-        attempt === MOST_ATTEMPTS ||
-        signal.aborted ||
-        isRefusal(error) ||
-        error instanceof FencedError
-      )
-        throw error;
-      await sleep(clock, jittered(clock, backoff(attempt, 100, 5000)), signal);
-    }
-  }
+  await retrying(
+    { clock, backoff: [100, 5000], signal },
+    () =>
+      api.create(EVENTS, event).catch((error) => {
+        if (!isConflict(error)) throw error;
+      }),
+    (error, failures) =>
+      failures === MOST_ATTEMPTS || isRefusal(error) || error instanceof FencedError,
+  );
 }

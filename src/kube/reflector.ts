@@ -1,5 +1,6 @@
 import type { Api, Selection, WatchEvent } from './api.js';
-import { backoff, type Clock, jittered, sleep } from './clock.js';
+import { backoffMs } from './backoff.js';
+import { type Clock, sleep } from './clock.js';
 import { ApiError, ConnectionError, hasCode, isNotServed, TimeoutError } from './errors.js';
 import type { KubeObject, Resource } from './types.js';
 
@@ -129,8 +130,7 @@ export class Reflector<T extends KubeObject> {
         const { clock } = this.options;
         const longestMs =
           this.failuresSinceEvent > 1 ? LONGEST_BACKOFF_MS : LONGEST_BACKOFF_AFTER_EVENT_MS;
-        const waitMs = backoff(this.failures, FIRST_BACKOFF_MS, longestMs);
-        await sleep(clock, jittered(clock, waitMs), signal);
+        await sleep(clock, backoffMs(clock, this.failures, [FIRST_BACKOFF_MS, longestMs]), signal);
       }
     }
   }

@@ -1,14 +1,14 @@
-import { backoff, type Clock, jittered, sleep, systemClock } from '../kube/clock.js';
+import { type Backoff, backoffMs } from '../kube/backoff.js';
+import { type Clock, sleep, systemClock } from '../kube/clock.js';
 import { messageOf } from '../kube/errors.js';
 import type { Log } from './log.js';
 
-const FIRST_BACKOFF_MS = 100;
-const LONGEST_BACKOFF_MS = 2000;
+const BACKOFF: Backoff = [100, 2000];
 /** Steps that follow each other more closely than this are getting nowhere, if there are many. */
 const SHORTEST_REST_MS = 50;
 const MOST_STEPS_WITHOUT_REST = 6;
 /** Shorter than the time between renewals of the Lease, so that a loop can find rest again. */
-const LONGEST_FORCED_REST_MS = 1000;
+const FORCED_REST: Backoff = [100, 1000];
 
 /**
  * Runs one step again and again, never two at once. The step resolves to the milliseconds until it
@@ -60,7 +60,7 @@ export class Loop {
         waitMs = await this.step();
         failures = 0;
       } catch (error) {
-        waitMs = jittered(clock, backoff(++failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS));
+        waitMs = backoffMs(clock, ++failures, BACKOFF);
         this.report(messageOf(error), failures);
       }
       const endedAt = clock.now();
@@ -70,8 +70,7 @@ export class Loop {
       const excess = stepsWithoutRest - MOST_STEPS_WITHOUT_REST;
       if (excess <= 0) continue;
       if (failures === 0) this.report('it keeps changing, or its writes keep conflicting', excess);
-      const restMs = backoff(excess, FIRST_BACKOFF_MS, LONGEST_FORCED_REST_MS);
-      await sleep(clock, jittered(clock, restMs), this.stopping.signal);
+      await sleep(clock, backoffMs(clock, excess, FORCED_REST), this.stopping.signal);
     }
   }
 

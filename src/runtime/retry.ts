@@ -1,25 +1,20 @@
-import { backoff, jittered, sleep, systemClock } from '../kube/clock.js';
+import { retrying } from '../kube/backoff.js';
+import { systemClock } from '../kube/clock.js';
 import { ApiError, ConnectionError, messageOf } from '../kube/errors.js';
 import type { Log } from './log.js';
 
 const PATIENCE_MS = 3000;
-const LONGEST_START_BACKOFF_MS = 2000;
 
 /** Sends a request again after the errors that may pass. */
 export type Retry = <T>(request: () => Promise<T>) => Promise<T>;
 
 /** Rides out a hiccup of the API server, but soon reports one that is really down. */
-export async function withRetry<T>(request: () => Promise<T>): Promise<T> {
+export function withRetry<T>(request: () => Promise<T>): Promise<T> {
   let giveUpAt: number | undefined;
-  for (let failures = 1; ; failures++) {
-    try {
-      return await request();
-    } catch (error) {
-      giveUpAt ??= performance.now() + PATIENCE_MS;
-      if (!mayPass(error) || performance.now() >= giveUpAt) throw error;
-      await sleep(systemClock, jittered(systemClock, backoff(failures, 25, 400)));
-    }
-  }
+  return retrying({ clock: systemClock, backoff: [25, 400] }, request, (error) => {
+    giveUpAt ??= performance.now() + PATIENCE_MS;
+    return !mayPass(error) || performance.now() >= giveUpAt;
+  });
 }
 
 /**
@@ -37,25 +32,26 @@ export class StartUpRetry {
   ) {}
 
   readonly retry: Retry = async (request) => {
-    for (let failures = 1; ; failures++) {
-      try {
-        const answer = await (this.isAddressRight ? request() : withRetry(request));
-        this.isAddressRight = true;
-        this.obstacle = undefined;
-        return answer;
-      } catch (error) {
-        this.isAddressRight ||= error instanceof ApiError;
-        if (!mayPass(error) || !this.isAddressRight || this.stopping.aborted) throw error;
-        const code = error instanceof ApiError ? `it answered ${error.code}: ` : '';
-        const cause = code + messageOf(error).replace(/\s+/g, ' ');
-        this.obstacle = `waiting for the API server (${cause})`;
-        if (Number.isInteger(Math.log2(failures)))
-          this.log.warn({ cause, failures }, 'waiting for the API server');
-        const waitMs = jittered(systemClock, backoff(failures, 25, LONGEST_START_BACKOFF_MS));
-        await sleep(systemClock, waitMs, this.stopping);
-      }
-    }
+    const answer = await retrying(
+      { clock: systemClock, backoff: [25, 2000], signal: this.stopping },
+      () => (this.isAddressRight ? request() : withRetry(request)),
+      (error, failures) => this.givesUp(error, failures),
+    );
+    this.isAddressRight = true;
+    this.obstacle = undefined;
+    return answer;
   };
+
+  private givesUp(error: unknown, failures: number): boolean {
+    this.isAddressRight ||= error instanceof ApiError;
+    if (!mayPass(error) || !this.isAddressRight) return true;
+    const code = error instanceof ApiError ? `it answered ${error.code}: ` : '';
+    const cause = code + messageOf(error).replace(/\s+/g, ' ');
+    this.obstacle = `waiting for the API server (${cause})`;
+    if (Number.isInteger(Math.log2(failures)))
+      this.log.warn({ cause, failures }, 'waiting for the API server');
+    return false;
+  }
 }
 
 function mayPass(error: unknown): boolean {

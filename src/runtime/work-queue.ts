@@ -1,5 +1,6 @@
 import PQueue from 'p-queue';
-import { backoff, type Clock, jittered } from '../kube/clock.js';
+import { type Backoff, backoffMs } from '../kube/backoff.js';
+import type { Clock } from '../kube/clock.js';
 
 export interface QueueObserver {
   onAdd?(): void;
@@ -23,8 +24,7 @@ interface Request {
   waiters: (() => void)[];
 }
 
-const FIRST_BACKOFF_MS = 5;
-const LONGEST_BACKOFF_MS = 10_000;
+const BACKOFF: Backoff = [5, 10_000];
 
 /**
  * A queue of keys. A key waits at most once, however often it is added, and never runs twice at
@@ -105,7 +105,7 @@ export class WorkQueue {
       const failures = (this.failures.get(key) ?? 0) + 1;
       this.failures.set(key, failures);
       // Urgent work that failed is still urgent.
-      const waitMs = jittered(clock, backoff(failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS));
+      const waitMs = backoffMs(clock, failures, BACKOFF);
       this.wakeAt(key, clock.now() + waitMs, Math.max(request.priority, 0));
       this.options.onError(key, error, failures);
     }

@@ -1,12 +1,12 @@
-import { backoff, type Clock, jittered } from '../../kube/clock.js';
+import { type Backoff, backoffMs } from '../../kube/backoff.js';
+import type { Clock } from '../../kube/clock.js';
 import type { Background } from '../../runtime/background.js';
 import type { Action } from '../decide/plan.js';
 import { PRIORITY } from '../observe/keys.js';
 
 /** Long enough for a warm or quick Slice to make the message needless, and unnoticed by a person. */
 const MESSAGE_DELAY_MS = 700;
-const FIRST_BACKOFF_MS = 20;
-const LONGEST_BACKOFF_MS = 10_000;
+const BACKOFF: Backoff = [20, 10_000];
 
 /** A Pending message waits a fixed time. Any other write waits for a pause in urgent work. */
 type Lane = 'message' | 'background';
@@ -73,14 +73,12 @@ export class DelayedWrites {
       await this.reconcile(key, priority);
     };
     const failures = this.failures.get(key);
-    const backoffMs = failures
-      ? jittered(this.clock, backoff(failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS))
-      : 0;
+    const waitMs = failures ? backoffMs(this.clock, failures, BACKOFF) : 0;
     const submit = (): void => this.background.submit(() => fallDue(PRIORITY.housekeeping));
     if (lane === 'message') {
-      const delayMs = Math.max(MESSAGE_DELAY_MS, backoffMs);
+      const delayMs = Math.max(MESSAGE_DELAY_MS, waitMs);
       delay.cancelTimer = this.clock.after(delayMs, () => void fallDue(PRIORITY.normal));
-    } else if (backoffMs > 0) delay.cancelTimer = this.clock.after(backoffMs, submit);
+    } else if (waitMs > 0) delay.cancelTimer = this.clock.after(waitMs, submit);
     else submit();
   }
 }

@@ -1,6 +1,6 @@
 import PQueue from 'p-queue';
 import { setCondition } from '../../conditions/conditions.js';
-import { backoff, jittered } from '../../kube/clock.js';
+import { type Backoff, backoffMs } from '../../kube/backoff.js';
 import { FencedError, hasCode, isConflict, isRefusal, messageOf } from '../../kube/errors.js';
 import {
   idleMarks,
@@ -18,8 +18,7 @@ import { wakeNeighbours } from '../observe/wake.js';
 
 /** Each request in flight is a TLS connection, and the server is saturated well before this. */
 const WRITES_AT_ONCE = 32;
-const FIRST_CREATE_BACKOFF_MS = 20;
-const LONGEST_CREATE_BACKOFF_MS = 10_000;
+const CREATE_BACKOFF: Backoff = [20, 10_000];
 
 export function nameOf(change: SliceChange): string {
   return (change.kind === 'create' ? change.manifest : change.slice).metadata.name;
@@ -132,12 +131,7 @@ export class SliceWriter {
       this.unconfirmed.add(key, () => refresh().then(() => this.unreserve(key, change.manifest)));
     if (isConflict(error) || error instanceof FencedError) throw error;
 
-    const retryAt =
-      clock.now() +
-      jittered(
-        clock,
-        backoff(consecutiveFailures, FIRST_CREATE_BACKOFF_MS, LONGEST_CREATE_BACKOFF_MS),
-      );
+    const retryAt = clock.now() + backoffMs(clock, consecutiveFailures, CREATE_BACKOFF);
     const createFailure = { message: messageOf(error), refused, retryAt, consecutiveFailures };
     this.memories.update(key, { createFailure });
     if (refused) observer.onProblem?.('create-refused');

@@ -1,5 +1,6 @@
 import type { Api } from '../../kube/api.js';
-import { backoff, jittered, sleep, systemClock } from '../../kube/clock.js';
+import { backoffMs } from '../../kube/backoff.js';
+import { sleep, systemClock } from '../../kube/clock.js';
 import { keyOf, type ObjectId } from '../../kube/types.js';
 import type { Log } from '../log.js';
 import { Loop } from '../loop.js';
@@ -62,7 +63,7 @@ export class StoredCertificate implements CertificateSource {
     }
     // One step makes the certificate and the next serves it. More follow only after conflicts.
     for (let steps = 0; !this.certificate.current; steps++) {
-      if (steps > 1) await sleep(systemClock, jittered(systemClock, backoff(steps, 10, 2000)));
+      if (steps > 1) await sleep(systemClock, backoffMs(systemClock, steps, [10, 2000]));
       await retry(() => this.step());
     }
     this.loop.start();
