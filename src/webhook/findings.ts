@@ -7,7 +7,7 @@ export interface Finding {
   /** What was found, and what to write instead. */
   message: string;
   /** The edit that `check --port` makes for it: a field's new value, or else an item's removal. */
-  mend?: { value?: string | number };
+  mend?: { cause: string; value?: string | number };
 }
 
 export function error(path: Path, message: string): Finding {

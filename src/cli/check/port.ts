@@ -74,13 +74,12 @@ export function port(
 /** Makes the edits that the job's findings offer. */
 function mend({ kind, job }: FoundJob, options: WebhookOptions): Change[] {
   const { findings } = mutate(kind, job, options);
-  const mendable = findings.filter((finding) => finding.mend);
+  const mendable = findings.flatMap(({ path, mend }) => (mend ? { path, ...mend } : []));
   // From the last, since removing an item of a list moves those after it.
-  const changes = mendable.toReversed().map(({ path, message, mend }) => {
-    const cause = message.split('; ', 1)[0]!;
-    if (mend?.value !== undefined) {
-      setAt(job, path, mend.value);
-      return { path, message: `set to ${quoted(mend.value)}, or ${cause}` };
+  const changes = mendable.toReversed().map(({ path, cause, value }) => {
+    if (value !== undefined) {
+      setAt(job, path, value);
+      return { path, message: `set to ${quoted(value)}, or ${cause}` };
     }
     const list = valueAt(job, path.slice(0, -1)) as unknown[];
     list.splice(path.at(-1) as number, 1);

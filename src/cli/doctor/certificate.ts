@@ -8,6 +8,7 @@ import {
   validityOf,
 } from '../../runtime/certificates/inspect.js';
 import {
+  contentsOf,
   hostsOf,
   type Secret,
   SECRETS,
@@ -66,11 +67,7 @@ function judge(
   if (expiresAt <= now) return { fault: `its caBundle expired at ${timestamp(expiresAt)}` };
   if (secret === undefined) return { validity: { expiresAt, renewAt: renewalTimeOf(authority) } };
 
-  const pair = {
-    cert: decoded(secret?.data?.['tls.crt']),
-    key: decoded(secret?.data?.['tls.key']),
-  };
-  const validity = validityOf(pair, bundle, hosts, now);
+  const validity = validityOf(contentsOf(secret ?? undefined).pair, bundle, hosts, now);
   if (validity) return { validity };
   return {
     fault: `Secret ${CERTIFICATE_SECRET_NAME} holds no unexpired certificate for ${hosts.join(', ')} that its caBundle vouches for`,

@@ -1,5 +1,6 @@
 import { resource } from '../../kube/resources.js';
 import type { KubeObject } from '../../kube/types.js';
+import type { KeyPair } from './served.js';
 
 export interface Secret extends KubeObject {
   /** Base64 values. */
@@ -35,4 +36,10 @@ export function hostsOf(configuration: WebhookConfiguration | undefined): string
 
 export function serviceHost({ name, namespace }: { name: string; namespace: string }): string {
   return `${name}.${namespace}.svc`;
+}
+
+/** The PEM texts in the certificate's Secret. Each is empty if it is missing. */
+export function contentsOf(secret: Secret | undefined): { pair: KeyPair; bundle: string } {
+  const text = (key: string): string => atob(secret?.data?.[key] ?? '');
+  return { pair: { cert: text('tls.crt'), key: text('tls.key') }, bundle: text('ca.crt') };
 }

@@ -8,6 +8,7 @@ import { NamedObject } from '../named-object.js';
 import { type Retry, withRetry } from '../retry.js';
 import { certificatesIn, expiryOf, issuerOf, validityOf } from './inspect.js';
 import {
+  contentsOf,
   hostsOf,
   type Secret,
   SECRETS,
@@ -136,11 +137,6 @@ export class StoredCertificate implements CertificateSource {
     }
     return this.upcoming.serveAt;
   }
-}
-
-function contentsOf(secret: Secret | undefined): { pair: KeyPair; bundle: string } {
-  const text = (key: string): string => atob(secret?.data?.[key] ?? '');
-  return { pair: { cert: text('tls.crt'), key: text('tls.key') }, bundle: text('ca.crt') };
 }
 
 /** The PEM of the authority behind the stored certificate, which other pods may still present. */

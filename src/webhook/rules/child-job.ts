@@ -9,12 +9,17 @@ import type { Reader } from '../job/reader.js';
 
 const CONTAINER_NAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
+const REFUSAL = "the API server will refuse JobSet's Job, since";
+
 function refused(path: Path, cause: string, fix: string): Finding {
-  return error(path, `the API server will refuse JobSet's Job, since ${cause}; ${fix}`);
+  return error(path, `${REFUSAL} ${cause}; ${fix}`);
 }
 
 function mendable(path: Path, cause: string, value: string | number): Finding {
-  return { ...refused(path, cause, `set this to ${value}`), mend: { value } };
+  return {
+    ...refused(path, cause, `set this to ${value}`),
+    mend: { cause: `${REFUSAL} ${cause}`, value },
+  };
 }
 
 /** The mistakes that JobSet's own validation lets through. It is not all of the Job's validation. */

@@ -54,14 +54,14 @@ function affinityFinding(
     return warning(term, message);
   }
   if (shape.chips > domain.chips) {
-    const message = `this affinity holds the pods to one ${domain.name}, and ${shape.name} needs more, so some would never be scheduled; ${FIX}`;
-    return removable(error(term, message));
+    const cause = `this affinity holds the pods to one ${domain.name}, and ${shape.name} needs more, so some would never be scheduled`;
+    return removable(error, term, cause);
   }
   if (!reach.otherReplicas) return undefined;
-  const message = `this affinity holds all replicas to one ${domain.name}, and Kueue may put them on several, where some would never be scheduled; ${FIX}`;
-  if (domain !== DOMAINS.get(BLOCK_LABEL)) return removable(error(term, message));
+  const cause = `this affinity holds all replicas to one ${domain.name}, and Kueue may put them on several, where some would never be scheduled`;
+  if (domain !== DOMAINS.get(BLOCK_LABEL)) return removable(error, term, cause);
   // The pods of one Workload are in one block already.
-  return layout.workloadPerReplica && warning(term, message);
+  return layout.workloadPerReplica && warning(term, `${cause}; ${FIX}`);
 }
 
 function antiAffinityFinding(
@@ -72,17 +72,17 @@ function antiAffinityFinding(
 ): Finding | undefined {
   const { shape, tpusPerPod } = podSet.request;
   if (reach.ownReplica && Math.min(shape.chips, domain.chips) > tpusPerPod) {
-    const message = `this anti-affinity allows one pod in a ${domain.name}, and ${shape.name} has several there, so the others would never be scheduled; ${FIX}`;
-    return removable(error(term, message));
+    const cause = `this anti-affinity allows one pod in a ${domain.name}, and ${shape.name} has several there, so the others would never be scheduled`;
+    return removable(error, term, cause);
   }
   if (shape.chips >= domain.chips) return undefined;
   const rival = reach.otherReplicas ? 'two replicas' : 'this job and another';
-  const message = `Kueue may put ${rival} of ${shape.name} on one ${domain.name}, and this anti-affinity would then keep one from being scheduled; ${FIX}`;
-  return removable((reach.otherReplicas ? error : warning)(term, message));
+  const cause = `Kueue may put ${rival} of ${shape.name} on one ${domain.name}, and this anti-affinity would then keep one from being scheduled`;
+  return removable(reach.otherReplicas ? error : warning, term, cause);
 }
 
-function removable(finding: Finding): Finding {
-  return { ...finding, mend: {} };
+function removable(finding: typeof error, term: Path, cause: string): Finding {
+  return { ...finding(term, `${cause}; ${FIX}`), mend: { cause } };
 }
 
 function reachOf(term: Path, placed: Placed, job: Reader): Reach {
