@@ -1,6 +1,6 @@
 import type { KubeObject } from '../kube/types.js';
 import { type HasConditions, now, putCondition } from './conditions.js';
-import type { Template } from './jobs/job-kinds.js';
+import type { PodTemplate } from '../workload/pod-template.js';
 
 interface ContainerStatus {
   name: string;
@@ -11,7 +11,7 @@ interface ContainerStatus {
 
 export interface Pod extends KubeObject {
   metadata: KubeObject['metadata'] & { deletionGracePeriodSeconds?: number };
-  spec?: Template['spec'] & {
+  spec?: PodTemplate['spec'] & {
     nodeName?: string;
     restartPolicy?: string;
     containers?: { name: string; image?: string }[];

@@ -7,7 +7,7 @@ import { listSome } from '../../text/wording.js';
 import { sentence } from '../inspect/page.js';
 import { ago, stampOf } from '../inspect/time.js';
 import { trueCondition } from '../inspect/workload-state.js';
-import type { NextStep, NextStepInput } from './next-step.js';
+import type { NextStep, NextStepInput } from './step.js';
 
 /** The controller's messages hold the command too, but wrapped text cannot be pasted. */
 const QUOTED_COMMAND = / Once you know that the host is down, run: .*--ignore-not-found/;

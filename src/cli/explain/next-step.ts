@@ -16,12 +16,11 @@ import {
   isOutOfSync,
   whyStranded,
 } from '../inspect/dead-ends.js';
-import { describeEviction, type EvictionReport } from '../inspect/evictions.js';
+import { describeEviction } from '../inspect/evictions.js';
 import {
   describeReadyPods,
   describeUnreadyPods,
   type PodCause,
-  type PodsReport,
   type UnreadyPods,
 } from '../inspect/pods.js';
 import { surveyReplicas } from '../inspect/repairs.js';
@@ -35,27 +34,10 @@ import {
 } from '../inspect/workload-state.js';
 import { ago } from '../inspect/time.js';
 import { withDeadHosts } from './dead-hosts.js';
-import type { Decision, Next, Shortage } from './explanation.js';
-import type { PlannedWorkload, CommandSnapshot } from './plan.js';
-import { obstacleOf, type Queues } from './quota.js';
+import type { Next } from './explanation.js';
+import { obstacleOf } from './quota.js';
+import type { NextStep, NextStepInput } from './step.js';
 import { rescaled } from './stateful-set.js';
-
-export type NextStepInput = PlannedWorkload & {
-  workload: Workload;
-  decision: Decision | null;
-  queues: Queues;
-  pods: PodsReport | null;
-  shortages: Shortage[] | null;
-  lastEviction: EvictionReport | null;
-  snapshot: CommandSnapshot;
-};
-
-/** Why the job is in its state, what happens next, and who does it. */
-export interface NextStep {
-  summary: string;
-  next: string;
-  commands?: string[];
-}
 
 export function nextStepOf(
   state: WorkloadState,

@@ -6,7 +6,7 @@ import { storedCreateFailure, storedDeadline } from '../../admission/decide/stat
 import type { ClusterView } from '../../admission/observe/view.js';
 import type { Policy } from '../../config/policy.js';
 import { NODES } from '../../kube/resources.js';
-import { keyOf, type Resource } from '../../kube/types.js';
+import { keyOf, type KubeObject, type Resource } from '../../kube/types.js';
 import { SLICES } from '../../slice/slice.js';
 import { BATCH_JOBS } from '../../workload/batch-job.js';
 import { stageOf, wasEverEvicted } from '../../workload/lifecycle.js';
@@ -18,7 +18,10 @@ import type { Kubectl } from '../inspect/options.js';
 import type { FoundPolicy } from '../inspect/policy.js';
 import { type Gap, lacks } from '../inspect/reader.js';
 import { trueCondition, workloadStateOf } from '../inspect/workload-state.js';
-import type { StatefulSet } from './stateful-set.js';
+
+export interface StatefulSet extends KubeObject {
+  spec?: { replicas?: number; selector?: { matchLabels?: Record<string, string> } };
+}
 
 /** All that was read for the Workloads of one command. */
 export interface CommandSnapshot extends FoundPolicy {

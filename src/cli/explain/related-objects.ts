@@ -7,7 +7,8 @@ import { QUEUE_RESOURCES } from '../../workload/queues.js';
 import type { Workload } from '../../workload/workload.js';
 import { lastEvictionOf } from '../inspect/evictions.js';
 import { Reader, storeOf } from '../inspect/reader.js';
-import { readStatefulSet, type StatefulSet } from './stateful-set.js';
+import type { StatefulSet } from './plan.js';
+import { readStatefulSet } from './stateful-set.js';
 
 export interface RelatedObjects {
   workloads: Stores['workloads'];

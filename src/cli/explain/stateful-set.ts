@@ -1,17 +1,13 @@
 // `kubectl scale` passes no webhook, so a StatefulSet can get a size that its Workload does not have.
 import { resource } from '../../kube/resources.js';
-import type { KubeObject } from '../../kube/types.js';
 import { counted } from '../../text/wording.js';
 import { fillFinding, readDemands } from '../../workload/demands.js';
 import { jobOf } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
 import type { Reader } from '../inspect/reader.js';
 import { isOutOfSync } from '../inspect/dead-ends.js';
-import type { NextStep, NextStepInput } from './next-step.js';
-
-export interface StatefulSet extends KubeObject {
-  spec?: { replicas?: number; selector?: { matchLabels?: Record<string, string> } };
-}
+import type { StatefulSet } from './plan.js';
+import type { NextStep, NextStepInput } from './step.js';
 
 const STATEFUL_SETS = resource<StatefulSet>('apps/v1', 'StatefulSet', 'statefulsets');
 

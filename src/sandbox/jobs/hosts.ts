@@ -9,7 +9,7 @@ import type { Node } from '../kueue/types.js';
 import { HOSTNAME } from '../labels.js';
 import { edit } from '../loop.js';
 import { hasEnded, type Pod } from '../pod-status.js';
-import type { Template } from './job-kinds.js';
+import type { PodTemplate } from '../../workload/pod-template.js';
 
 const UNSCHEDULABLE = {
   type: 'PodScheduled',
@@ -43,7 +43,7 @@ export class Hosts {
   }
 
   /** The spec of a new pod for that Node. It is bound from the start if it can be, to save a write. */
-  place<Spec extends Template['spec']>(spec: Spec, host: string): Spec {
+  place<Spec extends PodTemplate['spec']>(spec: Spec, host: string): Spec {
     const placed = { ...spec, nodeSelector: { ...spec?.nodeSelector, [HOSTNAME]: host } };
     return this.fits({ spec: placed }) ? { ...placed, nodeName: host } : placed;
   }
@@ -54,7 +54,7 @@ export class Hosts {
       await edit(this.pods, pod, (draft) => putCondition(draft, UNSCHEDULABLE), 'status');
   }
 
-  private fits(template: Template): boolean {
+  private fits(template: PodTemplate): boolean {
     const host = hostOf(template);
     const node = this.nodes.get(host);
     return node !== undefined && suits(node, template) && this.terminating.get(host).length === 0;
@@ -75,6 +75,6 @@ export class Hosts {
   }
 }
 
-function hostOf({ spec }: Template): string {
+function hostOf({ spec }: PodTemplate): string {
   return spec?.nodeSelector?.[HOSTNAME] ?? '';
 }

@@ -1,24 +1,13 @@
 import type { Condition } from '../../conditions/conditions.js';
 import type { KubeObject, Resource } from '../../kube/types.js';
-import type { PodSpec, PodTemplate } from '../../workload/pod-template.js';
+import type { PodTemplate } from '../../workload/pod-template.js';
 import { holds, now, putCondition } from '../conditions.js';
 import { CUSTOM, JOBS } from '../kinds.js';
-
-export interface Toleration {
-  key?: string;
-  operator?: string;
-  value?: string;
-  effect?: string;
-}
-
-export interface Template extends PodTemplate {
-  spec?: PodSpec & { tolerations?: Toleration[] };
-}
 
 interface JobSpec {
   parallelism?: number;
   completions?: number;
-  template?: Template;
+  template?: PodTemplate;
 }
 
 /** A Job or a JobSet. */
@@ -38,7 +27,7 @@ export interface PodGroup {
   name: string;
   count: number;
   /** The job's own, so a change to it changes the job. */
-  template: Template;
+  template: PodTemplate;
   replicas?: number;
 }
 

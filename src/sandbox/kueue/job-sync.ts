@@ -3,13 +3,8 @@ import type { Api } from '../../kube/api.js';
 import type { Store } from '../../kube/store.js';
 import { holds } from '../conditions.js';
 import type { JobCaches } from '../jobs/job-caches.js';
-import {
-  hasEnded,
-  type Job,
-  type JobKind,
-  type PodGroup,
-  type Template,
-} from '../jobs/job-kinds.js';
+import type { PodTemplate } from '../../workload/pod-template.js';
+import { hasEnded, type Job, type JobKind, type PodGroup } from '../jobs/job-kinds.js';
 import { CUSTOM } from '../kinds.js';
 import { edit } from '../loop.js';
 import { giveBackQuota, mark } from './lifecycle.js';
@@ -119,7 +114,7 @@ function applyAdmission(
       ...used.map((spec) => spec?.nodeLabels),
       ...updates.map((u) => u?.nodeSelector),
     ];
-    const spec: NonNullable<Template['spec']> = (template.spec ??= {});
+    const spec: NonNullable<PodTemplate['spec']> = (template.spec ??= {});
     for (const [key, value] of selectors.flatMap((selector) => Object.entries(selector ?? {}))) {
       if (((spec.nodeSelector ??= {})[key] ??= value) !== value)
         return `two values for the selector ${key}`;

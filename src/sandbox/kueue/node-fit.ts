@@ -1,10 +1,14 @@
 import type { Taint } from '../../kube/types.js';
 import type { NodeSelectorTerm, Requirement } from '../../workload/pod-template.js';
-import type { Template, Toleration } from '../jobs/job-kinds.js';
+import type { PodTemplate, Toleration } from '../../workload/pod-template.js';
 import type { Flavor, Node } from './types.js';
 
 /** Whether pods of the template may use the Node under this flavor, room aside. */
-export function suits(node: Node, { spec }: Template, flavor: Pick<Flavor, 'spec'> = {}): boolean {
+export function suits(
+  node: Node,
+  { spec }: PodTemplate,
+  flavor: Pick<Flavor, 'spec'> = {},
+): boolean {
   const labels = node.metadata.labels ?? {};
   const terms =
     spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
@@ -21,7 +25,7 @@ export function suits(node: Node, { spec }: Template, flavor: Pick<Flavor, 'spec
 }
 
 /** The weights of the template's preferred terms that the Node matches. */
-export function preferenceFor(node: Node, { spec }: Template): number {
+export function preferenceFor(node: Node, { spec }: PodTemplate): number {
   return (spec?.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution ?? [])
     .filter(({ preference }) => matches(node, preference))
     .reduce((sum, { weight }) => sum + weight, 0);

@@ -1,4 +1,4 @@
-import type { Template } from '../jobs/job-kinds.js';
+import type { PodTemplate } from '../../workload/pod-template.js';
 
 const DECIMAL: Record<string, number> = { m: 1e-3, k: 1e3, M: 1e6, G: 1e9, T: 1e12, P: 1e15 };
 
@@ -9,7 +9,7 @@ export function amountOf(quantity: string | number = 0): number {
 }
 
 /** What one pod's containers ask for together. A limit stands for a missing request. */
-export function requestsOf(template: Template | undefined): Map<string, number> {
+export function requestsOf(template: PodTemplate | undefined): Map<string, number> {
   const requests = new Map<string, number>();
   for (const { resources } of template?.spec?.containers ?? []) {
     for (const [name, quantity] of Object.entries({

@@ -1,7 +1,7 @@
 import type { KubeObject, Node as BareNode } from '../../kube/types.js';
 import type * as api from '../../workload/workload.js';
 import type { HasConditions } from '../conditions.js';
-import type { Template, Toleration } from '../jobs/job-kinds.js';
+import type { PodTemplate, Toleration } from '../../workload/pod-template.js';
 
 export const KUEUE = {
   queue: 'kueue.x-k8s.io/queue-name',
@@ -13,7 +13,7 @@ export const KUEUE = {
 };
 
 export interface PodSet extends api.PodSet {
-  template?: Template;
+  template?: PodTemplate;
   topologyRequest?: api.PodSet['topologyRequest'] & {
     required?: string;
     preferred?: string;
