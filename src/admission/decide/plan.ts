@@ -137,6 +137,8 @@ export interface Decision {
   missingPods?: MissingPods;
   /** Slices that the Workload is done with. */
   release?: Slice[];
+  /** Those of them that are deleted though reuse is on. */
+  neverIdle?: Slice[];
   deadline?: number;
   wakeAt?: number;
 }

@@ -14,8 +14,8 @@ import { describeSlices } from './verdicts.js';
 const LONGEST_LABEL_WAIT_MS = 30_000;
 
 /** GKE has no reason of its own for broken hardware. Only its message tells that from other failures. */
-export function blamesPartition(gkeMessage: unknown): boolean {
-  return /partition is in failed state/i.test(String(gkeMessage));
+export function blamesPartition(slice: Slice): boolean {
+  return /partition is in failed state/i.test(String(readyCondition(slice)?.message));
 }
 
 /** When a failure of this time stops waiting for its label. */
@@ -30,9 +30,7 @@ export function awaitLabels(
 ): { message: string; deadline: number } | undefined {
   const deadlineOf = (slice: Slice): number =>
     labelDeadline(timeOf(readyCondition(slice)?.lastTransitionTime) ?? 0);
-  const unlabelled = failed.filter(
-    (slice) => blamesPartition(readyCondition(slice)?.message) && looksSound(slice, cluster),
-  );
+  const unlabelled = failed.filter((slice) => blamesPartition(slice) && looksSound(slice, cluster));
   // The earliest failure sets the deadline, so that a run of failures cannot put it off.
   const deadline = earliest(unlabelled.map(deadlineOf));
   if (deadline === undefined || now >= deadline) return undefined;

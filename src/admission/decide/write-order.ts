@@ -72,6 +72,7 @@ export function planFor(decision: RuleDecision, snapshot: Snapshot, policy: Poli
 
 function release(slice: Slice, decision: RuleDecision, snapshot: Snapshot, policy: Policy): Step {
   const optedOut =
+    decision.neverIdle?.includes(slice) ||
     snapshot.workload?.metadata.labels?.[ENFORCE_DELETION_LABEL]?.toLowerCase() === 'true';
   if (decision.failedToForm?.includes(slice))
     return releaseStep(slice, 'failed', { ...snapshot, policy });

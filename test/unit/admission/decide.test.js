@@ -556,7 +556,10 @@ const WHILE_THE_JOB_RUNS = {
   'repair-stalled': [
     {
       when: 'its partition stays unhealthy, moves are off, and free nodes would take the job',
-      given: (w) => (repairing(w, { agoMs: 30 * SECOND }), w.health(w.a, 'UNHEALTHY')),
+      given: (w) => (
+        repairing(w, { nodelessSince: NOW - 30 * SECOND }),
+        w.health(w.a, 'UNHEALTHY')
+      ),
       ...retried(/UNHEALTHY .* An eviction can place the whole job sooner/),
       reads: ['nodes', 'owned-slices'],
     },

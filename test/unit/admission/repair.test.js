@@ -1,6 +1,7 @@
 // Repair beside slow pods, other repairs and tenants. decide.test.js has a plain repair's steps.
 import { describe, expect, test } from '@jest/globals';
 import { replicaCounts } from '../../../src/admission/decide/replicas/elastic.js';
+import { recordOf } from '../../../src/admission/decide/replicas/record.js';
 import { RETRY_ANNOTATION } from '../../../src/slice/slice.js';
 import { trimWorkload } from '../../../src/workload/trim.js';
 import { digestOf, madeBy, MINUTE, NOW, SECOND, terminating, World } from './world.js';
@@ -131,7 +132,16 @@ describe('the new Slice', () => {
   test('is not made on hardware that GKE has blamed and not yet labelled', () => {
     const w = jobOn('ab');
     const slice = w.slices[0].metadata.name;
-    lose(w, w.a, { slice, cause: 'FAILED (Partition is in failed state)' });
+    lose(w, w.a, { blamed: slice });
+    expect(outcomeOf(w)).toMatchObject({ writes: [], wakeAt: NOW + 31 * SECOND });
+  });
+
+  test('waits for that label too if it is the second to fail', () => {
+    const w = forming('FAILED', { message: 'Partition is in failed state' });
+    w.policy.moveFailedSlices = false;
+    w.policy.retryDelayMs = 0;
+    w.record(w.plan().actions[0].record);
+    w.dropSlice(w.a);
     expect(outcomeOf(w)).toMatchObject({ writes: [], wakeAt: NOW + 31 * SECOND });
   });
 
@@ -158,12 +168,47 @@ describe('a replica whose pods have all succeeded', () => {
   });
 });
 
+test('a replica is not done while the last wave of its Job is still gated', () => {
+  const w = jobOn('ab');
+  const metadata = madeBy('Job');
+  w.podsOn(w.a, 'succeeded', { metadata });
+  w.jobs.maker = { completions: 5 };
+  w.pod('next', 'unscheduled', { metadata, replica: 'none' });
+  w.pods.at(-1).spec.schedulingGates = [{ name: 'kueue.x-k8s.io/topology' }];
+  expect(outcomeOf(w).writes).toEqual([]);
+});
+
+test("a finished replica's Slice is not kept idle, where a repaired pod could start on it", () => {
+  const w = jobOn('ab', { reuseSlices: true });
+  w.podsOn(w.a, 'succeeded');
+  expect(outcomeOf(w).writes).toEqual(['delete a']);
+});
+
+test('an idle Slice of the same shape that overlaps the spare goes before the move', () => {
+  const w = new World({ cubes: 4 });
+  Object.assign(w.policy, { reuseSlices: true, ...MOVES });
+  const [kept, broken, ...idle] = w.cubes;
+  w.running([[kept, broken]], { recovery: 'repair' });
+  w.slice(idle, 'ACTIVE', { owner: 'idle' });
+  lose(w, [kept, broken]);
+  w.health(broken, 'UNHEALTHY');
+  w.record(w.plan().actions[0].record);
+  expect(outcomeOf(w).writes).toEqual([`delete ${idle[0].id}+${idle[1].id}`]);
+});
+
 describe('a replica with no nodes to go to', () => {
+  test('gets its 30 s from when it lost them, however long ago its Slice failed', () => {
+    const w = jobOn('ab');
+    lose(w, w.a, { agoMs: 2 * MINUTE });
+    w.notReady(w.a.nodes[0], SECOND);
+    expect(outcomeOf(w)).toMatchObject({ rule: 'repairing', wakeAt: NOW + 30 * SECOND });
+  });
+
   function stalled(agoMs, { preemption, otherPriority } = {}) {
     const w = jobOn('abc', { priority: 5, ...MOVES });
     w.running([w.d], { name: 'other', priority: otherPriority });
     w.queueObjects.set('queue/fleet', { spec: { preemption: { withinClusterQueue: preemption } } });
-    lose(w, w.a, { agoMs });
+    lose(w, w.a, { agoMs: 5 * MINUTE, nodelessSince: NOW - agoMs });
     w.health(w.a, 'UNHEALTHY');
     return outcomeOf(w);
   }
@@ -189,7 +234,7 @@ describe('a job with min-replicas', () => {
   const DAYS = 3 * 24 * 60 * MINUTE;
   function oneDown(options, repair) {
     const w = jobOn('abcd', { least: 3, ...options });
-    lose(w, w.a, { agoMs: DAYS, ...STOPPED, ...repair });
+    lose(w, w.a, { agoMs: DAYS, nodelessSince: NOW - DAYS, ...STOPPED, ...repair });
     w.podsOn(w.a, 'unscheduled');
     w.health(w.a, 'UNHEALTHY');
     return w;
@@ -239,6 +284,49 @@ describe('a job with min-replicas', () => {
     expect(outcomeOf(w)).toMatchObject({ rule: 'repairing', writes: ['delete 3 pods'] });
   });
 
+  test('does not count a finished replica as running', () => {
+    const w = oneDown();
+    w.record({ ...recordOf({ ...w.job }), finished: [digestOf(w.b)] });
+    w.dropSlice(w.b);
+    w.dropPods(w.b.nodes);
+    expect(outcomeOf(w).rule).toBe('repair-failed');
+    expect(replicaCounts(trimWorkload(w.job))).toMatchObject([{ running: 2, total: 4 }]);
+  });
+
+  test("stops a restarted replica's pods that started with no Slice", () => {
+    const w = jobOn('abc', { least: 2 });
+    lose(w, w.a, { agoMs: DAYS, isRestart: true });
+    expect(outcomeOf(w).writes).toEqual(['delete 4 pods']);
+  });
+
+  test('has a replica repaired for a dead host under a Slice of unknown health', () => {
+    const w = jobOn('abc', { least: 2, deadHostGraceMs: 30 * SECOND });
+    w.slice(w.a, 'SliceHealthProbeFailed', { status: 'Unknown', agoMs: 3 * MINUTE });
+    w.notReady(w.a.nodes[0], 8 * MINUTE, 'Unknown');
+    w.pod(w.a.nodes[0], 'starting', { agoMs: 8 * MINUTE, metadata: terminating(2 * MINUTE) });
+    w.noticed('NodeUnusable', 3 * MINUTE);
+    expect(outcomeOf(w)).toMatchObject({ rule: 'repairing', writes: ['delete a'] });
+  });
+
+  const FORMED = (w) => ({ ...STOPPED, failedUid: undefined, formedUid: `uid-${w.a.id}` });
+
+  test('repairs one replica though another never gets its last pod back', () => {
+    const w = jobOn('abcd', { least: 2 });
+    lose(w, w.a, { agoMs: DAYS, ...FORMED(w) });
+    w.slice(w.a, 'ACTIVE', { agoMs: DAYS });
+    w.dropPods([w.a.nodes[0]]);
+    lose(w, w.b);
+    expect(outcomeOf(w).writes).toEqual(['delete 4 pods']);
+  });
+
+  test('looks again when the grace of a new Slice of unknown health ends', () => {
+    const w = jobOn('abc', { least: 2 });
+    lose(w, w.a, { agoMs: 6 * MINUTE, ...FORMED(w) });
+    w.slice(w.a, 'SliceHealthProbeFailed', { status: 'Unknown', agoMs: 4 * MINUTE });
+    w.podsOn(w.a, 'unscheduled');
+    expect(outcomeOf(w).wakeAt).toBe(NOW + MINUTE + SECOND);
+  });
+
   test('is evicted like any other once repair is turned off', () => {
     expect(outcomeOf(oneDown({ repairTimeoutMs: 0 })).rule).toBe('repair-failed');
   });
@@ -254,6 +342,14 @@ describe('a drained replica', () => {
     expect(outcomeOf(w).writes).toEqual(['move']);
     w.reassign([w.d, w.b, w.c].flatMap(({ nodes }) => nodes));
     expect(outcomeOf(w).writes).toEqual(['create d', 'start-drain a']);
+  });
+
+  test('keeps its pods if the drain is lifted before the move', () => {
+    const w = jobOn('abc', MOVES);
+    w.drain(w.a);
+    w.record(w.plan().actions[0].record);
+    for (const name of w.a.nodes) w.node(name).spec.taints = [];
+    expect(outcomeOf(w)).toMatchObject({ rule: 'running', writes: [] });
   });
 
   test('costs its job an eviction at once if no spare is free', () => {

@@ -132,6 +132,13 @@ describe('of several spares', () => {
     expect(targetOf(w)).toEqual({ 0: quarters(w, 1)[0].id });
   });
 
+  test("one is found in the job's block when all the replica's own Nodes are gone", () => {
+    const w = new World();
+    losing(w, [w.a, w.b, w.c]);
+    for (const name of w.a.nodes) w.dropNode(name);
+    expect(targetOf(w)).toEqual({ 0: w.d.id });
+  });
+
   test('none is taken outside the domain that the pod set requires', () => {
     const w = new World({ cubes: 2 });
     losing(w, [w.a, w.b, w.c, w.d], { required: partitionLabel('4x4x4', 'id') });

@@ -24,7 +24,9 @@ function timeLimitOf({ startedAt, isRestart }: Repair, policy: Policy): number {
 }
 
 function deadlineOf(open: Repair[], tolerance: number, policy: Policy): number | undefined {
-  return open.map((repair) => timeLimitOf(repair, policy)).sort((a, b) => a - b)[tolerance];
+  return open.map((repair) => timeLimitOf(repair, policy)).sort((a, b) => a - b)[
+    Math.max(0, tolerance)
+  ];
 }
 
 /** When the job is evicted unless these repairs go on. Undefined while enough replicas run. */
@@ -41,7 +43,7 @@ export function repairDeadline(
 ): number | undefined {
   const count = replicaCounts(workload).find(({ open }) => open.includes(repair));
   return count && policy.repairTimeoutMs > 0
-    ? deadlineOf(count.open, count.total - count.least, policy)
+    ? deadlineOf(count.open, count.running + count.open.length - count.least, policy)
     : timeLimitOf(repair, policy);
 }
 
@@ -72,8 +74,8 @@ export function setbackOf(
 }
 
 /** When a replica that has no nodes to go to has waited long enough. */
-export function patienceEndOf({ repair, nodeless }: PlannedRepair): number | undefined {
-  return nodeless && repair.failedAt + LONGEST_WAIT_FOR_NODES_MS;
+export function patienceEndOf({ repair }: PlannedRepair): number | undefined {
+  return repair.nodelessSince && repair.nodelessSince + LONGEST_WAIT_FOR_NODES_MS;
 }
 
 /** The repairs that wait for nodes, once so many will not end soon that the job cannot train. */

@@ -1,6 +1,6 @@
 import { timestamp } from '../../../conditions/conditions.js';
 import { listSome } from '../../../text/wording.js';
-import { describeReplicas } from '../replicas/elastic.js';
+import { describeReplicas, leastOf } from '../replicas/elastic.js';
 import { describeRepair } from '../replicas/record.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { ongoing, type PodSetRepairs } from './repairs.js';
@@ -15,8 +15,9 @@ export function describeRepairs(
     .filter(({ tolerance }) => tolerance > 0)
     .map((one) => {
       const total = one.replicas.length;
-      const running = total - ongoing(one).length;
-      return `${describeReplicas({ running, total })} run, and the job needs ${total - one.tolerance}`;
+      const least = leastOf(one.replicas[0]!.demand)!;
+      const running = least + one.tolerance - ongoing(one).length;
+      return `${describeReplicas({ running, total })} run, and the job needs ${least}`;
     });
   const steps = repairs
     .flatMap(ongoing)

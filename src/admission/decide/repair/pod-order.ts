@@ -1,4 +1,7 @@
+import { timeOf } from '../../../conditions/conditions.js';
+import type { Policy } from '../../../config/policy.js';
 import { keyOf } from '../../../kube/types.js';
+import { readyCondition } from '../../../slice/phase.js';
 import type { Demand } from '../../../workload/demands.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
 import type { Account } from '../replicas/account.js';
@@ -40,10 +43,11 @@ export class PodOrder {
     isElastic: boolean,
     private readonly account: Account,
     private readonly snapshot: WorkloadSnapshot,
+    private readonly policy: Policy,
   ) {
     const { workload, cluster } = snapshot;
     const { pods, finished } = account;
-    this.tries = Math.max(...states.map(({ repair }) => repair.misplacements ?? 0));
+    this.tries = Math.min(...states.map(({ repair }) => repair.misplacements ?? 0));
     const hasFinished = account.replicas.some(
       (replica) => replica.demand === demand && finished.has(replica.hosts),
     );
@@ -74,13 +78,21 @@ export class PodOrder {
     const hasNewSlice = ({ name, repair }: RepairState): boolean =>
       (name === 'Forming' || name === 'AwaitingPods') && !repair.isRestart;
     this.turn =
-      states.find((one) => (hasNewSlice(one) || this.areRanksLost) && this.lacksPods(one)) ??
-      states.find((one) => hasNewSlice(one) && one.repair.awaitedPods === undefined);
+      states.find(
+        (one) =>
+          (hasNewSlice(one) || this.areRanksLost) &&
+          this.lacksPods(one) &&
+          snapshot.now < this.turnEndOf(one),
+      ) ?? states.find((one) => hasNewSlice(one) && one.repair.awaitedPods === undefined);
   }
 
   /** No old pod is left to confuse Kueue, and every new one is where it belongs. */
   get isSettled(): boolean {
     return this.terminating.length + this.offAssignment.length + this.misplaced.length === 0;
+  }
+
+  get turnEndsAt(): number | undefined {
+    return this.turn && this.turnEndOf(this.turn);
   }
 
   /** Kueue keeps getting it wrong. */
@@ -104,6 +116,13 @@ export class PodOrder {
     if ((this.replaceMisplacedAt ?? Infinity) <= this.snapshot.now) return false;
     if (this.areRanksLost) this.turn = state;
     return true;
+  }
+
+  /** A pod that has not come in this time may never come, and must not hold up the other repairs. */
+  private turnEndOf(state: RepairState): number {
+    if (state.name === 'Forming' || this.terminating.length > 0) return Infinity;
+    const formedAt = 'slice' in state && timeOf(readyCondition(state.slice)?.lastTransitionTime);
+    return Math.max(formedAt || 0, state.repair.failedAt) + this.policy.podStartGraceMs;
   }
 
   private lacksPods({ replica, repair }: RepairState): boolean {

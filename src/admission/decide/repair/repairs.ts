@@ -49,7 +49,7 @@ export function planRepairs(
     const sample = own[0]!.replica;
     const tolerance = toleranceOf(snapshot.workload, demand, policy);
     const isElastic = tolerance > 0;
-    const order = new PodOrder(demand, own, isElastic, account, snapshot);
+    const order = new PodOrder(demand, own, isElastic, account, snapshot, policy);
     const mayMove = policy.moveFailedSlices && mayRepair(sample, policy);
     const spares = mayMove ? new Spares(snapshot, sample, promised) : undefined;
     const input = { snapshot, policy, pods, order, spares, isElastic };

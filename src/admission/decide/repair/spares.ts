@@ -31,8 +31,10 @@ export class Spares {
   private readonly suits: (nodes: TrimmedNode[]) => boolean;
   private readonly isRewritable: boolean;
   private readonly podsOnAHost: number;
-  /** The level of which Kueue keeps the whole pod set in one domain, and a Node in that domain. */
-  private readonly required?: { level: string; anchor?: TrimmedNode };
+  /** The level of which Kueue keeps the whole pod set in one domain, if other replicas stay there. */
+  private readonly requiredLevel: string;
+  /** A Node of the pod set, which shows that domain, and the block of a replica whose Nodes are gone. */
+  private readonly anchor?: TrimmedNode;
   private readonly freeByBlock = new Map<string, string[]>();
   private readonly costs = new Map<string, number>();
 
@@ -51,8 +53,8 @@ export class Spares {
     );
     const level = workersOf(demand).topologyRequest?.required;
     const assigned = domainsOf(workload, workersOf(demand)).domains ?? [];
-    if (level && assigned.length > sample.run.length)
-      this.required = { level, anchor: this.firstNodeOf(assigned) };
+    this.requiredLevel = level && assigned.length > sample.run.length ? level : '';
+    this.anchor = this.firstNodeOf(assigned);
   }
 
   /** Free partitions for the replica's positions that are `leaving`, or undefined if too few are. */
@@ -102,7 +104,7 @@ export class Spares {
   }
 
   private blockOf({ run }: Replica): string {
-    return (this.firstNodeOf(run) ?? this.required?.anchor)?.metadata.labels?.[BLOCK_LABEL] ?? '';
+    return (this.firstNodeOf(run) ?? this.anchor)?.metadata.labels?.[BLOCK_LABEL] ?? '';
   }
 
   private firstNodeOf(hosts: { hostname: string }[]): TrimmedNode | undefined {
@@ -134,8 +136,8 @@ export class Spares {
   }
 
   private admits(nodes: TrimmedNode[]): boolean {
-    const { level = '', anchor } = this.required ?? {};
-    const domain = anchor?.metadata.labels?.[level];
+    const level = this.requiredLevel;
+    const domain = this.anchor?.metadata.labels?.[level];
     return nodes.every(({ metadata }) => metadata.labels?.[level] === domain) && this.suits(nodes);
   }
 

@@ -11,6 +11,7 @@ import { isOpen, recordOf, type Repair } from '../replicas/record.js';
 import type { Replica } from '../replicas/replica.js';
 import type { MatchedReplica } from '../replicas/slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
+import { blamesPartition } from '../unlabelled-failure.js';
 import { hasFailedUnder, hasStopped, isTooDegraded } from '../verdicts.js';
 
 /** Why a replica must leave a Slice that GKE has not failed. */
@@ -163,7 +164,10 @@ function giveUp(
     ...repair,
     failedAt: now,
     failedUid: slice?.metadata.uid,
+    wasWorking: (grievance && slice && !hasStopped(slice)) || undefined,
+    blamed: slice && blamesPartition(slice) ? slice.metadata.name : undefined,
     awaitedPods: undefined,
+    misplacements: undefined,
   };
   if (grievance?.isPlanned) return given;
   const failures = repair.failures + 1;

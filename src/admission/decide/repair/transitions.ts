@@ -1,5 +1,6 @@
+import { isIdle } from '../../../slice/ownership.js';
 import { describeState, isTerminating } from '../../../slice/phase.js';
-import { partitionsOfSlice } from '../../../slice/slice.js';
+import { partitionsOfSlice, sameSpec } from '../../../slice/slice.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
 import { describeTerminating } from '../dead-host.js';
 import { type Action, earliest, type NewSlice, type Read, type SliceChange } from '../plan.js';
@@ -7,7 +8,7 @@ import { formingLimit, type Progress, progressOf } from '../progress.js';
 import { hasMoved, type Repair } from '../replicas/record.js';
 import { isLive, type ReplicaPods } from '../replicas/replica-pods.js';
 import { sizeOf } from '../replicas/replica.js';
-import { blamesPartition, labelDeadline } from '../unlabelled-failure.js';
+import { labelDeadline } from '../unlabelled-failure.js';
 import type { WantedSlice } from '../wanted.js';
 import type { PodOrder } from './pod-order.js';
 import { chooseSite, type Site, type SiteInput } from './site.js';
@@ -53,8 +54,10 @@ export function transitionOf(state: RepairState, input: TransitionInput): Transi
   if (state.name === 'AwaitingPods') return awaitingPods(state, input);
   const site = chooseSite(state, input);
   const next = unserved(state, site, input);
+  const nodelessSince = next.nodeless && (state.repair.nodelessSince ?? input.snapshot.now);
   return {
     ...next,
+    repair: { ...next.repair, nodelessSince },
     hopeless: tooManyFailures(state) ?? next.hopeless ?? noWayOut(site),
     confirm: [...site.confirm, ...(next.confirm ?? [])],
     wakeAt: earliest([site.wakeAt, next.wakeAt]),
@@ -140,6 +143,8 @@ function restarting(state: In<'Restarting'>, site: Site, input: TransitionInput)
   const repair: Repair = { ...holding(state.repair, wanted), step };
   const progress = progressOf(wanted, input.snapshot, input.policy);
   if (progress.changes[0]?.kind !== 'claim' && hasOldPods(state, input)) {
+    if (input.isElastic)
+      return state.replica.slices.length > 0 ? { repair } : stopPods(repair, state, input);
     const message = 'its pods started on a Slice that was being dismantled';
     const evidence: Read[] = [{ kind: 'own-pods' }, { kind: 'slices', names: [wanted.name] }];
     return { repair, hopeless: { message, evidence } };
@@ -166,7 +171,11 @@ function awaitingPods(state: In<'AwaitingPods'>, input: TransitionInput): Transi
     formedUid: state.slice.metadata.uid,
     failedUid: undefined,
     move: undefined,
+    nodelessSince: undefined,
   };
+  // The reason to leave a working Slice has passed before any pod was stopped.
+  const isCalledOff = repair.wasWorking && state.repair.failedUid === state.slice.metadata.uid;
+  if (isCalledOff) return { repair: { ...repair, endedAt: input.snapshot.now } };
   if (mustStopPods(repair)) return stopPods(repair, state, input);
   const own = input.pods.of(state.replica);
   const back = own.filter((pod) => !isTerminating(pod) && pod.spec?.nodeName).length;
@@ -200,6 +209,13 @@ function moving(state: RepairState, site: Sited<'elsewhere'>, input: TransitionI
   const detail = `to ${wanted.name}`;
   const takes = { metadata: { name: wanted.name, labels: {}, annotations: {} }, spec: wanted.spec };
   if (state.repair.move?.hosts !== wanted.hosts) return { repair, detail, announces: takes };
+  // The pods could be bound to an idle Slice of their shape that overlaps the spare, and keep it there.
+  const progress = progressOf(wanted, input.snapshot, input.policy);
+  const lookalikes = progress.holders.filter(
+    (one) =>
+      isIdle(one) && one.spec.topology === wanted.spec.topology && !sameSpec(one.spec, wanted.spec),
+  );
+  if (lookalikes.length > 0) return { repair, detail: progress.awaited, progress };
   const unsettled =
     input.order.isCrowded && state.name === 'Placing' ? settle(repair, state, input) : undefined;
   if (unsettled) return unsettled;
@@ -220,8 +236,8 @@ function create(
   progress: Progress,
   { snapshot, policy }: TransitionInput,
 ): Transition {
-  const { failedAt, failures, suspects, cause, slice } = repair;
-  const labelledAt = blamesPartition(cause) && slice === wanted.name ? labelDeadline(failedAt) : 0;
+  const { failedAt, failures, suspects, blamed } = repair;
+  const labelledAt = blamed === wanted.name ? labelDeadline(failedAt) : 0;
   if (snapshot.now < labelledAt)
     return { repair, detail: 'GKE has yet to label the broken partition', wakeAt: labelledAt };
   const pauseMs =

@@ -1,5 +1,5 @@
 import type { Policy } from '../../../config/policy.js';
-import { isReady, isTerminating } from '../../../slice/phase.js';
+import { isReady, isTerminating, phaseOf } from '../../../slice/phase.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
 import { type Action, type Decision, earliest, type Read, type SliceChange } from '../plan.js';
 import { stepsOf } from '../progress.js';
@@ -70,7 +70,7 @@ export function writesFor(
   const deadline = earliest(repairs.map((one) => evictionDeadline(one, policy)));
   const times = [
     deadline,
-    ...repairs.map(({ order }) => order.replaceMisplacedAt),
+    ...repairs.flatMap(({ order }) => [order.replaceMisplacedAt, order.turnEndsAt]),
     ...steps.flatMap((step) => [step.wakeAt, patienceEndOf(step)]),
   ];
   return {
@@ -90,7 +90,10 @@ export function writesFor(
 function readsFor({ confirm = [], state, stop, move, announces }: PlannedRepair): Read[] {
   const isLeaving =
     state.name === 'Dismantling' || (state.name === 'Vacating' && (stop ?? move ?? announces));
-  return isLeaving ? [...confirm, ...(state.grievance?.evidence ?? [])] : confirm;
+  if (!isLeaving) return confirm;
+  // A Slice that seems only to be late may have formed, though the cache does not show it.
+  const names = phaseOf(state.slice) === 'failed' ? [] : [state.slice.metadata.name];
+  return [...confirm, { kind: 'slices', names }, ...(state.grievance?.evidence ?? [])];
 }
 
 /** It keeps each replica's last repair, and drops the oldest of those that have ended. */

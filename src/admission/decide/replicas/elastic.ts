@@ -3,13 +3,13 @@ import { counted } from '../../../text/wording.js';
 import { assignedChips, type Demand, readDemands } from '../../../workload/demands.js';
 import { readMinReplicas } from '../../../workload/recovery.js';
 import type { Workload } from '../../../workload/workload.js';
-import { isOpen, type Repair, repairsOf } from './record.js';
+import { isOpen, recordOf, type Repair, repairsOf } from './record.js';
 import { replicasOf } from './replica.js';
 
 /** The replicas of a pod set that may run on with fewer. */
 export interface ReplicaCount {
   podSet: string;
-  /** Those that are not under repair. */
+  /** Those that have not finished, and are not under repair. */
   running: number;
   total: number;
   least: number;
@@ -17,14 +17,29 @@ export interface ReplicaCount {
   open: Repair[];
 }
 
-function leastOf({ members }: Demand): number | undefined {
+export function leastOf({ members }: Demand): number | undefined {
   return readMinReplicas(members.at(-1)!.podSet.template);
 }
 
 /** How many of the demand's replicas may be down for any length of time, with no eviction. */
 export function toleranceOf(workload: Workload, demand: Demand, policy: Policy): number {
+  const least = leastOf(demand);
+  if (least === undefined || policy.repairTimeoutMs === 0) return 0;
   const total = Math.floor(assignedChips(workload, demand) / demand.shape.chips);
-  return policy.repairTimeoutMs > 0 ? Math.max(0, total - (leastOf(demand) ?? total)) : 0;
+  return Math.max(0, total - finishedIn(workload, demand) - least);
+}
+
+/** A wide job asks once for each replica, and cutting its assignment takes long. */
+const finishedCounts = new WeakMap<Demand, number>();
+
+function finishedIn(workload: Workload, demand: Demand): number {
+  const finished = recordOf(workload).finished;
+  if (finished.length > 0 && !finishedCounts.has(demand)) {
+    const { replicas = [] } = replicasOf(workload, demand);
+    const done = new Set(finished);
+    finishedCounts.set(demand, replicas.filter(({ hosts }) => done.has(hosts)).length);
+  }
+  return finishedCounts.get(demand) ?? 0;
 }
 
 /** One count for each pod set with `min-replicas`, going by what the Workload stores. */
@@ -38,7 +53,7 @@ export function replicaCounts(workload: Workload): ReplicaCount[] {
       (repair) => isOpen(repair) && (own.has(repair.hosts) || own.has(repair.move?.hosts)),
     );
     const total = replicas.length;
-    const running = Math.max(0, total - open.length);
+    const running = Math.max(0, total - finishedIn(workload, demand) - open.length);
     const podSet = demand.members.at(-1)!.podSet.name;
     return [{ podSet, running, total, least: Math.min(least, total), open }];
   });

@@ -32,7 +32,8 @@ export function findFinished(
   );
   const succeeded = replicas.filter((one) => !before.has(one.hosts) && pods.haveSucceeded(one));
   const lastPods = succeeded.map((replica) => lastToSucceed(pods.of(replica)));
-  const doneAt = succeeded.map((replica, at) => doneTime(replica, lastPods[at]!, snapshot));
+  const placed = succeeded.length > 0 ? placedPodsByJob(snapshot) : new Map<string, number>();
+  const doneAt = succeeded.map((replica, at) => doneTime(replica, lastPods[at]!, placed, snapshot));
   const done = [...stillDone, ...succeeded.filter((_, at) => now >= doneAt[at]!)];
 
   const onSlices = new Set(
@@ -44,7 +45,7 @@ export function findFinished(
   const releases = ({ hosts, slices }: MatchedReplica): boolean =>
     hasOtherWork || before.has(hosts) || !slices.some(isReady);
   const unread = lastPods.filter(
-    (pod) => pod.controller?.kind === 'Job' && !snapshot.cluster.jobOf(pod),
+    (pod) => pod.controller?.kind === 'Job' && typeof snapshot.cluster.jobOf(pod) !== 'object',
   );
   return {
     finished: new Set(done.filter(releases).map(({ hosts }) => hosts)),
@@ -62,16 +63,24 @@ function lastToSucceed(pods: Pod[]): Pod {
 function doneTime(
   { slices }: MatchedReplica,
   last: Pod,
-  { workload, cluster }: WorkloadSnapshot,
+  placed: Map<string, number>,
+  { cluster }: WorkloadSnapshot,
 ): number {
-  const { kind = '', uid } = last.controller ?? {};
+  const { kind = '', uid = '' } = last.controller ?? {};
   if (kind !== 'Job') return RESTARTING_KINDS.includes(kind) ? Infinity : 0;
   const job = cluster.jobOf(last);
   if (!job) return Infinity;
   if (job === 'unreadable')
     return slices.some(isReady) ? deadlineAfter(last.since!, LONGEST_GAP_MS) : 0;
-  const made = cluster
-    .podsOf(keyOf(workload.metadata))
-    .filter((pod) => pod.controller?.uid === uid && !isTerminating(pod));
-  return made.length >= (job.completions ?? 0) ? 0 : Infinity;
+  return (placed.get(uid) ?? 0) >= (job.completions ?? 0) ? 0 : Infinity;
+}
+
+/** By the Job's UID. A gated pod does not count, because it may yet be sent to any replica. */
+function placedPodsByJob({ workload, cluster }: WorkloadSnapshot): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const pod of cluster.podsOf(keyOf(workload.metadata))) {
+    const uid = pod.state === 'gated' || isTerminating(pod) ? undefined : pod.controller?.uid;
+    if (uid) counts.set(uid, (counts.get(uid) ?? 0) + 1);
+  }
+  return counts;
 }

@@ -36,6 +36,12 @@ const repair = z.object({
   /** The UIDs of the last Slice that was given up, and of the last new one that was seen ready. */
   failedUid: z.optional(z.string()),
   formedUid: z.optional(z.string()),
+  /** That Slice was given up though GKE had not failed it, so its pods may be training. */
+  wasWorking: z.optional(z.boolean()),
+  /** Its name, if GKE blamed one of its partitions, whose label is then awaited. */
+  blamed: z.optional(z.string()),
+  /** Since when the replica has had no nodes to go to. */
+  nodelessSince: z.optional(time),
   /** A move whose assignment is not rewritten yet. `to` gives a partition id for some positions. */
   move: z.optional(z.object({ hosts: z.string(), to: z.record(z.string(), z.string()) })),
   /** The keys of the partitions that the replica holds though Kueue may think them free. */

@@ -72,7 +72,7 @@ function causeOf(
     }
   }
   const maker = printable(jobOf(workload)?.kind ?? 'job');
-  const detail = `the job's controller has not created them. The Events of the ${maker} and its children say why, such as a ResourceQuota or a refused Job`;
+  const detail = `the job's controller has not created them yet. If that lasts, the Events of the ${maker} and its children say why, such as a ResourceQuota or a refused Job`;
   return { reason: 'NotCreated', detail, since: 0 };
 }
 

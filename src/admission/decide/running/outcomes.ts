@@ -9,7 +9,9 @@ import {
   type MissingPods,
   type Read,
 } from '../plan.js';
+import { mayRepair } from '../repair/state.js';
 import { writesFor } from '../repair/writes.js';
+import { canSplit } from '../replicas/replica.js';
 import { describeSlices, evict, ready } from '../verdicts.js';
 import { keepQueuePosition } from './queue-position.js';
 import type { Situation } from './situation.js';
@@ -27,12 +29,15 @@ export function stop(
   const position = failure === 'RuntimeFailure' ? keepQueuePosition(snapshot, policy) : {};
   const message = position.note ? `${cause}. ${position.note}` : cause;
   const states = repairs.flatMap(({ steps }) => steps.map(({ state }) => state));
+  const failedToForm = states.flatMap((state) => state.failedToForm ?? []);
+  const names = failedToForm.map(({ metadata }) => metadata.name);
   return {
     reason: message,
     verdict: evict(failure, message),
     before: position.before,
     evidence: [...evidence, ...account.confirm, ...(position.evidence ?? [])],
-    failedToForm: states.flatMap(({ failedToForm }) => failedToForm ?? []),
+    confirm: names.length > 0 ? [{ kind: 'slices', names }] : [],
+    failedToForm,
     failedUnderJob: states.flatMap(({ failedUnderJob }) => failedUnderJob ?? []),
     // A job can fail before the promotion, which waits for a quiet moment, was written.
     report: promoted(storedReport(snapshot.workload)),
@@ -60,9 +65,8 @@ export function keepRunning(
     ...slices,
     ...changes.flatMap((change) => ('slice' in change ? change.slice : [])),
   ]);
-  const done = account.replicas
-    .filter(({ hosts }) => account.finished.has(hosts))
-    .flatMap((one) => one.slices);
+  const finished = account.replicas.filter(({ hosts }) => account.finished.has(hosts));
+  const done = finished.flatMap((one) => one.slices);
   return {
     ...repair,
     reason: message,
@@ -77,6 +81,10 @@ export function keepRunning(
         .map((slice) => ({ kind: 'cancel-drain', slice }) as const),
     ],
     release: [...new Set([...account.surplus, ...done])].filter((slice) => !inUse.has(slice)),
+    // Kueue takes these hosts for vacant, and an idle Slice would let a repaired replica's pods start there.
+    neverIdle: finished
+      .filter((one) => mayRepair(one, policy) && canSplit(snapshot.workload, one.demand))
+      .flatMap((one) => one.slices),
     deadline: earliest([deadline, repair.deadline]),
     missingPods: noteOfGrace(situation) ?? overdueShortfall(situation),
     wakeAt: earliest([
@@ -84,7 +92,7 @@ export function keepRunning(
       repair.wakeAt,
       account.wakeAt,
       stuckPods[0]?.deadline,
-      earliest([...situation.unknownHealth.values()]),
+      situation.wakeAt,
       overdueShortfall(situation) ? undefined : shortfall?.reportAt,
     ]),
   };

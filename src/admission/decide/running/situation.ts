@@ -2,7 +2,7 @@ import type { Policy } from '../../../config/policy.js';
 import { isReady, phaseOf } from '../../../slice/phase.js';
 import type { Slice } from '../../../slice/slice.js';
 import { describeFindings, evidenceFor, vacatedNodes } from '../node-fitness.js';
-import type { Read } from '../plan.js';
+import { earliest, type Read } from '../plan.js';
 import { ongoing, planRepairs, type PodSetRepairs } from '../repair/repairs.js';
 import type { Grievance } from '../repair/state.js';
 import { type Account, accountOf } from '../replicas/account.js';
@@ -32,6 +32,8 @@ export interface Situation {
   /** The Slices of unknown health, each with the time at which it starts to count as failed. */
   unknownHealth: Map<Slice, number>;
   shortfall?: Shortfall;
+  /** When the next grace ends, for a replica under repair too. */
+  wakeAt?: number;
 }
 
 export function situationOf(snapshot: WorkloadSnapshot, policy: Policy): Situation {
@@ -57,7 +59,10 @@ export function situationOf(snapshot: WorkloadSnapshot, policy: Policy): Situati
     if (stuckPods.length + unknownHealth.size === 0) return undefined;
     if (toleranceOf(workload, replica.demand, policy) === 0) return undefined;
     const stuck = stuckPods.filter((pod) => pod.replica === replica && now >= pod.deadline);
-    if (stuck.length > 0 && replica.slices.some(isReady))
+    if (
+      stuck.length > 0 &&
+      replica.slices.some((one) => isReady(one) || phaseOf(one) === 'unknown')
+    )
       return unplanned(describeFindings(stuck), stuckPodEvidence(stuck, snapshot));
     const unknown = replica.slices.filter(
       (slice) => phaseOf(slice) === 'unknown' && now >= (unknownHealth.get(slice) ?? Infinity),
@@ -86,6 +91,11 @@ export function situationOf(snapshot: WorkloadSnapshot, policy: Policy): Situati
       replica ? holdsSlice(replica) : recordOf(workload).repairs.length === 0,
     ),
     unknownHealth: new Map([...unknownHealth].filter(([slice]) => inUse.has(slice))),
+    wakeAt: earliest(
+      [...unknownHealth]
+        .filter(([slice, at]) => at > now && phaseOf(slice) === 'unknown')
+        .map(([, at]) => at),
+    ),
     shortfall: findShortfall(snapshot, policy, unfinished.filter(holdsSlice), pods),
   };
 }

@@ -45,9 +45,11 @@ export function earlierPodReads({ workload, cluster }: WorkloadSnapshot): Read[]
   return pods.length > 0 ? [...reads, { kind: 'jobs', pods }] : reads;
 }
 
-/** The Jobs of a pod set come from one template and restart together, so one pod speaks for all. */
+/** The Jobs of a pod set come from one template, and a restart leaves the oldest last, so its pod speaks for all. */
 function samplesOf(pods: Pod[]): Pod[] {
   const ofJobs = pods.filter(({ controller }) => controller?.kind === 'Job');
-  const sorted = ofJobs.sort((a, b) => (a.metadata.name < b.metadata.name ? 1 : -1));
+  const sorted = ofJobs.sort(
+    (a, b) => b.createdAt! - a.createdAt! || (a.metadata.name < b.metadata.name ? 1 : -1),
+  );
   return [...new Map(sorted.map((pod) => [pod.podSet, pod])).values()];
 }
