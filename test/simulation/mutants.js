@@ -43,9 +43,7 @@ export const MUTANTS = {
   },
   'the finalizer before a create': {
     breaks: 3,
-    edits: [
-      { file: ORDER, find: 'writes.first.push(metadata)', put: 'writes.last.push(metadata)' },
-    ],
+    edits: [{ file: ORDER, find: "'add-finalizer': [metadata]", put: 'metadata: [metadata]' }],
   },
   "the care for others' finalizers": {
     breaks: 6,

@@ -16,7 +16,14 @@ import {
 import { matchSlices } from './replicas/slice-matches.js';
 import { withDeadHostPods } from './dead-host.js';
 import { planFor } from './write-order.js';
-import { type Action, firstMatch, type Plan, type Report, type Rules } from './plan.js';
+import {
+  type Action,
+  firstMatch,
+  type Plan,
+  type Report,
+  type RuleDecision,
+  type Rules,
+} from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import { promoted, storedReport } from './annotations.js';
 import { judgeRunning } from './running/rules.js';
@@ -26,7 +33,7 @@ import { judgeWaiting } from './waiting/rules.js';
 /** What to do about one Workload. Pure: the controller, `explain` and the simulation all call it. */
 export function decide(snapshot: Snapshot, policy: Policy): Plan {
   const existing = workloadSnapshotOf(snapshot);
-  const decision = existing
+  const decision: RuleDecision = existing
     ? firstMatch(RULES, { snapshot: existing, policy })
     : { rule: 'gone', reason: 'The Workload no longer exists' };
   const plan = planFor(decision, snapshot, policy);
@@ -83,7 +90,8 @@ const RULES: Rules<{ snapshot: WorkloadSnapshot; policy: Policy }> = {
     const held = snapshot.own.filter((slice) => !isTerminating(slice));
     const decision = { rule: stage, reason: WITHOUT_NODES[stage], report: lastReport(snapshot) };
     if (held.length === 0) return { ...decision, finalizer: false };
-    const before = stage === 'finished' ? lastWords(snapshot.workload, held.filter(isBroken)) : [];
+    const before =
+      stage === 'finished' ? noteOfFailure(snapshot.workload, held.filter(isBroken)) : [];
     return {
       ...decision,
       reason: `${decision.reason}; releasing ${counted(held.length, 'Slice')}`,
@@ -124,7 +132,7 @@ const RULES: Rules<{ snapshot: WorkloadSnapshot; policy: Policy }> = {
 };
 
 /** A job can die of a failed Slice before it gets Retry. The cause is stored before the Slice goes. */
-function lastWords(workload: Workload, broken: Slice[]): Action[] {
+function noteOfFailure(workload: Workload, broken: Slice[]): Action[] {
   const { conditions } = workload.status ?? {};
   const hasSucceeded = findCondition(conditions, 'Finished')?.reason === 'Succeeded';
   if (broken.length === 0 || hasSucceeded || isTrue(conditions, FAILURE_CONDITION)) return [];

@@ -5,6 +5,7 @@ import type { Pod } from '../../workload/pod.js';
 import type { QueueObjects } from '../../workload/queues.js';
 import type { PodSet, PodSetUpdate } from '../../workload/workload.js';
 import type { ReplicaRecord } from './replicas/record.js';
+import type { RuleName } from './rule-names.js';
 import type { CreateFailure } from './snapshot.js';
 
 export type FailureReason =
@@ -98,7 +99,7 @@ export type Read =
   | { kind: 'nodes'; hostnames: string[] };
 
 export interface Plan {
-  rule: string;
+  rule: RuleName;
   reason: string;
   /** What the check should say, whether or not it does already. */
   verdict?: Verdict;
@@ -108,6 +109,8 @@ export interface Plan {
   actions: Action[];
   /** A write that only informs people, so it may wait, and is dropped once it is outdated. */
   later?: Action;
+  /** It gives up or takes over a Slice, which rests on the pods that are there. */
+  handsOver: boolean;
   /** The failed create that it is waiting out, if any. */
   createFailure?: CreateFailure;
   /** When the present wait is given up. */
@@ -143,16 +146,21 @@ export interface Decision {
   wakeAt?: number;
 }
 
-export type RuleDecision = Decision & { rule: string };
+export type RuleDecision = Decision & { rule: RuleName };
 
-/** A rule is named after the situation that it finds, and returns undefined in any other. */
-export type Rules<Input> = Record<string, (input: Input) => Decision | RuleDecision | undefined>;
+/**
+ * A rule is named after the situation that it finds, and returns undefined in any other. The two
+ * further entries hand over to other rules, and so must name the one that matched.
+ */
+export type Rules<Input> = { [Name in RuleName]?: (input: Input) => Decision | undefined } & {
+  [Name in 'released' | 'judged']?: (input: Input) => RuleDecision | undefined;
+};
 
 /** The first rule that matches, in written order. */
 export function firstMatch<Input>(rules: Rules<Input>, input: Input): RuleDecision {
   for (const [rule, test] of Object.entries(rules)) {
     const decision = test(input);
-    if (decision) return { rule, ...decision };
+    if (decision) return { rule: rule as RuleName, ...decision };
   }
   throw new Error(`none of the rules ${Object.keys(rules).join(', ')} matched`);
 }

@@ -23,27 +23,44 @@ import { sameReport, storedReport } from './annotations.js';
 import type { Snapshot } from './snapshot.js';
 import { withVerdict } from './status.js';
 
+/** The order of a plan's writes, which is what makes a crash between any two of them safe. */
+const PHASES = [
+  // Ready must not be stored beside the record of an earlier reservation.
+  'clear-for-verdict',
+  // No Slice exists without it.
+  'add-finalizer',
+  // A repair or a raised priority is stored before anything is done for it.
+  'announce',
+  // Kueue must see the taint before it places the job again.
+  'blame',
+  // A failed Slice is the only proof of a Retry's cause, so it outlasts this write.
+  'verdict',
+  'slices',
+  // A repair's pods are stopped only once their new Slice exists.
+  'follow-up',
+  'clear',
+  // The finalizer goes last, when no Slice is left in use.
+  'metadata',
+] as const;
+
+type Writes = Partial<Record<(typeof PHASES)[number], Action[]>>;
+
 interface WorkloadWrites {
-  /** Stored before any Slice is touched. */
-  first: Action[];
-  last: Action[];
+  writes: Writes;
   later?: Action;
   confirm: Read[];
 }
 
-/**
- * Turns what a rule wants into writes, without those that would change nothing. The order is the
- * crash safety: the finalizer before a create, the taint before a Retry, a Retry before a delete.
- */
+/** Turns what a rule wants into writes, in the order of their phases, without those that would change nothing. */
 export function planFor(decision: RuleDecision, snapshot: Snapshot, policy: Policy): Plan {
   const { rule, reason, verdict, deadline, createFailure } = decision;
   const { workload } = snapshot;
-  const { first, last, later, confirm } = workloadWrites(decision, snapshot, policy);
+  const { writes, later, confirm } = workloadWrites(decision, snapshot, policy);
 
-  const strays = snapshot.slices.filter(
+  const orphans = snapshot.slices.filter(
     (slice) => !workload || !isOwnedBy(slice, workload.metadata),
   );
-  const released = [...(decision.release ?? []), ...strays];
+  const released = [...(decision.release ?? []), ...orphans];
   const steps = released.map((slice) => release(slice, decision, snapshot, policy));
   const releases = steps.flatMap(({ change }) => change ?? []);
   const changes = [...(decision.changes ?? []), ...releases];
@@ -55,19 +72,30 @@ export function planFor(decision: RuleDecision, snapshot: Snapshot, policy: Poli
   // The Workload needs no live read if a write to it goes first, since that fails on a stale copy.
   // Nor does one that has ended, since it cannot start again.
   const isWorkloadCertain =
-    first.some(({ kind }) => kind !== 'quarantine') ||
-    (workload !== undefined && hasEnded(workload) && strays.length === 0);
+    PHASES.slice(0, PHASES.indexOf('slices')).some(
+      (phase) => phase !== 'blame' && writes[phase]?.length,
+    ) ||
+    (workload !== undefined && hasEnded(workload) && orphans.length === 0);
   if (releases.length > 0 && !isWorkloadCertain) confirm.push({ kind: 'workload' });
   const vacated = released.filter((_, at) => steps[at]!.assumesNoPods);
   if (vacated.length > 0) confirm.push(releaseRead(snapshot.cluster, vacated));
 
-  const actions: Action[] = [
-    ...first,
-    ...(changes.length > 0 ? [{ kind: 'slices' as const, changes }] : []),
-    ...last,
-  ];
+  if (changes.length > 0) writes.slices = [{ kind: 'slices', changes }];
+  const actions = PHASES.flatMap((phase) => writes[phase] ?? []);
+  const handsOver = released.length > 0 || changes.some(({ kind }) => kind !== 'create');
   const wakeAt = earliest([decision.wakeAt, ...steps.map((step) => step.wakeAt)]);
-  return { rule, reason, verdict, confirm, actions, later, createFailure, deadline, wakeAt };
+  return {
+    rule,
+    reason,
+    verdict,
+    confirm,
+    actions,
+    later,
+    handsOver,
+    createFailure,
+    deadline,
+    wakeAt,
+  };
 }
 
 function release(slice: Slice, decision: RuleDecision, snapshot: Snapshot, policy: Policy): Step {
@@ -87,28 +115,29 @@ function workloadWrites(
 ): WorkloadWrites {
   const { workload, checks, now } = snapshot;
   const { confirm = [], before = [], after = [], deadline, createFailure, missingPods } = decision;
-  if (!workload) return { first: [], last: [], confirm: [...confirm] };
+  if (!workload) return { writes: {}, confirm: [...confirm] };
 
   const verdict = decision.verdict && { ...decision.verdict, deadline, createFailure, missingPods };
   const movesState = verdict !== undefined && checks.some(({ state }) => state !== verdict.state);
-  const writes = metadataWrites(workload, decision, policy, movesState);
-  writes.confirm.push(...confirm);
-  // Ready must not be stored beside the record of an earlier reservation.
-  (movesState ? writes.first : writes.last).unshift(
-    ...leftoversOf(workload, snapshot, decision, policy),
-  );
-  writes.last.unshift(...after);
-
-  writes.first.push(...before, ...failureReports(decision));
-  if (movesState) {
-    writes.confirm.push(...(decision.evidence ?? []));
-    writes.first.push({ kind: 'verdict', verdict });
-  } else if (verdict && withVerdict(workload, checks, verdict, now) !== workload) {
-    writes.later = { kind: 'verdict', verdict };
-  }
+  const metadata = metadataWrites(workload, decision, policy, movesState);
+  const writes: Writes = {
+    ...metadata.writes,
+    [movesState ? 'clear-for-verdict' : 'clear']: leftoversOf(workload, snapshot, decision, policy),
+    announce: before,
+    blame: failureReports(decision),
+    verdict: movesState ? [{ kind: 'verdict', verdict }] : [],
+    'follow-up': after,
+  };
+  const evidence = movesState ? (decision.evidence ?? []) : [];
+  const isReworded =
+    verdict && !movesState && withVerdict(workload, checks, verdict, now) !== workload;
   const condition = stageOf(workload) === 'deleted' ? undefined : repairConditionFor(workload);
-  if (condition) writes.later = { kind: 'condition', condition };
-  return writes;
+  const reworded: Action | undefined = isReworded ? { kind: 'verdict', verdict } : undefined;
+  return {
+    writes,
+    later: condition ? { kind: 'condition', condition } : (reworded ?? metadata.later),
+    confirm: [...metadata.confirm, ...confirm, ...evidence],
+  };
 }
 
 /** The finalizer and the annotations go in one write, whose place in the order depends on the change. */
@@ -118,20 +147,18 @@ function metadataWrites(
   policy: Policy,
   movesState: boolean,
 ): WorkloadWrites {
-  const writes: WorkloadWrites = { first: [], last: [], confirm: [] };
   const stored = storedReport(workload);
   const report = policy.reportAnnotations ? (decision.report ?? stored) : {};
   const finalizer = decision.finalizer ?? hasFinalizer(workload);
   const metadata: Action = { kind: 'metadata', finalizer, report };
-  if (finalizer && !hasFinalizer(workload)) writes.first.push(metadata);
-  else if (!finalizer && hasFinalizer(workload)) {
-    writes.confirm.push({ kind: 'owned-slices' });
-    writes.last.push(metadata);
-  } else if (!sameReport(report, stored)) {
-    if (cannotWait(report, stored, decision.verdict, movesState)) writes.last.push(metadata);
-    else writes.later = metadata;
-  }
-  return writes;
+  if (finalizer && !hasFinalizer(workload))
+    return { writes: { 'add-finalizer': [metadata] }, confirm: [] };
+  if (!finalizer && hasFinalizer(workload))
+    return { writes: { metadata: [metadata] }, confirm: [{ kind: 'owned-slices' }] };
+  if (sameReport(report, stored)) return { writes: {}, confirm: [] };
+  return cannotWait(report, stored, decision.verdict, movesState)
+    ? { writes: { metadata: [metadata] }, confirm: [] }
+    : { writes: {}, later: metadata, confirm: [] };
 }
 
 /** Takes back the record of a job that no longer runs, and a priority that has done its work. */

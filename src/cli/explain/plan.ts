@@ -1,7 +1,8 @@
 import { DEAD_HOST_CONDITION } from '../../admission/decide/dead-host.js';
 import { decide, workloadSnapshotOf } from '../../admission/decide/decide.js';
-import type { Plan } from '../../admission/decide/plan.js';
-import type { ClusterIndex, WorkloadSnapshot } from '../../admission/decide/snapshot.js';
+import type { Plan, Read } from '../../admission/decide/plan.js';
+import { type Basis, RULE_BASES } from '../../admission/decide/rule-names.js';
+import type { WorkloadSnapshot } from '../../admission/decide/snapshot.js';
 import { storedCreateFailure, storedDeadline } from '../../admission/decide/status.js';
 import type { ClusterView } from '../../admission/observe/view.js';
 import type { Policy } from '../../config/policy.js';
@@ -9,7 +10,7 @@ import { NODES } from '../../kube/resources.js';
 import { keyOf, type KubeObject, type Resource } from '../../kube/types.js';
 import { SLICES } from '../../slice/slice.js';
 import { BATCH_JOBS } from '../../workload/batch-job.js';
-import { stageOf, wasEverEvicted } from '../../workload/lifecycle.js';
+import { stageOf } from '../../workload/lifecycle.js';
 import { PODS } from '../../workload/pod.js';
 import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
 import { type Controller, isLeaderless } from '../inspect/controller.js';
@@ -57,21 +58,16 @@ export function planWorkload(workload: Workload, snapshot: CommandSnapshot): Pla
     removalRefusedAt: trueCondition(workload, DEAD_HOST_CONDITION) && now,
     policyObstacle: view.policyOf(seen.checks, policy).obstacle,
   })!;
-  const isReserved = stageOf(workload) === 'reserved';
-  const consulted = new Set<Resource<unknown>>(isReserved ? [SLICES, ADMISSION_CHECKS] : [SLICES]);
-  const plan = decide({ ...observed, cluster: recording(view, consulted) }, policy);
-  // Ready Slices are enough to say that a job keeps running. Its pods are reported apart from that.
-  if (plan.rule === 'running' && plan.actions.length === 0)
-    for (const kind of [NODES, PODS]) consulted.delete(kind);
-  // Every plan asks for terminating pods, but only this verdict rests on there being none.
-  if (plan.rule === 'slices-ready' && wasEverEvicted(workload)) consulted.add(PODS);
+  const plan = decide(observed, policy);
+  const consulted = kindsBehind(plan, workload);
   // With no Slice API the controller decides nothing, so here a kind that is not served counts too.
   const unread = [...consulted].filter((kind) => lacks(gaps, kind)).map(({ kind }) => `${kind}s`);
   if (consulted.has(PODS) && !lacks(gaps, PODS) && snapshot.lacksOtherPods)
     unread.push("other jobs' Pods");
   // A repair looks at these to choose spare partitions, and to tell whether an eviction would help.
   const repairs = plan.rule === 'repairing' || plan.rule === 'repair-failed';
-  const looksAround = plan.rule === 'repair-stalled' || (repairs && policy.moveFailedSlices);
+  const bases: readonly Basis[] = RULE_BASES[plan.rule];
+  const looksAround = bases.includes('neighbours') || (repairs && policy.moveFailedSlices);
   if (looksAround && snapshot.lacksRelatedObjects)
     unread.push('other Workloads or the ResourceFlavor');
 
@@ -88,14 +84,21 @@ export function planWorkload(workload: Workload, snapshot: CommandSnapshot): Pla
   return { observed, policy, unread, plan, deadline };
 }
 
-/** Tells which kinds a decision looked at, since an empty store reads as "there is none". */
-function recording(cluster: ClusterIndex, consulted: Set<Resource<unknown>>): ClusterIndex {
-  const kinds = { node: NODES, slice: SLICES, pod: PODS, job: BATCH_JOBS };
-  return new Proxy(cluster, {
-    get(target, lookUp: keyof ClusterIndex) {
-      for (const [prefix, kind] of Object.entries(kinds))
-        if (lookUp.startsWith(prefix)) consulted.add(kind);
-      return target[lookUp].bind(target);
-    },
-  });
+const KINDS: Partial<Record<Basis | Read['kind'], Resource<unknown>>> = {
+  nodes: NODES,
+  pods: PODS,
+  'own-pods': PODS,
+  'pods-on': PODS,
+  jobs: BATCH_JOBS,
+};
+
+/** The kinds that the plan rests on, as its rule and its live reads declare them. */
+function kindsBehind(plan: Plan, workload: Workload): Set<Resource<unknown>> {
+  const bases = [
+    ...RULE_BASES[plan.rule],
+    ...(plan.handsOver ? (['nodes', 'pods'] as const) : []),
+    ...plan.confirm.map(({ kind }) => kind),
+  ];
+  const always = stageOf(workload) === 'reserved' ? [SLICES, ADMISSION_CHECKS] : [SLICES];
+  return new Set([...always, ...bases.flatMap((basis) => KINDS[basis] ?? [])]);
 }
