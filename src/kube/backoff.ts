@@ -5,13 +5,14 @@ export type Backoff = readonly [firstMs: number, longestMs: number];
 
 const JITTER = 0.25;
 
-/**
- * The wait after the `failures`-th failure in a row. It is up to a quarter longer than the doubling
- * gives, so that requests that failed together do not retry together.
- */
+/** Up to a quarter longer, so that requests that failed together do not retry together. */
+export function jittered(clock: Clock, ms: number): number {
+  return ms * (1 + JITTER * (clock.random?.() ?? 0));
+}
+
+/** The wait after the `failures`-th failure in a row. */
 export function backoffMs(clock: Clock, failures: number, [firstMs, longestMs]: Backoff): number {
-  const jitter = 1 + JITTER * (clock.random?.() ?? 0);
-  return Math.min(firstMs * 2 ** (failures - 1), longestMs) * jitter;
+  return jittered(clock, Math.min(firstMs * 2 ** (failures - 1), longestMs));
 }
 
 /** Sends a request until it succeeds, `givesUp` holds for its error, or it fails after `signal`. */

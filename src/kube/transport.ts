@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { KubeConfig } from '@kubernetes/client-node';
-import { type Clock, jittered, sleep, systemClock } from './clock.js';
+import { jittered } from './backoff.js';
+import { type Clock, sleep, systemClock } from './clock.js';
 import { Credentials, type Identity } from './credentials.js';
 import { ApiError, ConnectionError, FencedError, type Status } from './errors.js';
 import { type Answer, type Call, exchange, StaleConnectionError } from './exchange.js';
