@@ -20,7 +20,7 @@ export interface Demands {
 }
 
 /** The hosts of one Slice, in rank order, with the chips that the Slice's pods take on each. */
-export type Run = { hostname: string; chips: number }[];
+export type Placement = { hostname: string; chips: number }[];
 
 export function readDemands(workload: Workload, options: RequestOptions): Demands {
   const result: Demands = { demands: [], shapeless: [], findings: [] };
@@ -93,12 +93,12 @@ export function fillFinding(workload: Workload, demand: Demand): string | undefi
     : `${subject}: ${needed}, and Kueue admitted only ${assigned}, as some have finished or by partial admission; submit the job again, without kueue.x-k8s.io/job-min-parallelism`;
 }
 
-/** Cuts the assignment into runs of consecutive ranks, one for each Slice. */
-export function runsOf(
+/** Cuts the assignment by rank into one placement for each Slice. */
+export function placementsOf(
   workload: Workload,
   demand: Demand,
-): { runs: Run[]; problem?: undefined } | { runs?: undefined; problem: string } {
-  const runs: Run[] = [];
+): { placements: Placement[]; problem?: undefined } | { placements?: undefined; problem: string } {
+  const placements: Placement[] = [];
   let room = 0;
   for (const { podSet, tpusPerPod } of demand.members) {
     const { domains, problem } = domainsOf(workload, podSet);
@@ -111,17 +111,17 @@ export function runsOf(
       }
       for (let left = pods * tpusPerPod; left > 0;) {
         if (room === 0) {
-          runs.push([]);
+          placements.push([]);
           room = demand.shape.chips;
         }
         const chips = Math.min(left, room);
-        runs.at(-1)!.push({ hostname, chips });
+        placements.at(-1)!.push({ hostname, chips });
         left -= chips;
         room -= chips;
       }
     }
   }
-  return { runs };
+  return { placements };
 }
 
 /** A real host has 4, and a test cluster's a whole cube. */

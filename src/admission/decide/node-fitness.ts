@@ -85,8 +85,8 @@ export function unfitNodes(snapshot: WorkloadSnapshot, replicas: Replica[]): Unf
     [...demands].map((demand) => [demand, constraintsOf(snapshot, workersOf(demand))]),
   );
   const unfit: UnfitNode[] = [];
-  for (const { demand, run } of replicas) {
-    for (const hostname of hostnamesOf(run)) {
+  for (const { demand, placement } of replicas) {
+    for (const hostname of hostnamesOf(placement)) {
       const node = snapshot.cluster.nodeByHostname(hostname);
       const finding = node && findingOn(hostname, node, constraints.get(demand)!);
       if (finding) unfit.push(finding);
@@ -125,8 +125,8 @@ export function vacatedNodes(
   replicas: Replica[],
 ): NodeFinding[] {
   const findings: NodeFinding[] = [];
-  for (const { run } of replicas) {
-    for (const { hostname } of run) {
+  for (const { placement } of replicas) {
+    for (const { hostname } of placement) {
       const node = cluster.nodeByHostname(hostname);
       const why = node && whyVacate(node, policy);
       if (why) findings.push({ message: `Node ${hostname} ${why}`, hostnames: [hostname] });

@@ -28,7 +28,7 @@ export interface WantedSlices {
   /** Nodes that are gone or in an unusable partition. */
   broken: NodeFinding[];
   /** Nodes without a partition, or replicas that are no whole partitions. */
-  miscut: NodeFinding[];
+  notWhole: NodeFinding[];
   /** Pod sets with no usable assignment. */
   unplaced: string[];
 }
@@ -39,19 +39,19 @@ export function wantedSlices(
   demands: Demand[],
   cluster: ClusterIndex,
 ): WantedSlices {
-  const all: WantedSlices = { wanted: [], broken: [], miscut: [], unplaced: [] };
+  const all: WantedSlices = { wanted: [], broken: [], notWhole: [], unplaced: [] };
   for (const demand of demands) {
     const { replicas = [], problem } = replicasOf(workload, demand);
     if (problem) all.unplaced.push(problem);
     for (const replica of replicas) {
-      const { wanted, broken, miscut } = wantedBy(replica, cluster);
+      const { wanted, broken, notWhole } = wantedBy(replica, cluster);
       if (wanted) all.wanted.push(wanted);
       all.broken.push(...broken);
-      all.miscut.push(...miscut);
+      all.notWhole.push(...notWhole);
     }
   }
   const shared = sharedHardware(all.wanted, cluster);
-  if (shared) all.miscut.push(shared);
+  if (shared) all.notWhole.push(shared);
   return all;
 }
 
@@ -59,13 +59,13 @@ export function wantedSlices(
 export function wantedBy(
   replica: Replica,
   cluster: ClusterIndex,
-): { wanted?: WantedSlice } & Pick<WantedSlices, 'broken' | 'miscut'> {
-  const { demand, run, hosts } = replica;
+): { wanted?: WantedSlice } & Pick<WantedSlices, 'broken' | 'notWhole'> {
+  const { demand, placement, hosts } = replica;
   const { shape } = demand;
-  const [broken, miscut]: [NodeFinding[], NodeFinding[]] = [[], []];
+  const [broken, notWhole]: [NodeFinding[], NodeFinding[]] = [[], []];
   const chipsByPartition = new Map<string, number>();
   let everyHostKnown = true;
-  for (const { hostname, chips } of run) {
+  for (const { hostname, chips } of placement) {
     const node = cluster.nodeByHostname(hostname);
     const id = node && partitionIdOf(node, shape.partitionShape);
     const state = node && partitionStateOf(node, shape.partitionShape);
@@ -79,7 +79,7 @@ export function wantedBy(
       });
     } else if (!id) {
       const fix = `keep such nodes out of the ResourceFlavor, or use a GKE version that has ${shape.partitionShape} partitions`;
-      miscut.push({
+      notWhole.push({
         message: `Node ${hostname} lacks the label ${PARTITION_ID_LABEL[shape.partitionShape]}; ${fix}`,
         hostnames,
       });
@@ -87,7 +87,7 @@ export function wantedBy(
     if (id) chipsByPartition.set(id, (chipsByPartition.get(id) ?? 0) + chips);
     else everyHostKnown = false;
   }
-  if (!everyHostKnown) return { broken, miscut };
+  if (!everyHostKnown) return { broken, notWhole };
 
   const partitionChips = shape.chips / shape.partitions;
   const partial = [...chipsByPartition].find(([, chips]) => chips !== partitionChips);
@@ -95,7 +95,7 @@ export function wantedBy(
     const found = `one ${shape.name} Slice would use ${partial[1]} of the ${partitionChips} chips of partition ${partial[0]}`;
     return {
       broken,
-      miscut: [{ message: miscutMessage(demand, found), hostnames: hostnamesOf(run) }],
+      notWhole: [{ message: notWholeMessage(demand, found), hostnames: hostnamesOf(placement) }],
     };
   }
   const spec = {
@@ -103,7 +103,7 @@ export function wantedBy(
     topology: shape.name,
     partitionIds: [...chipsByPartition.keys()],
   };
-  return { wanted: { demand, run, hosts, name: sliceName(spec), spec }, broken, miscut };
+  return { wanted: { demand, placement, hosts, name: sliceName(spec), spec }, broken, notWhole };
 }
 
 /** Two wanted Slices that would cover one node. */
@@ -113,14 +113,14 @@ function sharedHardware(wanted: WantedSlice[], cluster: ClusterIndex): NodeFindi
   for (const slice of wanted)
     for (const partition of partitionsOfSlice(slice.spec)) takers.set(partition, slice);
   for (const slice of wanted) {
-    for (const { hostname } of slice.run) {
+    for (const { hostname } of slice.placement) {
       const rival = partitionsOfNode(cluster.nodeByHostname(hostname)!)
         .map((partition) => takers.get(partition))
         .find((taker) => taker && taker !== slice);
       if (rival) {
         return {
-          message: miscutMessage(slice.demand, `two Slices would cover node ${hostname}`),
-          hostnames: hostnamesOf([...slice.run, ...rival.run]),
+          message: notWholeMessage(slice.demand, `two Slices would cover node ${hostname}`),
+          hostnames: hostnamesOf([...slice.placement, ...rival.placement]),
         };
       }
     }
@@ -128,7 +128,7 @@ function sharedHardware(wanted: WantedSlice[], cluster: ClusterIndex): NodeFindi
   return undefined;
 }
 
-function miscutMessage(demand: Demand, found: string): string {
+function notWholeMessage(demand: Demand, found: string): string {
   const level = PARTITION_ID_LABEL[demand.shape.partitionShape];
   return `${describeDemand(demand)}: the placement does not cut into whole partitions (${found}); make ${level} a level of the Topology, and submit the job through slicegate's webhook`;
 }

@@ -76,7 +76,7 @@ function jobFacts(workload: Workload, view: ClusterView): JobFacts {
     hasPods: view.podsOf(key).length > 0,
     isStalled: hasBrokenReplica && !isElastic,
     underRepair: new Set(
-      replicas.flatMap(({ hosts, run }) => (open.has(hosts) ? hostnamesOf(run) : [])),
+      replicas.flatMap(({ hosts, placement }) => (open.has(hosts) ? hostnamesOf(placement) : [])),
     ),
   };
 }

@@ -72,11 +72,11 @@ export class GkeTimings {
   private onSlice(before: Slice | undefined, slice: Slice): void {
     const now = this.clock.now();
     const { name, creationTimestamp, deletionTimestamp } = slice.metadata;
-    const isNews = (stamp?: string): boolean => now - (timeOf(stamp) ?? 0) < OLDEST_NEWS_MS;
+    const isRecent = (stamp?: string): boolean => now - (timeOf(stamp) ?? 0) < OLDEST_NEWS_MS;
     const course = this.courses.get(name) ?? {};
     this.courses.set(name, course);
-    if (!before && isNews(creationTimestamp)) course.form = now;
-    if (before && !isTerminating(before) && isNews(deletionTimestamp)) course.dismantle = now;
+    if (!before && isRecent(creationTimestamp)) course.form = now;
+    if (before && !isTerminating(before) && isRecent(deletionTimestamp)) course.dismantle = now;
     if (before && isReady(before) && phaseOf(slice) === 'failed') this.onFailure(slice);
     if (course.form === undefined) return;
 
@@ -107,7 +107,7 @@ export class GkeTimings {
     const shape = shapeOf(slice);
     if (nodesUnder(this.view, slice.spec).some((node) => isLabelledBroken(node, shape)))
       return this.tally('health-label', shape).add(0);
-    if (!blamesPartition(readyCondition(slice)?.message)) return;
+    if (!blamesPartition(slice)) return;
     const failure = { shape, since: this.clock.now(), partitions: partitionsOfSlice(slice.spec) };
     for (const partition of failure.partitions)
       if (!this.failures.has(partition)) this.failures.set(partition, failure);

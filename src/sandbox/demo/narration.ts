@@ -31,11 +31,11 @@ export function narrate({ workloads, slices }: History, screen: Screen): void {
       const [was, check] = [before, after].map(
         (workload) => workload?.status?.admissionChecks?.[0],
       );
-      const isNews =
+      const hasChanged =
         check?.state === 'Pending'
           ? check.message && check.message !== was?.message && !waiting.has(after.metadata.uid)
           : check?.state !== was?.state;
-      if (check && isNews) {
+      if (check && hasChanged) {
         waiting.add(after.metadata.uid);
         // A failure is told in full. Other messages go on to list Slices, which have lines of their own.
         const failed = check.state === 'Retry' || check.state === 'Rejected';

@@ -149,8 +149,8 @@ function launch(cluster, name, program, args) {
 }
 
 function adopt(cluster, name, daemon) {
-  const lastWords = () => (daemon.exit ? `${name} has ended:\n${daemon.lastLines(10)}` : '');
-  cluster.onStop(showOnTimeout(lastWords));
+  const exitReport = () => (daemon.exit ? `${name} has ended:\n${daemon.lastLines(10)}` : '');
+  cluster.onStop(showOnTimeout(exitReport));
   cluster.onStop(() => daemon.end());
   return daemon;
 }

@@ -5,7 +5,7 @@ import {
   domainsOf,
   withHostsReplaced,
 } from '../../../src/workload/assignment.js';
-import { readDemands, runsOf } from '../../../src/workload/demands.js';
+import { readDemands, placementsOf } from '../../../src/workload/demands.js';
 import { trimWorkload } from '../../../src/workload/trim.js';
 import { assignment, podSet } from '../../support/workloads.js';
 
@@ -53,13 +53,13 @@ test('each run has the chips of one Slice, and together they keep the order of r
       podSet({ shape: '2x2x2', tpus: 2, count: whole.length }),
       assignment('main', whole),
     );
-    const { runs } = runsOf(workload, readDemands(workload, {}).demands[0]);
-    expect(runs.map((run) => run.reduce((sum, { chips }) => sum + chips, 0))).toEqual(
-      Array(whole.length / 4).fill(8),
-    );
-    expect(runs.flat().flatMap(({ hostname, chips }) => Array(chips / 2).fill(hostname))).toEqual(
-      whole,
-    );
+    const { placements } = placementsOf(workload, readDemands(workload, {}).demands[0]);
+    expect(
+      placements.map((placement) => placement.reduce((sum, { chips }) => sum + chips, 0)),
+    ).toEqual(Array(whole.length / 4).fill(8));
+    expect(
+      placements.flat().flatMap(({ hostname, chips }) => Array(chips / 2).fill(hostname)),
+    ).toEqual(whole);
   });
   fc.assert(property, { seed: 1 });
 });
@@ -84,7 +84,7 @@ test('no value in any field of a pod set or an assignment makes reading it throw
       const workload = trimWorkload(broken);
       assignedHostnames(workload);
       for (const demand of readDemands(workload, { shapeFromSelector: true }).demands)
-        runsOf(workload, demand);
+        placementsOf(workload, demand);
       malformed += Number(workload.malformed !== undefined);
     }
   }

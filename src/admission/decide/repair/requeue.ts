@@ -28,7 +28,9 @@ export function wouldBePlacedAgain(snapshot: WorkloadSnapshot, replicas: Replica
   const preempts =
     typeof queue === 'object' &&
     (queue.spec?.preemption?.withinClusterQueue ?? 'Never') !== 'Never';
-  const own = new Set(replicas.flatMap(({ run }) => run.map(({ hostname }) => hostname)));
+  const own = new Set(
+    replicas.flatMap(({ placement }) => placement.map(({ hostname }) => hostname)),
+  );
   const yields = ({ spec, status }: Workload): boolean =>
     preempts &&
     status?.admission?.clusterQueue === queueName &&

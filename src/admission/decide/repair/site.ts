@@ -4,7 +4,7 @@ import { isSuspect, quarantinedUntil } from '../../../node/quarantine-marks.js';
 import { isForeign, isOwnedBy } from '../../../slice/ownership.js';
 import { isTerminating } from '../../../slice/phase.js';
 import { partitionKey } from '../../../slice/shape.js';
-import type { Run } from '../../../workload/demands.js';
+import type { Placement } from '../../../workload/demands.js';
 import { isAdmitted } from '../../../workload/lifecycle.js';
 import {
   describeFindings,
@@ -46,7 +46,7 @@ export function chooseSite(state: RepairState, input: SiteInput): Site {
   const { repair, replica } = state;
   const { snapshot, spares } = input;
   const positions = positionsOf(replica);
-  const found = positions.map((run) => obstaclesOn(run, state, input));
+  const found = positions.map((placement) => obstaclesOn(placement, state, input));
   // Forming may restart a node, which is no reason to leave the Slice that is forming on it.
   const isPassing = ({ cause, countsFrom = 0 }: Obstacle): boolean =>
     state.name === 'Forming' && (cause === 'chips' || snapshot.now < countsFrom);
@@ -57,7 +57,7 @@ export function chooseSite(state: RepairState, input: SiteInput): Site {
       .filter(isPassing)
       .map((one) => one.countsFrom || undefined),
   );
-  const { wanted, miscut } = wantedBy(replica, snapshot.cluster);
+  const { wanted, notWhole } = wantedBy(replica, snapshot.cluster);
   const blocked = [...obstacles.keys()].filter((at) => obstacles[at]!.length > 0);
   const isSuspected = (at: number): boolean =>
     state.name !== 'Forming' &&
@@ -70,7 +70,8 @@ export function chooseSite(state: RepairState, input: SiteInput): Site {
   );
   const to = leaving.length > 0 ? spares?.take(replica, leaving, repair) : undefined;
   const moved =
-    to && wantedBy(replicaOn(replica.demand, spares!.runAfter(replica, to)), snapshot.cluster);
+    to &&
+    wantedBy(replicaOn(replica.demand, spares!.placementAfter(replica, to)), snapshot.cluster);
   if (to && moved?.wanted) {
     // The flavors are read again before each move, and the room on the spare before it is stored.
     const isNew = repair.move?.hosts !== moved.wanted.hosts;
@@ -79,7 +80,7 @@ export function chooseSite(state: RepairState, input: SiteInput): Site {
   }
 
   const wakeAt = earliest([graceEnds, spares?.roomKnownUntil]);
-  const findings: Obstacle[] = blocked.length > 0 ? obstacles.flat() : miscut;
+  const findings: Obstacle[] = blocked.length > 0 ? obstacles.flat() : notWhole;
   if (wanted && findings.length === 0) return { kind: 'in-place', wanted, confirm: [], wakeAt };
   const lasting = findings.filter(({ isLasting }) => isLasting);
   const isLasting = lasting.length > 0 && !spares?.couldHave(replica, leaving.length, repair);
@@ -105,8 +106,12 @@ export function chooseSite(state: RepairState, input: SiteInput): Site {
   };
 }
 
-function idOf(run: Run, { demand }: Replica, { cluster }: WorkloadSnapshot): string | undefined {
-  const node = cluster.nodeByHostname(run[0]?.hostname ?? '');
+function idOf(
+  placement: Placement,
+  { demand }: Replica,
+  { cluster }: WorkloadSnapshot,
+): string | undefined {
+  const node = cluster.nodeByHostname(placement[0]?.hostname ?? '');
   return node && partitionIdOf(node, demand.shape.partitionShape);
 }
 
@@ -115,15 +120,15 @@ function touching(id: string, { demand }: Replica, { cluster }: WorkloadSnapshot
 }
 
 function obstaclesOn(
-  run: Run,
+  placement: Placement,
   { repair, replica }: RepairState,
   { snapshot, policy }: SiteInput,
 ): Obstacle[] {
   const endsAt = repair.startedAt + policy.repairTimeoutMs;
   const { cluster, workload } = snapshot;
-  const part = { ...replica, run };
-  const hostnames = hostnamesOf(run);
-  const id = idOf(run, replica, snapshot);
+  const part = { ...replica, placement };
+  const hostnames = hostnamesOf(placement);
+  const id = idOf(placement, replica, snapshot);
   const isGone = ({ hostnames: [hostname] }: NodeFinding): boolean =>
     !cluster.nodeByHostname(hostname!);
   // A suspect is not probed while a job is placed on it, so its hold does not end either.

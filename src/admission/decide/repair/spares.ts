@@ -6,7 +6,7 @@ import { isReady, isTerminating } from '../../../slice/phase.js';
 import { PARTITION_SHAPES, partitionKey } from '../../../slice/shape.js';
 import type { Slice } from '../../../slice/slice.js';
 import { assignmentOf, domainsOf } from '../../../workload/assignment.js';
-import type { Demand, Run } from '../../../workload/demands.js';
+import type { Demand, Placement } from '../../../workload/demands.js';
 import { NODE_RESOURCES, requestOf } from '../../../workload/pod-template.js';
 import { workersOf } from '../node-fitness.js';
 import { earliest, type Read } from '../plan.js';
@@ -47,13 +47,13 @@ export class Spares {
     const { workload } = snapshot;
     const demand = (this.demand = sample.demand);
     this.suits = suitabilityFor(snapshot, sample);
-    this.podsOnAHost = (sample.run[0]?.chips ?? 0) / demand.members.at(-1)!.tpusPerPod;
+    this.podsOnAHost = (sample.placement[0]?.chips ?? 0) / demand.members.at(-1)!.tpusPerPod;
     this.isRewritable = demand.members.every(
       ({ podSet }) => assignmentOf(workload, podSet.name)?.topologyAssignment?.levels?.length === 1,
     );
     const level = workersOf(demand).topologyRequest?.required;
     const assigned = domainsOf(workload, workersOf(demand)).domains ?? [];
-    this.requiredLevel = level && assigned.length > sample.run.length ? level : '';
+    this.requiredLevel = level && assigned.length > sample.placement.length ? level : '';
     this.anchor = this.firstNodeOf(assigned);
   }
 
@@ -91,7 +91,7 @@ export class Spares {
   }
 
   /** The replica's hosts once the partitions at some positions are replaced, in rank order. */
-  runAfter(replica: Replica, to: Record<string, string>): Run {
+  placementAfter(replica: Replica, to: Record<string, string>): Placement {
     return positionsOf(replica).flatMap((hosts, at) => {
       const id = to[at];
       if (id === undefined) return hosts;
@@ -103,8 +103,8 @@ export class Spares {
     });
   }
 
-  private blockOf({ run }: Replica): string {
-    return (this.firstNodeOf(run) ?? this.anchor)?.metadata.labels?.[BLOCK_LABEL] ?? '';
+  private blockOf({ placement }: Replica): string {
+    return (this.firstNodeOf(placement) ?? this.anchor)?.metadata.labels?.[BLOCK_LABEL] ?? '';
   }
 
   private firstNodeOf(hosts: { hostname: string }[]): TrimmedNode | undefined {

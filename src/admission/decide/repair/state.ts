@@ -92,7 +92,7 @@ function begin(
   { workload, now }: WorkloadSnapshot,
   policy: Policy,
 ): Update | undefined {
-  const { slices, isMissing = false, demand, run, hosts, outsiders } = replica;
+  const { slices, isMissing = false, demand, placement, hosts, outsiders } = replica;
   const [slice] = slices;
   const isLost =
     isMissing ||
@@ -122,7 +122,8 @@ function begin(
     return { repair: { ...repair, isRestart: true, cause }, failedUnderJob };
   }
 
-  const isWhole = run.length > 0 && slices.length <= 1 && (isMissing || outsiders.length === 0);
+  const isWhole =
+    placement.length > 0 && slices.length <= 1 && (isMissing || outsiders.length === 0);
   if (!isWhole || !mayRepair(replica, policy) || !isAdmitted(workload)) return undefined;
   return { repair: giveUp(repair, slice, grievance, now), failedUnderJob };
 }

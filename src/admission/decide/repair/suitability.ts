@@ -3,15 +3,17 @@ import { partitionStateOf } from '../../../node/labels.js';
 import { isUnderMaintenance } from '../../../node/maintenance.js';
 import { hasQuarantineMarks, isHeld } from '../../../node/quarantine-marks.js';
 import type { TrimmedNode } from '../../../node/trim.js';
-import type { Run } from '../../../workload/demands.js';
+import type { Placement } from '../../../workload/demands.js';
 import { constraintsOf } from '../node-fitness.js';
 import { hostnamesOf, type Replica } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 
 /** The replica's hosts, cut into its partitions. It needs no Node, since some may be gone. */
-export function positionsOf({ demand: { shape }, run }: Replica): Run[] {
-  const size = run.length / shape.partitions;
-  return Array.from({ length: shape.partitions }, (_, at) => run.slice(at * size, (at + 1) * size));
+export function positionsOf({ demand: { shape }, placement }: Replica): Placement[] {
+  const size = placement.length / shape.partitions;
+  return Array.from({ length: shape.partitions }, (_, at) =>
+    placement.slice(at * size, (at + 1) * size),
+  );
 }
 
 /**

@@ -221,8 +221,8 @@ function moving(state: RepairState, site: Sited<'elsewhere'>, input: TransitionI
   if (unsettled) return unsettled;
   if (!input.order.takeTurn(state)) return { repair, detail: AWAITS_TURN };
   const hostnames = new Map(
-    replica.run
-      .map(({ hostname }, at) => [hostname, wanted.run[at]!.hostname] as const)
+    replica.placement
+      .map(({ hostname }, at) => [hostname, wanted.placement[at]!.hostname] as const)
       .filter(([from, onto]) => from !== onto),
   );
   const podSets = replica.demand.members.map(({ podSet }) => podSet);

@@ -44,11 +44,11 @@ export function writesFor(
   before.push(...steps.flatMap(({ move }) => move ?? []));
 
   const replaced = repairs.filter(({ order }) => now >= (order.replaceMisplacedAt ?? Infinity));
-  const strays = [
+  const misplaced = [
     ...replaced.flatMap(({ order }) => order.misplaced),
     ...podsLeftBehind(record, steps, account),
   ];
-  const doomed = [...steps.flatMap(({ stop }) => stop?.pods ?? []), ...strays];
+  const doomed = [...steps.flatMap(({ stop }) => stop?.pods ?? []), ...misplaced];
   const after: Action[] = doomed.length > 0 ? [{ kind: 'delete-pods', pods: doomed }] : [];
   const retried = new Set(replaced.flatMap((one) => one.steps));
   const afterwards = recordWith(account, steps, (step) => ({
@@ -64,7 +64,7 @@ export function writesFor(
 
   const abandoned = abandonedSlices(record, account, snapshot);
   const confirm = [...steps.flatMap(readsFor), ...readsForNewEntries(stored, record)];
-  if (strays.length > 0 || abandoned.length > 0) confirm.push({ kind: 'workload' });
+  if (misplaced.length > 0 || abandoned.length > 0) confirm.push({ kind: 'workload' });
   const { changes, createFailure } = stepsOf(steps.flatMap(({ progress }) => progress ?? []));
   changes.push(...steps.flatMap((step) => step.changes ?? []), ...abandoned);
   const deadline = earliest(repairs.map((one) => evictionDeadline(one, policy)));

@@ -32,7 +32,7 @@ export class ReplicaPods {
     this.live = pods.filter(isLive);
     if (pods.length === 0) return;
     for (const replica of replicas)
-      for (const { hostname } of replica.run) this.replicaByHostname.set(hostname, replica);
+      for (const { hostname } of replica.placement) this.replicaByHostname.set(hostname, replica);
     this.ranked = rankedReplicas(workload, replicas);
     const since = reservedAt(workload);
     for (const pod of pods) {
@@ -62,8 +62,8 @@ export class ReplicaPods {
   seatOf(pod: Pod): Seat | undefined {
     const replica = this.ranked.get(pod.podSet)?.[Number(pod.replica)];
     if (!replica || pod.index === undefined) return replica && { replica };
-    const podsOnAHost = sizeOf(replica) / replica.run.length;
-    return { replica, hostname: replica.run[Math.floor(pod.index / podsOnAHost)]?.hostname };
+    const podsOnAHost = sizeOf(replica) / replica.placement.length;
+    return { replica, hostname: replica.placement[Math.floor(pod.index / podsOnAHost)]?.hostname };
   }
 
   /** Terminating and succeeded pods are included. */

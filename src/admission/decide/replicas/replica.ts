@@ -1,5 +1,10 @@
 import { hashOfSet } from '../../../slice/slice.js';
-import { assignedChips, type Demand, type Run, runsOf } from '../../../workload/demands.js';
+import {
+  assignedChips,
+  type Demand,
+  type Placement,
+  placementsOf,
+} from '../../../workload/demands.js';
 import type { Workload } from '../../../workload/workload.js';
 
 /**
@@ -9,17 +14,17 @@ import type { Workload } from '../../../workload/workload.js';
  */
 export interface Replica {
   demand: Demand;
-  run: Run;
+  placement: Placement;
   /** A digest of its hostnames. Its Slice stores the same, which ties the two together with no Node. */
   hosts: string;
 }
 
-export function hostnamesOf(run: Run): string[] {
-  return [...new Set(run.map(({ hostname }) => hostname))];
+export function hostnamesOf(placement: Placement): string[] {
+  return [...new Set(placement.map(({ hostname }) => hostname))];
 }
 
-export function replicaOn(demand: Demand, run: Run): Replica {
-  return { demand, run, hosts: hashOfSet(hostnamesOf(run)) };
+export function replicaOn(demand: Demand, placement: Placement): Replica {
+  return { demand, placement, hosts: hashOfSet(hostnamesOf(placement)) };
 }
 
 /** The demand's replicas in rank order, or why its assignment cannot be cut into any. */
@@ -27,8 +32,10 @@ export function replicasOf(
   workload: Workload,
   demand: Demand,
 ): { replicas: Replica[]; problem?: undefined } | { replicas?: undefined; problem: string } {
-  const { runs, problem } = runsOf(workload, demand);
-  return runs ? { replicas: runs.map((run) => replicaOn(demand, run)) } : { problem };
+  const { placements, problem } = placementsOf(workload, demand);
+  return placements
+    ? { replicas: placements.map((placement) => replicaOn(demand, placement)) }
+    : { problem };
 }
 
 /** How many pods fill the replica's Slice. */

@@ -17,12 +17,12 @@ interface Match {
   /** Its hosts whose labels put them in none of the Workload's Slices. */
   outsiders: string[];
   /** Its hosts that are in another Slice than the rest. */
-  strays: string[];
+  hostsOnOtherSlices: string[];
   /** The Workload has no Slice left that could be this replica's. */
   isMissing?: boolean;
 }
 
-const NO_MATCH: Match = { slices: [], outsiders: [], strays: [], isMissing: true };
+const NO_MATCH: Match = { slices: [], outsiders: [], hostsOnOtherSlices: [], isMissing: true };
 
 export type MatchedReplica = Replica & Match;
 
@@ -121,17 +121,17 @@ function candidatesFor({ shape }: Demand, own: Slice[]): Candidates {
 
 function byRecordedHosts({ hosts }: Replica, { byHosts }: Candidates): Match | undefined {
   const slice = byHosts.get(hosts);
-  return slice && { slices: [slice], outsiders: [], strays: [] };
+  return slice && { slices: [slice], outsiders: [], hostsOnOtherSlices: [] };
 }
 
 function byNodeLabels(
-  { demand, run }: Replica,
+  { demand, placement }: Replica,
   candidates: Candidates,
   cluster: ClusterIndex,
 ): Match {
   const { partitionShape } = demand.shape;
   const hostsBySlice = new Map<Slice | undefined, string[]>();
-  for (const { hostname } of run) {
+  for (const { hostname } of placement) {
     const node = cluster.nodeByHostname(hostname);
     const id = node && partitionIdOf(node, partitionShape);
     if (!id) continue;
@@ -145,11 +145,11 @@ function byNodeLabels(
   const groups = slices.some(recordedHostsOf)
     ? slices.map((slice) => hostsBySlice.get(slice)!)
     : [];
-  const strays = groups
+  const hostsOnOtherSlices = groups
     .sort((a, b) => b.length - a.length)
     .slice(1)
     .flat();
-  return { slices, outsiders: hostsBySlice.get(undefined) ?? [], strays };
+  return { slices, outsiders: hostsBySlice.get(undefined) ?? [], hostsOnOtherSlices };
 }
 
 /** Shares the Slices that are left over among the replicas that found none, the newest live one first. */

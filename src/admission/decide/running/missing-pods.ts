@@ -31,7 +31,7 @@ export function findShortfall(
   const hasStarted = (pod: Pod): boolean =>
     Boolean(pod.spec?.nodeName) && !isTerminating(pod) && !cannotPullImage(pod);
   const lackOf = (replica: MatchedReplica): number =>
-    replica.run.length > 0 ? sizeOf(replica) - pods.of(replica).filter(hasStarted).length : 0;
+    replica.placement.length > 0 ? sizeOf(replica) - pods.of(replica).filter(hasStarted).length : 0;
   const lacking = replicas.filter((replica) => lackOf(replica) > 0);
 
   const shortfalls = [...new Set(lacking.map(({ demand }) => demand))].map((demand) => {

@@ -16,7 +16,7 @@ import { describeSlices, evict, ready } from '../verdicts.js';
 import { keepQueuePosition } from './queue-position.js';
 import type { Situation } from './situation.js';
 import type { StuckPod } from './stuck-pods.js';
-import { isProbeGlitch } from './unknown-health.js';
+import { isHealthInDoubt } from './unknown-health.js';
 
 // Each rule for a running Workload ends in one of these two: `stop` or `keepRunning`.
 
@@ -112,6 +112,6 @@ export function overdueShortfall({ shortfall, snapshot }: Situation): MissingPod
 function noteOfGrace(situation: Situation): MissingPods | undefined {
   const stuck = onUnusableNodes(situation);
   if (stuck.length > 0) return { reason: 'NodeUnusable', message: describeFindings(stuck) };
-  const doubted = [...situation.unknownHealth.keys()].filter(isProbeGlitch);
+  const doubted = [...situation.unknownHealth.keys()].filter(isHealthInDoubt);
   return doubted[0] && { reason: 'HealthUnknown', message: describeSlices(doubted) };
 }

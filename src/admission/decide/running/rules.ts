@@ -81,7 +81,7 @@ const RULES: Rules<Situation> = {
   },
 
   'replica-across-slices': (input) => {
-    const hostnames = input.serving.flatMap(({ strays }) => strays);
+    const hostnames = input.serving.flatMap(({ hostsOnOtherSlices }) => hostsOnOtherSlices);
     if (hostnames.length === 0) return undefined;
     const message = `The assignment now has node ${listSome(hostnames)}, which is in another Slice than the rest of its replica`;
     return stop(input, 'RuntimeFailure', message, [{ kind: 'nodes', hostnames }]);

@@ -7,7 +7,7 @@ import { isLive, type ReplicaPods } from '../replicas/replica-pods.js';
 import type { MatchedReplica } from '../replicas/slice-matches.js';
 
 /** The cloud's probe now and then reports this of a Slice that works. */
-export function isProbeGlitch(slice: Slice): boolean {
+export function isHealthInDoubt(slice: Slice): boolean {
   const { status, reason } = readyCondition(slice) ?? {};
   return status === 'Unknown' && reason === 'ACTIVE';
 }
@@ -25,7 +25,7 @@ export function unknownHealthDeadlines(
     // A reason that is new to us is no cause for alarm while GKE calls the Slice ready.
     const { status, reason } = readyCondition(slice) ?? {};
     if (status === 'True' && reason !== 'SliceHealthProbeFailed') continue;
-    const replica = isProbeGlitch(slice)
+    const replica = isHealthInDoubt(slice)
       ? replicas.find((one) => one.slices.includes(slice))
       : undefined;
     if (replica && pods.areReady(replica)) continue;
@@ -45,6 +45,6 @@ export function unknownHealthEvidence(slices: Slice[]): Read[] {
   const names = slices.map(({ metadata }) => metadata.name);
   return [
     { kind: 'slices', names },
-    ...(slices.some(isProbeGlitch) ? [{ kind: 'own-pods' } as const] : []),
+    ...(slices.some(isHealthInDoubt) ? [{ kind: 'own-pods' } as const] : []),
   ];
 }

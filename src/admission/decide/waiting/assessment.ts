@@ -26,7 +26,8 @@ export function assess(snapshot: WorkloadSnapshot, policy: Policy): Assessment {
   const borrowers = borrowersOf(snapshot);
   const partialBorrowers = borrowers.filter(
     ({ demand }) =>
-      fillFinding(workload, demand) ?? wantedSlices(workload, [demand], cluster).miscut.length > 0,
+      fillFinding(workload, demand) ??
+      wantedSlices(workload, [demand], cluster).notWhole.length > 0,
   );
   const demands = [
     ...read.demands,
@@ -35,7 +36,7 @@ export function assess(snapshot: WorkloadSnapshot, policy: Policy): Assessment {
 
   const slices = wantedSlices(workload, findings.length > 0 ? [] : demands, cluster);
   if (workload.malformed) slices.unplaced.push(`The Workload is malformed: ${workload.malformed}`);
-  const isComplete = slices.miscut.length === 0 && slices.unplaced.length === 0;
+  const isComplete = slices.notWhole.length === 0 && slices.unplaced.length === 0;
   // Forming may restart a node's device plugin, so its chips are judged only once pods wait for them.
   const unfit = unfitNodes(snapshot, slices.wanted).filter(({ cause }) => cause !== 'chips');
   return {

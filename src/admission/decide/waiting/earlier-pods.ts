@@ -18,7 +18,7 @@ export function harmfulEarlierPods(snapshot: WorkloadSnapshot, replicas: Replica
   // Kueue counts a terminating pod, finds its rank twice, and then fills the hosts in any order.
   const splittable = podSetsOf(demands.filter((demand) => canSplit(workload, demand)));
   const assigned = new Set<string | undefined>(
-    replicas.flatMap(({ run }) => run.map(({ hostname }) => hostname)),
+    replicas.flatMap(({ placement }) => placement.map(({ hostname }) => hostname)),
   );
   const holdsHost = ({ spec }: Pod): boolean => {
     const node = cluster.nodeByName(spec?.nodeName ?? '');

@@ -27,7 +27,9 @@ export function findRival(
     if (mover) return rivalry(mover, 'took some of the assigned nodes to repair a Slice', []);
     if (holders.length === 0) continue;
 
-    const placed = new Set(wanted.run.flatMap(({ hostname }) => cluster.workloadsOn(hostname)));
+    const placed = new Set(
+      wanted.placement.flatMap(({ hostname }) => cluster.workloadsOn(hostname)),
+    );
     for (const rival of [...placed].filter((other) => isOther(other) && isAdmitted(other))) {
       const pod = holders
         .filter((slice) => isOwnedBy(slice, rival.metadata))

@@ -143,7 +143,8 @@ const RULES: Rules<Input> = {
 
   'node-unusable': (input) => retryForFindings(input, 'RuntimeFailure', input.broken),
 
-  'not-whole-partitions': (input) => retryForFindings(input, 'ConfigurationFailure', input.miscut),
+  'not-whole-partitions': (input) =>
+    retryForFindings(input, 'ConfigurationFailure', input.notWhole),
 
   'nodes-taken': ({ snapshot, progress }) => {
     const rival = findRival(snapshot, progress);
