@@ -104,7 +104,7 @@ export const EVICTION_MUTANTS = {
   },
   'the patience of an elastic job': {
     breaks: 27,
-    edits: without('decide/replicas/elastic.ts', 'policy.repairTimeoutMs > 0 ?', 'false ?'),
+    edits: without('decide/replicas/elastic.ts', 'policy.repairTimeoutMs === 0', 'true'),
     trace: { steps: [{ ...FILLS_FLEET, elastic: true }, CUBE_DIES] },
   },
   'the doubt about what a record says it has taken': {

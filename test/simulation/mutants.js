@@ -83,7 +83,7 @@ export const MUTANTS = {
       },
       {
         file: 'src/admission/decide/running/outcomes.ts',
-        find: 'earliest([...situation.unknownHealth.values()]),',
+        find: 'situation.wakeAt,',
         put: '',
       },
     ],

@@ -31,17 +31,17 @@ export function watchSpares(view: ClusterView, wake: Wake): void {
     isUnreserved(node) &&
     view.podsOn(node.metadata.name).length === 0 &&
     slicesOver(view, node).every((slice) => isIdle(slice) || isTerminating(slice));
-  const placementOf = (workload: Workload | undefined): unknown =>
+  const reservationOf = (workload: Workload | undefined): unknown =>
     workload &&
     stageOf(workload) === 'reserved' && [workload.status?.admission, workload.spec.priority];
 
   workloads.onChange((before, after) => {
-    if (repairing.isEmpty || isDeepStrictEqual(placementOf(before), placementOf(after))) return;
-    const left = before && placementOf(before) ? assignedHostnames(before) : [];
+    if (repairing.isEmpty || isDeepStrictEqual(reservationOf(before), reservationOf(after))) return;
+    const left = before && reservationOf(before) ? assignedHostnames(before) : [];
     if (left.flatMap((hostname) => view.nodeByHostname(hostname) ?? []).some(isUnreserved))
       wakeRepairs();
     // An eviction would place a job that can preempt this one.
-    else if (after && placementOf(after))
+    else if (after && reservationOf(after))
       wakeRepairs(({ spec }) => (spec.priority ?? 0) > (after.spec.priority ?? 0));
   });
   slices.onChange((before) => {
