@@ -6,10 +6,13 @@ import { ROOT } from '../support/paths.js';
 const read = (file) => readFileSync(join(ROOT, file), 'utf8');
 const proseOf = (page) => read(page).replace(/^ *```[^]*?^ *```/gm, '');
 
+/** The links in deploy/ are left out, because they lead to files that are listed anyway. */
 function filesIn(folder) {
-  return readdirSync(join(ROOT, folder), { withFileTypes: true }).flatMap((entry) =>
-    entry.isDirectory() ? filesIn(join(folder, entry.name)) : [join(folder, entry.name)],
-  );
+  return readdirSync(join(ROOT, folder), { withFileTypes: true })
+    .filter((entry) => !entry.isSymbolicLink())
+    .flatMap((entry) =>
+      entry.isDirectory() ? filesIn(join(folder, entry.name)) : [join(folder, entry.name)],
+    );
 }
 
 /** GitHub makes an anchor of a heading by dropping its punctuation and joining its words. */
