@@ -2,6 +2,7 @@ import type { Fields, Path } from './job/fields.js';
 import type { Layout } from './job/layout.js';
 import { keepRuntimePatches } from './edits/kept-fields.js';
 import * as layouts from './job/kind-layouts.js';
+import * as labels from './job/pod-labels.js';
 import type { Reader } from './job/reader.js';
 
 /** One kind of job. The webhook, its registration, `check` and `explain` all follow from this. */
@@ -12,6 +13,8 @@ export interface JobKind {
   /** The same as in Google's controller, so either can serve the other's registration. */
   route: string;
   layouts(job: Reader): Layout[];
+  /** What a pod affinity can select the pods by, besides the labels in their template. */
+  podLabels?: labels.PodLabels;
   /**
    * The field with which Kueue holds the job back. Without one, the job's pods are created at once
    * behind scheduling gates, before they can have the Slice's selector.
@@ -40,12 +43,14 @@ const ROWS: Omit<JobKind, 'plural' | 'route'>[] = [
     kind: 'Job',
     apiVersion: 'batch/v1',
     layouts: (job) => [layouts.batchJob(job, ['spec'], 'main')],
+    podLabels: labels.ofJob,
     suspend: SUSPEND,
   },
   {
     kind: 'JobSet',
     apiVersion: 'jobset.x-k8s.io/v1alpha2',
     layouts: layouts.replicatedJobs,
+    podLabels: labels.ofJobSet,
     suspend: SUSPEND,
     immutable: ['affinity'],
   },
@@ -53,6 +58,7 @@ const ROWS: Omit<JobKind, 'plural' | 'route'>[] = [
     kind: 'LeaderWorkerSet',
     apiVersion: 'leaderworkerset.x-k8s.io/v1',
     layouts: layouts.leaderAndWorkers,
+    podLabels: labels.ofLeaderWorkerSet,
     requiresPartition: true,
     immutable: POD_SHAPE,
   },
@@ -60,18 +66,21 @@ const ROWS: Omit<JobKind, 'plural' | 'route'>[] = [
     kind: 'RayCluster',
     apiVersion: 'ray.io/v1',
     layouts: (job) => layouts.rayGroups(job, ['spec']),
+    podLabels: labels.ofRayCluster,
     suspend: SUSPEND,
   },
   {
     kind: 'RayJob',
     apiVersion: 'ray.io/v1',
     layouts: (job) => layouts.rayGroups(job, ['spec', 'rayClusterSpec']),
+    podLabels: labels.ofRayOwner,
     suspend: SUSPEND,
   },
   {
     kind: 'StatefulSet',
     apiVersion: 'apps/v1',
     layouts: layouts.statefulSet,
+    podLabels: labels.ofStatefulSet,
     dropsAnnotations: true,
     immutable: POD_SHAPE,
   },
@@ -79,6 +88,7 @@ const ROWS: Omit<JobKind, 'plural' | 'route'>[] = [
     kind: 'Deployment',
     apiVersion: 'apps/v1',
     layouts: layouts.deployment,
+    podLabels: labels.ofDeployment,
     dropsAnnotations: true,
     workloadPerPod: true,
   },
@@ -93,20 +103,29 @@ const ROWS: Omit<JobKind, 'plural' | 'route'>[] = [
     kind: 'RayService',
     apiVersion: 'ray.io/v1',
     layouts: (job) => layouts.rayGroups(job, ['spec', 'rayClusterConfig']),
+    podLabels: labels.ofRayOwner,
     suspend: ['spec', 'rayClusterConfig', 'suspend'],
   },
   {
     kind: 'TrainJob',
     apiVersion: TRAINER,
     layouts: layouts.runtimePatches,
+    podLabels: labels.ofJobSet,
     suspend: SUSPEND,
     keep: keepRuntimePatches,
   },
-  { kind: 'TrainingRuntime', apiVersion: TRAINER, layouts: layouts.runtimeJobs, isRuntime: true },
+  {
+    kind: 'TrainingRuntime',
+    apiVersion: TRAINER,
+    layouts: layouts.runtimeJobs,
+    podLabels: labels.ofJobSet,
+    isRuntime: true,
+  },
   {
     kind: 'ClusterTrainingRuntime',
     apiVersion: TRAINER,
     layouts: layouts.runtimeJobs,
+    podLabels: labels.ofJobSet,
     isRuntime: true,
   },
 ];

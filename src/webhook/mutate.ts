@@ -145,8 +145,9 @@ function mutateDemand(
   }
   findings.push(...writeBoundedReplicas(layout, copy));
   const count = layout.size?.value === 0 ? 0 : (layout.replicas?.value ?? 1);
-  const ofAffinity = onSlice.flatMap((podSet) =>
-    podAffinityFindings({ layout, podSet, replicas: count }, job),
+  const ofAffinity = podAffinityFindings(
+    { layout, podSets: onSlice, replicas: count, podLabels: kind.podLabels },
+    job,
   );
   return {
     findings: [...findings, ...ofAffinity],

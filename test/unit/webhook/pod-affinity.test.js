@@ -19,6 +19,9 @@ const OTHERS = {
 };
 const ELSEWHERE = { ...OWN, namespaces: ['elsewhere'] };
 
+const labelled = (key, value) => ({ labelSelector: { matchLabels: { [key]: value } } });
+const having = (key) => ({ labelSelector: { matchExpressions: [{ key, operator: 'Exists' }] } });
+
 function jobSet(affinity, shape, replicas) {
   const template = make.tpuPod(shape, { spec: { affinity } });
   template.metadata.labels = { run: 'ours' };
@@ -43,6 +46,13 @@ test.each([
   ['podAntiAffinity', POOL, OTHER_REPLICAS, '4x4x8', 2],
   ['podAntiAffinity', POOL, ELSEWHERE, '4x4x4', 1],
   ['podAntiAffinity', HOST, OWN, '4x4x8', 2],
+  ['podAntiAffinity', POOL, labelled(JOB_NAME, 'train-workers-0'), '4x4x4', 1, /^error: /],
+  ['podAntiAffinity', POOL, labelled(JOB_NAME, 'train-eval-0'), '4x4x4', 1],
+  ['podAntiAffinity', POOL, labelled('jobset.sigs.k8s.io/jobset-name', 'train-2'), '4x4x4', 1],
+  ['podAntiAffinity', POOL, having('jobset.sigs.k8s.io/job-key'), '4x4x4', 1, /^error: /],
+  ['podAntiAffinity', POOL, having('jobset.sigs.k8s.io/made-up'), '4x4x4', 1],
+  ['podAntiAffinity', POOL, having('leaderworkerset.sigs.k8s.io/name'), '4x4x4', 1],
+  ['podAntiAffinity', POOL, having('ray.io/cluster'), '4x4x4', 1],
 ])(
   '%s on %s, selecting %j, for %s in %i replicas',
   (field, topologyKey, selection, shape, replicas, told = undefined) => {
@@ -77,4 +87,27 @@ test("a Deployment's pods are Workloads of their own, which one block need not h
     spec.template.spec.affinity = { podAffinity: { [REQUIRED]: [term] } };
   });
   expect(said(object)).toEqual(matching([/^warning: .*all replicas to one block/]));
+});
+
+const LEADERS = labelled('role', 'leader');
+const FIRSTS = labelled('leaderworkerset.sigs.k8s.io/worker-index', '0');
+const ALL = labelled('leaderworkerset.sigs.k8s.io/name', 'train');
+
+test.each([
+  ['podAntiAffinity', ['leader'], LEADERS, '4x4x4', []],
+  ['podAntiAffinity', ['leader'], FIRSTS, '4x4x4', []],
+  ['podAntiAffinity', ['leader'], LEADERS, '2x2x2', [/^error: .*two replicas of 2x2x2/]],
+  ['podAntiAffinity', ['leader'], ALL, '4x4x4', [/^error: .*allows one pod/]],
+  ['podAntiAffinity', ['worker'], FIRSTS, '4x4x4', [/^error: .*allows one pod/]],
+  ['podAffinity', ['worker'], LEADERS, '4x4x4', []],
+  ['podAffinity', ['leader'], LEADERS, '4x4x4', [/^error: .*all replicas to one/]],
+  ['podAffinity', ['leader', 'worker'], ALL, '4x4x4', [/leaderTemplate/, /workerTemplate/]],
+])("a LeaderWorkerSet's %s on %j, selecting %j, for %s", (field, roles, selection, shape, told) => {
+  const affinity = { [field]: { [REQUIRED]: [{ topologyKey: POOL, ...selection }] } };
+  const [leader, worker] = ['leader', 'worker'].map((role) => {
+    const template = make.tpuPod(shape, { spec: roles.includes(role) ? { affinity } : {} });
+    template.metadata.labels = { role };
+    return template;
+  });
+  expect(said(make.leaderWorkerSet(worker, PODS[shape], leader))).toEqual(matching(told));
 });
