@@ -10,9 +10,9 @@ import {
   RECOVERY_ANNOTATION,
 } from '../workload/recovery.js';
 import { SHAPE_ANNOTATION } from '../workload/request.js';
-import { annotationPath, type Fields, type Path, setAt, valueAt } from './job/fields.js';
+import { annotationPath, type Fields, fieldName, type Path, setAt, valueAt } from './job/fields.js';
 import { error, type Finding, isError, sentence, warning } from './findings.js';
-import type { Layout } from './job/layout.js';
+import { type Layout, scopeOf } from './job/layout.js';
 import {
   differsOnlyInSpelling,
   dropAdditions,
@@ -86,12 +86,32 @@ export function mutateUpdate(
   const wasAdmitted = isAdmitted(kind, old);
   // Kueue restores a job's templates as it stops the job, and an eviction must never be refused.
   if (wasAdmitted && isSuspended) return { object: result, findings: [] };
-  const known = changed.length > 0 ? [] : mutate(kind, old, options).findings.map(sentence);
+  const known = knownFindings(mutate(kind, old, options).findings, [...before.values()], pairs);
   const findings = [
-    ...fresh.findings.filter((finding) => !known.includes(sentence(finding))),
+    ...fresh.findings.filter((finding) => !known.has(sentence(finding))),
     ...pairs.flatMap(({ now, was }) => (was ? unseenEdits(kind, now, was, wasAdmitted) : [])),
   ];
   return { object: findings.some(isError) ? object : result, findings };
+}
+
+/** The old job's findings, but for those of a demand that has changed, as they would read now. */
+function knownFindings(
+  findings: Finding[],
+  before: Version[],
+  pairs: { now: Version; was?: Version }[],
+): Set<string> {
+  const scopes = before.map((was) => ({ was, scope: scopeOf(was.layout) }));
+  const successors = new Map(pairs.map(({ now, was }) => [was, now]));
+  return new Set(
+    findings.flatMap((finding) => {
+      const owner = scopes.find(({ scope }) => scope.every((key, at) => finding.path[at] === key));
+      if (!owner) return sentence(finding);
+      const now = successors.get(owner.was);
+      if (now?.needs !== owner.was.needs) return [];
+      // A group moves up in its list when one before it is removed.
+      return sentence(finding).replaceAll(fieldName(owner.scope), fieldName(scopeOf(now.layout)));
+    }),
+  );
 }
 
 function keepOutsideTemplates(kind: JobKind, result: Fields, old: Fields): void {

@@ -72,13 +72,14 @@ function keepSelectors(spec: PodSpec, old: PodSpec, shape: Shape): void {
 
 /**
  * Takes out the additions for the shape `from`, which an edit in place leaves behind. Nothing marks
- * an affinity as ours, so it goes only if it is what we would write, and does not suit the shape `to`.
+ * an affinity as ours, so it goes only if we may have written it, and it does not suit the shape `to`.
  */
 export function dropAdditions(
   { metadata, spec }: PodTemplate,
   { from, to }: { from: Shape; to: Shape | undefined },
   options: WebhookOptions,
 ): void {
+  const isEditedInPlace = metadata?.annotations?.[REQUIRED_TOPOLOGY] !== undefined;
   for (const key of PLACEMENT) delete metadata?.annotations?.[key];
   if (spec?.tolerations)
     spec.tolerations = spec.tolerations.filter(({ key }) => !CARRIED_ANNOTATIONS.includes(key!));
@@ -90,8 +91,13 @@ export function dropAdditions(
         (term) => !isWarmPreference(term, from),
       );
   if (from.partitionShape === to?.partitionShape) return;
+  // The flag may have had its other value when the job was stored.
+  const states = isEditedInPlace
+    ? Object.values(HEALTH_STATES)
+    : [HEALTH_STATES[options.healthAffinity]];
+  const wasStrict = isEditedInPlace && hasRequirement(spec, health(from, HEALTH_STATES.HEALTHY));
   const ours = [
-    health(from, HEALTH_STATES[options.healthAffinity]),
+    ...states.map((allowed) => health(from, allowed)),
     ...(options.avoidHandMadeSlices ? [NO_HAND_MADE_SLICE] : []),
   ].filter((requirement) => hasRequirement(spec, requirement));
   for (const term of requiredTerms(spec))
@@ -101,6 +107,8 @@ export function dropAdditions(
   // A term with no requirement matches no node.
   if (requiredTerms(spec).every(isEmptyTerm))
     delete affinity.requiredDuringSchedulingIgnoredDuringExecution;
+  // The stricter one may be the user's own, so it follows the shape.
+  if (wasStrict && to) addRequirement(spec, health(to, HEALTH_STATES.HEALTHY));
 }
 
 function isEmptyTerm({ matchExpressions, matchFields }: NodeSelectorTerm): boolean {

@@ -53,6 +53,14 @@ export interface Layout {
   repairFindings?: (optIn: Path) => Finding[];
 }
 
+/** The innermost field that holds the layout's templates and counts, such as a Ray worker group. */
+export function scopeOf(layout: Layout): Path {
+  const counts = [layout.size, layout.replicas].flatMap((count) => (count ? [count.path] : []));
+  const paths = [...templatePaths(layout), ...counts];
+  const parting = layout.template.findIndex((key, at) => paths.some((path) => path[at] !== key));
+  return parting < 0 ? layout.template : layout.template.slice(0, parting);
+}
+
 /** The leader's comes first. */
 export function templatePaths({ leaderTemplate, template }: Layout): Path[] {
   return leaderTemplate ? [leaderTemplate, template] : [template];

@@ -146,6 +146,36 @@ describe('a changed job', () => {
     });
   });
 
+  test.each([
+    ['HEALTHY_AND_DEGRADED', 'HEALTHY'],
+    ['HEALTHY', 'HEALTHY_AND_DEGRADED'],
+  ])("loses the old shape's %s affinity under the flag %s, and gets the stricter", (was, is) => {
+    const old = stored(make.rayCluster(tpuPod(), 16), { healthAffinity: was });
+    const inPlace = edited(old, (object) => {
+      workers(object).metadata.annotations[SHAPE] = '2x2x4';
+      object.spec.workerGroupSpecs[0].numOfHosts = 4;
+    });
+    expect(admit(inPlace, old, { healthAffinity: is })).toEqual(
+      quietly(stored(make.rayCluster(tpuPod('2x2x4'), 4), { healthAffinity: 'HEALTHY' })),
+    );
+  });
+
+  test('is not refused for a fault that another of its groups was stored with', () => {
+    const group = (groupName, ...rest) => ({
+      ...make.rayCluster(...rest).spec.workerGroupSpecs[0],
+      groupName,
+    });
+    const ray = (...groups) =>
+      edited(make.rayCluster(tpuPod(), 16), ({ spec }) => (spec.workerGroupSpecs = groups));
+    const [none, one] = [0, 1].map((replicas) => group('sound', tpuPod(), 16, replicas));
+    const faulty = group('faulty', tpuPod(), 8);
+    const errorsOf = (...groups) => admit(ray(...groups), ray(none, faulty)).errors;
+    expect([errorsOf(one, faulty), errorsOf(faulty), errorsOf(faulty, one)]).toEqual([[], [], []]);
+    expect(errorsOf(none, { ...faulty, groupName: 'new' })).toEqual([
+      expect.stringContaining('needs numOfHosts 16'),
+    ]);
+  });
+
   test('is kept off hand-made Slices if the flag says so, through an edit and an apply', () => {
     const avoiding = { avoidHandMadeSlices: true };
     const old = stored(make.rayCluster(tpuPod(), 16), avoiding);
