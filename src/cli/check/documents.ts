@@ -1,9 +1,9 @@
 import { Composer, type Document, LineCounter, type Node, type Tags } from 'yaml';
-import { type Path, quoted } from '../../webhook/job/fields.js';
+import { isFields, type Path, quoted } from '../../webhook/job/fields.js';
 import { ExpansionGuard } from './expansion.js';
 import { Unreadable } from './input.js';
 import { Locator } from './locator.js';
-import { tokensOf } from './tokens.js';
+import { headerOfList, tokensOf } from './tokens.js';
 
 const LONGEST_MESSAGE = 200;
 const NOT_YAML = 'this is not valid YAML or JSON';
@@ -39,6 +39,21 @@ export function* documentsIn(text: string): Generator<SourceDocument | Unreadabl
     logLevel: 'error',
   });
 
+  const listsOfItems = new Map<number, number>();
+  let list: { at: number; header: object } | undefined;
+  /** An item of a JobList has no kind of its own, so it is given as a List of one. */
+  const typed = (item: SourceDocument, offset: number): SourceDocument => {
+    const at = listsOfItems.get(offset);
+    listsOfItems.delete(offset);
+    const { value } = item;
+    if (at === undefined || !isFields(value) || (value.kind && value.apiVersion)) return item;
+    if (list?.at !== at) list = { at, header: headerOfList(text.slice(at)) };
+    return {
+      value: { ...list.header, items: [value] },
+      lineOf: (path) => item.lineOf(path.slice(2)),
+    };
+  };
+
   const read = (document: Document.Parsed): SourceDocument | Unreadable => {
     try {
       const [fault] = document.errors;
@@ -53,17 +68,17 @@ export function* documentsIn(text: string): Generator<SourceDocument | Unreadabl
       guard.admit(document.contents);
       const locator = new Locator(guard.targets);
       const root = document.contents;
-      return {
-        value: document.toJS({ maxAliasCount: -1 }),
-        lineOf: (path) => (root ? lineOfNode(locator.nearest(root, path)) : 1),
-      };
+      const lineOf = (path: Path): number => (root ? lineOfNode(locator.nearest(root, path)) : 1);
+      return typed({ value: document.toJS({ maxAliasCount: -1 }), lineOf }, document.range[0]);
     } catch (error) {
       return asUnreadable(error, lineAt(document.range[0]));
     }
   };
   try {
-    for (const token of tokensOf(text, lines))
+    for (const token of tokensOf(text, lines)) {
+      if ('listAt' in token) listsOfItems.set(token.offset, token.listAt);
       yield* withoutStackTraces(() => [...composer.next(token)]).map(read);
+    }
     yield* [...composer.end()].map(read);
   } catch (error) {
     // The composer holds each document back until the next begins.

@@ -1,4 +1,4 @@
-import { CST, Lexer, type LineCounter, Parser } from 'yaml';
+import { CST, Lexer, LineCounter, Parser } from 'yaml';
 import { Unreadable } from './input.js';
 
 /** A document is held in memory whole, at up to 500 bytes a token. */
@@ -8,8 +8,11 @@ const CHARACTERS_A_TOKEN = 16;
 /** Far past what `ExpansionGuard` admits. It only spares the parser an endless descent. */
 const DEEPEST_PARSED = 2000;
 
+/** An item of a List that is too long to hold, with the offset at which that List's document begins. */
+export type ListItem = CST.Document & { listAt: number };
+
 /** The syntax tree of each document of a text. It throws Unreadable before one grows too large. */
-export function* tokensOf(text: string, lines: LineCounter): Generator<CST.Token> {
+export function* tokensOf(text: string, lines: LineCounter): Generator<CST.Token | ListItem> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
   let held = 0;
@@ -47,8 +50,8 @@ export function* tokensOf(text: string, lines: LineCounter): Generator<CST.Token
 }
 
 /** Takes the finished objects out of the List that is being parsed, as documents of their own. */
-function takeListItems({ stack }: Parser): CST.Document[] {
-  const [, root, list] = stack;
+function takeListItems({ stack }: Parser): ListItem[] {
+  const [document, root, list] = stack;
   if (!CST.isCollection(root) || !CST.isCollection(list) || list.items.length < 2) return [];
   if (CST.resolveAsScalar(root.items.at(-1)?.key)?.value !== 'items') return [];
   // The parser takes an item in brackets for a key until it reaches their end.
@@ -57,7 +60,33 @@ function takeListItems({ stack }: Parser): CST.Document[] {
   list.items.splice(0, values.length);
   const [open] = list.items as [CST.CollectionItem];
   open.start = open.start.filter(({ type }) => type !== 'comma');
-  return values.map((value) => ({ type: 'document', offset: value.offset, start: [], value }));
+  const listAt = document!.offset;
+  return values.map((value) => ({
+    type: 'document',
+    offset: value.offset,
+    start: [],
+    value,
+    listAt,
+  }));
+}
+
+/** The `kind` and `apiVersion` of the List that a text begins with. They may come after its items. */
+export function headerOfList(text: string): Record<string, string | undefined> {
+  try {
+    for (const token of tokensOf(text, new LineCounter())) {
+      if (token.type !== 'document' || 'listAt' in token) continue;
+      const fields: CST.CollectionItem[] = CST.isCollection(token.value) ? token.value.items : [];
+      const textOf = (name: string): string | undefined =>
+        CST.resolveAsScalar(
+          fields.find(({ key }) => CST.resolveAsScalar(key)?.value === name)?.value,
+        )?.value;
+      return { kind: textOf('kind'), apiVersion: textOf('apiVersion') };
+    }
+  } catch (error) {
+    // The reading that asked will come to the same place, and report it with the right line.
+    if (!(error instanceof Unreadable)) throw error;
+  }
+  return {};
 }
 
 function holdsWholeFlowCollection({ stack }: Parser): boolean {

@@ -1,6 +1,8 @@
 import { expect, test } from '@jest/globals';
+import { stringify } from 'yaml';
 import { objectsIn } from '../../../../src/cli/check/objects.js';
 
+const JOB_LIST = { apiVersion: 'batch/v1', kind: 'JobList' };
 const read = (text) => [...objectsIn(text)];
 
 test.each([
@@ -55,6 +57,20 @@ test('JSON objects may follow one another, as jq prints them', () => {
     ['B', 3],
     ['C', 3],
   ]);
+});
+
+test.each([
+  ['JSON, as the API server sends it', (items) => JSON.stringify({ ...JOB_LIST, items }, null, 1)],
+  ['YAML with the kind last', (items) => stringify({ items, ...JOB_LIST }, { lineWidth: 0 })],
+])('the items of a JobList that is too long to hold get its kind: %s', (_, write) => {
+  // Long text weighs as many tokens, and is quick to read.
+  const items = Array.from({ length: 12 }, (_, at) => ({ name: `n${at}`, pad: 'x'.repeat(1e6) }));
+  const text = `kind: First\n---\n${write(items)}`;
+  const lines = text.split('\n');
+  const found = read(text).slice(1);
+  expect(
+    found.map(({ value, lineOf }) => [value.apiVersion, value.kind, lines[lineOf(['name']) - 1]]),
+  ).toEqual(items.map(({ name }) => ['batch/v1', 'Job', expect.stringContaining(name)]));
 });
 
 test.each([
