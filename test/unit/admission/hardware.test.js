@@ -290,6 +290,52 @@ test.each([
   expect(f.marks).toEqual(marks);
 });
 
+describe('maintenance on one cube of a Slice', () => {
+  const ONGOING = { 'cloud.google.com/active-node-maintenance': 'ONGOING' };
+
+  test.each([
+    ['excuses the others while nothing points at one', undefined, {}],
+    ['excuses a label on that cube', 0, {}],
+    ['does not excuse another cube that GKE labels', 2, { 2: 'quarantined' }],
+  ])('%s', (_, labelled, marks) => {
+    for (const isLate of [false, true]) {
+      const f = new Fleet(40, { quarantineAfter: 1 });
+      const label = () => labelled === undefined || f.label(labelled, UNHEALTHY);
+      f.label(0, ONGOING);
+      if (!isLate) label();
+      f.failToForm([0, 1, 2]);
+      f.now += 15 * SECOND;
+      label();
+      expect([isLate, f.marks]).toEqual([isLate, marks]);
+    }
+  });
+
+  test('still excuses it once the Node that showed it has been replaced', () => {
+    const f = new Fleet(40, { quarantineAfter: 1 });
+    f.label(0, ONGOING);
+    f.failToForm([0, 1, 2]);
+    f.put(f.nodes[0]);
+    f.label(0, UNHEALTHY);
+    expect(f.marks).toEqual({});
+  });
+
+  test('clears the suspects when its label comes after the failure', () => {
+    const f = new Fleet(40);
+    f.failToForm([0, 1, 2], 2);
+    f.label(0, ONGOING);
+    expect(f.marks).toEqual({});
+  });
+});
+
+test('a drain excuses a failure that follows it, and not the one that it answers', () => {
+  const f = new Fleet(8);
+  f.failToForm([0]);
+  f.put(withHold(f.node(0), '', true));
+  f.settle();
+  f.failToForm([0]);
+  expect(f.history.current.failures.map((one) => one.maintenance)).toEqual([undefined, true]);
+});
+
 test('a waiting suspect that has come to run a sub-slice job is left alone', () => {
   const f = new Fleet(8, { maxProbes: 1 }, { wholeCubeNodes: false });
   f.failToForm([0, 1, 2], 2);
@@ -346,6 +392,14 @@ describe('a hold', () => {
     f.now += 48 * 60 * MINUTE;
     f.settle();
     expect(f.marks).toEqual({ 0: 'held' });
+  });
+
+  test('keeps its reason when the new Nodes are drained with none', () => {
+    const { f, members, each } = held();
+    for (const node of members) f.put(node);
+    f.settle();
+    each((node) => withHold(node, '', true));
+    expect(f.history.current.holds).toMatchObject([{ reason: 'new optics' }]);
   });
 
   test('is not put back while it is released, Node by Node', () => {

@@ -16,6 +16,7 @@ import {
   failuresAgainst,
   type History,
   isExcused,
+  isInferred,
   isProvenFaultOf,
   isUnexplained,
   parsePartitionKey,
@@ -55,16 +56,18 @@ export function withFailures(history: History, incidents: Incident[], fleet: Fle
 export function withLateEvidence(history: History, cluster: Nodes, now: number): History {
   const disproved = new Set<string>();
   const revised = amended(history, (failure) => {
-    const { at, partitions, blame } = failure;
-    if (now > at + EVIDENCE_SPAN_MS || isExcused(failure)) return undefined;
-    if (isInMaintenance(partitions, cluster, at)) return { maintenance: true };
-    const late = labelEvidence(partitions, cluster);
-    const rank = WEAKEST_FIRST.indexOf(blame?.basis);
-    if (!late || (blame && (rank < 0 || rank >= WEAKEST_FIRST.indexOf(late.basis))))
-      return undefined;
+    const { at, partitions, blame, maintenance } = failure;
+    if (now > at + EVIDENCE_SPAN_MS || failure.fleetWide) return undefined;
+    const late = strongerLabel(failure, cluster);
+    const culprits = (late ?? (isInferred(blame) ? undefined : blame))?.partitions ?? partitions;
+    // A drain that follows a failure is the answer to it, and not its cause.
+    if (isInMaintenance(culprits, cluster, at, maintenance === true))
+      return !maintenance && { maintenance: true };
+    // A Node's signs of maintenance go with it, so an excuse ends only if they show elsewhere.
+    if (!late || (maintenance && !isInMaintenance(partitions, cluster, at))) return undefined;
     if (blame?.basis === 'history' && !late.partitions.includes(blame.partitions[0]!))
       disproved.add(blame.partitions[0]!);
-    return { blame: late, pending: late.partitions };
+    return { blame: late, pending: late.partitions, maintenance: undefined };
   });
   return amended(
     revised,
@@ -84,6 +87,7 @@ export function isLabelled(partition: string, state: string, cluster: Nodes): bo
 
 function failureOf({ slice, when, workload, message }: Incident, { at, cluster }: Fleet): Failure {
   const partitions = partitionsOfSlice(slice.spec);
+  const blame = directEvidence(slice, partitions, cluster);
   const [node] = partitions[0]?.startsWith(CUBE) ? [] : cluster.nodesIn(partitions[0] ?? '');
   return {
     at,
@@ -94,17 +98,22 @@ function failureOf({ slice, when, workload, message }: Incident, { at, cluster }
     message: cutToBytes(printable(message ?? describeState(slice)), MOST_MESSAGE_BYTES),
     partitions,
     cube: node && partitionIdOf(node, CUBE),
-    blame: directEvidence(slice, partitions, cluster),
-    maintenance: isInMaintenance(partitions, cluster, at) || undefined,
+    blame,
+    maintenance: isInMaintenance(blame?.partitions ?? partitions, cluster, at) || undefined,
     pending: partitions,
   };
 }
 
-function isInMaintenance(partitions: string[], cluster: Nodes, at: number): boolean {
+function isInMaintenance(
+  partitions: string[],
+  cluster: Nodes,
+  at: number,
+  orDrained = true,
+): boolean {
   const isAffected = (node: TrimmedNode): boolean => {
     const openFor = at - (maintenanceScheduledAt(node) ?? Infinity);
     const isWindowOpen = openFor > -EVIDENCE_SPAN_MS && openFor < MAINTENANCE_SPAN_MS;
-    return isWindowOpen || isUnderMaintenance(node) || isDrained(node);
+    return isWindowOpen || isUnderMaintenance(node) || (orDrained && isDrained(node));
   };
   return partitions.some((partition) => cluster.nodesIn(partition).some(isAffected));
 }
@@ -143,6 +152,13 @@ function labelEvidence(all: string[], cluster: Nodes): Blame | undefined {
   const labelled = (basis: 'unhealthy' | 'incomplete', state: string): Blame | undefined =>
     pointingAt(all, basis, `GKE labelled it ${state}`, (key) => isLabelled(key, state, cluster));
   return labelled('unhealthy', 'UNHEALTHY') ?? labelled('incomplete', 'INCOMPLETE');
+}
+
+function strongerLabel({ partitions, blame }: Failure, cluster: Nodes): Blame | undefined {
+  const label = labelEvidence(partitions, cluster);
+  if (!label || !blame) return label;
+  const rank = WEAKEST_FIRST.indexOf(blame.basis);
+  return rank >= 0 && rank < WEAKEST_FIRST.indexOf(label.basis) ? label : undefined;
 }
 
 function withInference(history: History, failure: Failure): History {

@@ -120,6 +120,11 @@ export function isProvenFaultOf(failure: Failure, partition: string): boolean {
   return isFaultOf(failure, partition) && failure.blame?.basis !== 'incomplete';
 }
 
+/** It rests on another failure, and so does not show that the Slice's other partitions are sound. */
+export function isInferred(blame: Blame | undefined): boolean {
+  return blame?.basis === 'probe' || blame?.basis === 'history';
+}
+
 export function isUnexplained(failure: Failure): boolean {
   return failure.partitions.length > 1 && !failure.blame && !isExcused(failure);
 }

@@ -9,13 +9,14 @@ import {
 } from '../../../node/quarantine-marks.js';
 import type { TrimmedNode } from '../../../node/trim.js';
 import { isProbe, probeMarks } from '../../../slice/ownership.js';
-import { createdAt, isReady, isTerminating, phaseOf } from '../../../slice/phase.js';
-import { ACCELERATOR, CUBE, partitionKey } from '../../../slice/shape.js';
+import { createdAt, isTerminating } from '../../../slice/phase.js';
+import { probeOutcome, probeSpec } from '../../../slice/probe.js';
+import { CUBE, partitionKey } from '../../../slice/shape.js';
 import { type Slice, sliceName, type SliceSpec } from '../../../slice/slice.js';
 import { partitionsTouching, slicesOverlapping } from '../occupancy.js';
 import { deadlineAfter, earliest, type NewSlice, type SliceChange } from '../plan.js';
 import type { ClusterIndex } from '../snapshot.js';
-import { countsAgainst, failuresOf, hasFormedSinceFailure } from './history.js';
+import { countsAgainst, failuresOf, hasFormedSinceFailure, isInferred } from './history.js';
 import type { HardwareSnapshot, LiftCause, Steps } from './plan.js';
 import { claimantsIn } from './suspects.js';
 
@@ -90,27 +91,19 @@ function nextStep(
   snapshot: HardwareSnapshot,
   policy: Policy,
 ): ProbeStep {
-  const { now, cluster, history } = snapshot;
+  const { now, cluster } = snapshot;
   const partition = partitionKey(CUBE, cube);
   const nodes = cluster.nodesIn(partition);
   const probe = cluster.slicesOn(partition).find((one) => isProbe(one) && !isTerminating(one));
   // With either turned off, `endQuarantines` frees the suspects of an earlier leader.
   const isOff = policy.maxProbes === 0 || !isQuarantineOn(policy);
   if (isOff || !nodes.some(isSuspect)) return { remove: probe };
-  const latest = failuresOf(history, partition).at(-1);
-  // That another cube failed its probe, or has a worse record, does not show that this one is sound.
-  const isInferred = ['probe', 'history'].includes(latest?.blame?.basis ?? '');
-  if (latest?.fleetWide) return { remove: probe, free: 'fleet-wide' };
-  if (latest && !isInferred && !countsAgainst(latest, partition))
-    return { remove: probe, free: 'cleared' };
-  if (probe && snapshot.isReported(probe))
-    return latest?.pending ? {} : { remove: probe, free: 'inconclusive' };
-  if (hasFormedSinceFailure(history, partition) || (probe && isReady(probe)))
-    return { remove: probe, free: 'formed' };
+  const known = stepIfKnown(partition, probe, snapshot);
+  if (known) return known;
   if (nodes.some(isBeingServiced)) return { remove: probe, free: 'inconclusive' };
   // GKE refuses a Slice whose nodes another holds, which says nothing about the cube.
   if (probe && slicesOverlapping(cluster, probe.spec).length > 1) return { remove: probe };
-  if (probe && phaseOf(probe) === 'failed') return { failed: probe };
+  if (probe && probeOutcome(probe, false) === 'failed') return { failed: probe };
 
   // A job may tolerate the taint, or may have been placed just before it. The job goes first.
   const isWanted =
@@ -119,12 +112,38 @@ function nextStep(
   if (probe) {
     const deadline = deadlineAfter(createdAt(probe), probeTimeoutMs(policy));
     if (now < deadline) return { wakeAt: deadline };
-    return phaseOf(probe) === 'unknown'
+    return probeOutcome(probe, true) === 'inconclusive'
       ? { remove: probe, free: 'inconclusive' }
       : { failed: probe };
   }
+  return beginProbe(cube, nodes, snapshot, policy);
+}
 
-  const spec = { type: ACCELERATOR, topology: CUBE, partitionIds: [cube] };
+/** The step for a suspect of which the history or a formed probe already tells enough. */
+function stepIfKnown(
+  partition: string,
+  probe: Slice | undefined,
+  snapshot: HardwareSnapshot,
+): ProbeStep | undefined {
+  const latest = failuresOf(snapshot.history, partition).at(-1);
+  if (latest?.fleetWide) return { remove: probe, free: 'fleet-wide' };
+  if (latest && !isInferred(latest.blame) && !countsAgainst(latest, partition))
+    return { remove: probe, free: 'cleared' };
+  if (probe && snapshot.isReported(probe))
+    return latest?.pending ? {} : { remove: probe, free: 'inconclusive' };
+  const hasFormed =
+    hasFormedSinceFailure(snapshot.history, partition) ||
+    (probe && probeOutcome(probe, false) === 'formed');
+  return hasFormed ? { remove: probe, free: 'formed' } : undefined;
+}
+
+function beginProbe(
+  cube: string,
+  nodes: TrimmedNode[],
+  { now, cluster }: HardwareSnapshot,
+  policy: Policy,
+): ProbeStep {
+  const spec = probeSpec(cube);
   const heldUntil = earliest(nodes.map(quarantinedUntil)) ?? now;
   if (heldUntil - now < probeTimeoutMs(policy) + MARGIN_MS) return { free: 'inconclusive' };
   if (!nodes.every(hasQuarantineMarks) || isTaken(cluster, spec)) return {};

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Policy } from '../../../config/policy.js';
-import { holdReasonOf, isHeld } from '../../../node/quarantine-marks.js';
+import { holdReasonOf, isHeld, markOf } from '../../../node/quarantine-marks.js';
 import type { TrimmedNode } from '../../../node/trim.js';
 import { CUBE, partitionKey } from '../../../slice/shape.js';
 import { hashOfSet } from '../../../slice/slice.js';
@@ -34,7 +34,9 @@ export function carryHolds(snapshot: HardwareSnapshot): Steps {
     );
     // Nodes that were held and are not any more have been released.
     if ((held.length === 0 && reached.length > 0) || holds.length >= MOST_HOLDS) continue;
-    const reason = held.map(holdReasonOf).find((one) => one !== undefined) ?? hold?.reason ?? '';
+    // A Node that joined later never had the reason, so its lack of one changes nothing.
+    const giver = held.find((node) => holdReasonOf(node) || markOf(node) !== 'held');
+    const reason = (giver && holdReasonOf(giver)) ?? hold?.reason ?? '';
     const current = {
       cube,
       at: hold?.at ?? now,
