@@ -145,6 +145,13 @@ describe('the new Slice', () => {
     expect(outcomeOf(w)).toMatchObject({ writes: [], wakeAt: NOW + 31 * SECOND });
   });
 
+  test('counts against its hardware if it fails after forming, before the pods are back', () => {
+    const w = forming('FAILED');
+    w.record({});
+    w.repair(w.a, { ...STOPPED, formedUid: w.slices.at(-1).metadata.uid });
+    expect(outcomeOf(w).writes).toEqual(['blame a', 'delete a']);
+  });
+
   test('is not blamed when a tenant removes the record while it forms', () => {
     const w = forming('ACTIVATING');
     w.record({});

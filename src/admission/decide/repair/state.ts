@@ -151,6 +151,7 @@ function carryOn(
   return {
     repair: giveUp(repair, slice, grievance, now),
     failedToForm: isToBlame ? slice : undefined,
+    failedUnderJob: hadFormed && hasStopped(slice) ? slice : undefined,
   };
 }
 
