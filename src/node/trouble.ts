@@ -1,7 +1,13 @@
 // The one judge of whether hardware is in service. The controller, `status`, `cubes` and the metrics
 // all ask it, and only put its answer into their own words.
 
-import { CUBE, CUBE_CHIPS, PARTITION_SHAPES, type PartitionShape } from '../slice/shape.js';
+import {
+  CHIPS_ON_A_HOST,
+  CUBE,
+  CUBE_CHIPS,
+  PARTITION_SHAPES,
+  type PartitionShape,
+} from '../slice/shape.js';
 import type { KubeObject } from '../kube/types.js';
 import { unfitnessOf } from './fitness.js';
 import { partitionIdOf, partitionStateOf } from './labels.js';
@@ -57,7 +63,6 @@ export interface JudgedCube {
   outage?: Outage;
 }
 
-export const CHIPS_ON_A_HOST = 4;
 const HOSTS_IN_A_CUBE = CUBE_CHIPS / CHIPS_ON_A_HOST;
 
 /** A cached Node never changes, and the metrics ask about every one of them each second. */

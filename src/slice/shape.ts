@@ -1,6 +1,7 @@
 export const ACCELERATOR = 'tpu7x';
 export const CUBE = '4x4x4';
 export const CUBE_CHIPS = 64;
+export const CHIPS_ON_A_HOST = 4;
 export const MOST_CHIPS = 9216;
 export const SUB_SLICE_SHAPES = ['2x2x1', '2x2x2', '2x2x4', '2x4x4'] as const;
 /** The shapes that nodes carry a partition label for, smallest first. */

@@ -2,11 +2,11 @@ import type { Policy } from '../../config/policy.js';
 import { type Constraints, type Unfitness, unfitnessOf } from '../../node/fitness.js';
 import { whyVacate } from '../../node/maintenance.js';
 import type { TrimmedNode } from '../../node/trim.js';
+import { CHIPS_ON_A_HOST } from '../../slice/shape.js';
 import { assignmentOf } from '../../workload/assignment.js';
 import type { Demand } from '../../workload/demands.js';
 import { tpusPerPod } from '../../workload/pod-template.js';
 import type { PodSet, Workload } from '../../workload/workload.js';
-import { CHIPS_ON_A_NODE } from './occupancy.js';
 import { deadlineAfter, type Read } from './plan.js';
 import { hostnamesOf, type Replica } from './replicas/replica.js';
 import type { WorkloadSnapshot } from './snapshot.js';
@@ -49,7 +49,7 @@ export function constraintsOf(
   return {
     nodeSelector,
     affinity,
-    chips: tpusPerPod(podSet.template?.spec) > 0 ? CHIPS_ON_A_NODE : 0,
+    chips: tpusPerPod(podSet.template?.spec) > 0 ? CHIPS_ON_A_HOST : 0,
     tolerations: [
       ...tolerations,
       ...[...specs, ...updates].flatMap((added) => added.tolerations ?? []),

@@ -1,13 +1,11 @@
 import { partitionsOfNode } from '../../node/labels.js';
 import type { TrimmedNode } from '../../node/trim.js';
 import { ownerOf } from '../../slice/ownership.js';
-import { parseShape } from '../../slice/shape.js';
+import { CHIPS_ON_A_HOST, parseShape } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice, type SliceSpec } from '../../slice/slice.js';
 import { isBound, type Pod } from '../../workload/pod.js';
 import type { Read } from './plan.js';
 import type { ClusterIndex } from './snapshot.js';
-
-export const CHIPS_ON_A_NODE = 4;
 
 export function nodesUnder(cluster: ClusterIndex, spec: SliceSpec): TrimmedNode[] {
   return partitionsOfSlice(spec).flatMap((partition) => cluster.nodesIn(partition));
@@ -57,7 +55,7 @@ export function releaseRead(cluster: ClusterIndex, slices: Slice[]): Read {
     (sum, { spec }) => sum + (parseShape(spec.topology).shape?.chips ?? NaN),
     0,
   );
-  const knowsEveryNode = read.nodeNames.length * CHIPS_ON_A_NODE === chips;
+  const knowsEveryNode = read.nodeNames.length * CHIPS_ON_A_HOST === chips;
   const remaining = owner
     ? cluster.podsOf(`${owner.namespace}/${owner.name}`).filter(isBound).length
     : 0;

@@ -2,13 +2,18 @@ import { whyVacate } from '../../node/maintenance.js';
 import { drainingSince } from '../../slice/ownership.js';
 import { createdAt, isBroken, isReady, isTerminating, phaseOf } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
+import type { Workload } from '../../workload/workload.js';
 import { nodesUnder, podsUsing } from './occupancy.js';
 import { deadlineAfter, type DeleteCause, type SliceChange } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import type { ClusterIndex } from './snapshot.js';
 
-/** On a Workload: delete its Slices when it ends, though reuse is on. */
-export const ENFORCE_DELETION_LABEL = 'kueue.gke.io/tpu-enforce-slice-deletion';
+const ENFORCE_DELETION_LABEL = 'kueue.gke.io/tpu-enforce-slice-deletion';
+
+/** Its Slices are deleted when it ends, though reuse is on. */
+export function enforcesDeletion(workload: Workload | undefined): boolean {
+  return workload?.metadata.labels?.[ENFORCE_DELETION_LABEL]?.toLowerCase() === 'true';
+}
 
 export interface ClusterSnapshot {
   now: number;

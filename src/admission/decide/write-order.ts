@@ -18,7 +18,7 @@ import {
   type Verdict,
 } from './plan.js';
 import type { Policy } from '../../config/policy.js';
-import { ENFORCE_DELETION_LABEL, isWorthKeeping, releaseStep, type Step } from './release.js';
+import { enforcesDeletion, isWorthKeeping, releaseStep, type Step } from './release.js';
 import { sameReport, storedReport } from './annotations.js';
 import type { Snapshot } from './snapshot.js';
 import { withVerdict } from './status.js';
@@ -99,9 +99,7 @@ export function planFor(decision: RuleDecision, snapshot: Snapshot, policy: Poli
 }
 
 function release(slice: Slice, decision: RuleDecision, snapshot: Snapshot, policy: Policy): Step {
-  const optedOut =
-    decision.neverIdle?.includes(slice) ||
-    snapshot.workload?.metadata.labels?.[ENFORCE_DELETION_LABEL]?.toLowerCase() === 'true';
+  const optedOut = decision.neverIdle?.includes(slice) || enforcesDeletion(snapshot.workload);
   if (decision.failedToForm?.includes(slice))
     return releaseStep(slice, 'failed', { ...snapshot, policy });
   const keeps = policy.reuseSlices && !optedOut && isWorthKeeping(slice, { ...snapshot, policy });

@@ -7,8 +7,8 @@ import { isBroken, isTerminating, phaseOf } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
 import { readDemands } from '../../workload/demands.js';
 import { isAdmitted } from '../../workload/lifecycle.js';
-import { readMinReplicas } from '../../workload/recovery.js';
 import type { Workload } from '../../workload/workload.js';
+import { replicaCounts } from '../decide/replicas/elastic.js';
 import { isOpen, repairsOf } from '../decide/replicas/record.js';
 import { hostnamesOf, replicasOf } from '../decide/replicas/replica.js';
 import { type ClusterView, ownerKeyOf } from '../observe/view.js';
@@ -65,20 +65,25 @@ function jobFacts(workload: Workload, view: ClusterView): JobFacts {
   const key = keyOf(workload.metadata);
   const repairs = repairsOf(workload).filter(isOpen);
   const open = new Set(repairs.flatMap((one) => [one.hosts, one.move?.hosts]));
-  const isElastic = workload.spec.podSets.some(({ template }) => readMinReplicas(template));
-  const hasBrokenReplica =
-    repairs.some(({ isRestart }) => !isRestart) ||
-    view.slicesOf(key).some((slice) => isOwnedBy(slice, workload.metadata) && isBroken(slice));
+  const brokenSlices = view
+    .slicesOf(key)
+    .filter((slice) => isOwnedBy(slice, workload.metadata) && isBroken(slice));
+  // A repair that has just begun still has its broken Slice.
+  const down = Math.max(repairs.filter(({ isRestart }) => !isRestart).length, brokenSlices.length);
   const demands = open.size > 0 ? readDemands(workload, { shapeFromSelector: true }).demands : [];
   const replicas = demands.flatMap((demand) => replicasOf(workload, demand).replicas ?? []);
   return {
     isOurs: view.observe(key, 0).checks.length > 0,
     hasPods: view.podsOf(key).length > 0,
-    isStalled: hasBrokenReplica && !isElastic,
+    isStalled: down > 0 && down > dispensableReplicas(workload),
     underRepair: new Set(
       replicas.flatMap(({ hosts, placement }) => (open.has(hosts) ? hostnamesOf(placement) : [])),
     ),
   };
+}
+
+function dispensableReplicas(workload: Workload): number {
+  return replicaCounts(workload).reduce((sum, { total, least }) => sum + total - least, 0);
 }
 
 /** The use of a Node on which Kueue has placed a job, unless that job is done with it. */

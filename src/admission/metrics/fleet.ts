@@ -14,7 +14,7 @@ import type { CheckEntry, Workload } from '../../workload/workload.js';
 import { type Caches, eachCache } from '../observe/caches.js';
 import type { NewSlice } from '../decide/plan.js';
 import type { Policy } from '../../config/policy.js';
-import { ENFORCE_DELETION_LABEL } from '../decide/release.js';
+import { enforcesDeletion } from '../decide/release.js';
 import { CHECK_STATES, LIFE_CYCLE_SECONDS, secondsSince } from './controller.js';
 import { ChipAccounting } from './accounting.js';
 import { type ClusterView, isOurCheck } from '../observe/view.js';
@@ -78,9 +78,7 @@ export class FleetMetrics {
   isReusable(slice: NewSlice | Slice): boolean {
     const owner = ownerOf(slice as Slice);
     const workload = owner && this.caches.workloads.get(keyOf(owner));
-    return (
-      this.policy.reuseSlices && workload?.metadata.labels?.[ENFORCE_DELETION_LABEL] !== 'true'
-    );
+    return this.policy.reuseSlices && !enforcesDeletion(workload);
   }
 
   private reportWorkloads(): void {

@@ -1,5 +1,6 @@
 import type { KubeObject } from '../../kube/types.js';
-import { CHIPS_ON_A_HOST, hasRealHosts } from '../../node/trouble.js';
+import { hasRealHosts } from '../../node/trouble.js';
+import { CHIPS_ON_A_HOST } from '../../slice/shape.js';
 
 /** How many nodes a partition of this many chips lacks. */
 export function missingHosts(nodes: KubeObject[], chips: number): number {

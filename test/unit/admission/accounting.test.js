@@ -139,6 +139,11 @@ test.each([
     (f) => repairing(f, { 'slicegate.dev/recovery': 'repair', 'slicegate.dev/min-replicas': '1' }),
     { 'running q': 64, 'repairing q': 64 },
   ],
+  [
+    'the same in a job that has fallen below its min-replicas',
+    (f) => repairing(f, { 'slicegate.dev/recovery': 'repair', 'slicegate.dev/min-replicas': '2' }),
+    { 'stalled q': 64, 'repairing q': 64 },
+  ],
   ['a pod whose Workload is gone', (f) => f.pod(0, 'ready'), { draining: 4 }],
   ['an idle Slice', (f) => f.slice('ACTIVE', IDLE), { idle: 64 }],
   ['a hand-made Slice', (f) => f.slice('ACTIVE', {}), { unusable: 64 }],
