@@ -11,7 +11,8 @@ import { withHold, withMark } from '../../../src/node/quarantine-marks.js';
 import { trimNode } from '../../../src/node/trim.js';
 import { planFleet } from '../../../src/sandbox/fleet.js';
 import { partitionLabel } from '../../../src/sandbox/labels.js';
-import { idleMarks } from '../../../src/slice/ownership.js';
+import { idleMarks, ownerMarks } from '../../../src/slice/ownership.js';
+import { assignment, podSet } from '../../support/workloads.js';
 
 const { cubes, nodes: HEALTHY } = planFleet();
 const [{ id, partitions }] = cubes;
@@ -71,9 +72,9 @@ const rarely = (row) =>
   fc.oneof({ arbitrary: fc.constant([]), weight: 5 }, fc.constantFrom(...row.map((one) => [one])));
 const changesOfNode = fc.tuple(...CHANGES.map(rarely)).map((rows) => rows.flat());
 
-function outputsFor(whole, slices = []) {
+function outputsFor(whole, slices = [], workloads = []) {
   const nodes = whole.map(trimNode);
-  const lists = { nodes, slices, workloads: [], checks: [], pods: [] };
+  const lists = { nodes, slices, workloads, checks: [], pods: [] };
   const stores = Object.fromEntries(
     Object.entries(lists).map(([kind, all]) => [kind, storeOf(all)]),
   );
@@ -106,13 +107,26 @@ test('status, cubes and the metrics agree on any one node', () => {
   );
 });
 
-test('they agree on every node of a cube, with nodes missing and Slices on it', () => {
+test('they agree on every node of a cube, with nodes missing, and Slices and jobs on it', () => {
   const sliceOn = (at, marks) => ({
     metadata: { name: `s${at}`, ...marks },
     spec: { topology: '2x2x4', partitionIds: [partitions['2x2x4'][at].id] },
     status: { conditions: [{ type: 'Ready', status: 'True', reason: 'ACTIVE' }] },
   });
-  const quarters = fc.array(fc.constantFrom('none', 'idle', 'by hand'), {
+  const jobOn = (at) => ({
+    metadata: { namespace: 'team', name: `job${at}`, uid: `job${at}` },
+    spec: { podSets: [podSet({ shape: '2x2x4', count: 4, tpus: 4 })] },
+    status: {
+      conditions: ['QuotaReserved', 'Admitted'].map((type) => ({ type, status: 'True' })),
+      admission: { podSetAssignments: [assignment('main', partitions['2x2x4'][at].nodes)] },
+    },
+  });
+  const marksFor = {
+    idle: () => idleMarks(0),
+    'by hand': () => ({}),
+    job: (at) => ownerMarks(jobOn(at).metadata, 'main', ''),
+  };
+  const quarters = fc.array(fc.constantFrom('none', 'idle', 'by hand', 'job'), {
     minLength: 4,
     maxLength: 4,
   });
@@ -126,25 +140,29 @@ test('they agree on every node of a cube, with nodes missing and Slices on it', 
         changes[at].reduce((soFar, [, change]) => change(soFar), node),
       );
       const slices = uses.flatMap((use, at) =>
-        use === 'none' ? [] : sliceOn(at, use === 'idle' && idleMarks(0)),
+        use === 'none' ? [] : sliceOn(at, marksFor[use](at)),
       );
-      const { metrics, status, cube, rows } = outputsFor(nodes, slices);
+      const jobs = uses.flatMap((use, at) => (use === 'job' ? jobOn(at) : []));
+      const { metrics, status, cube, rows } = outputsFor(nodes, slices, jobs);
       const expected = nodes.map((_, at) => worstOf(changes[at].map(([outcome]) => outcome)));
       expect(rows.map(({ state }) => state)).toEqual(expected);
       expect(cube.state).toBe(worstOf(missing > 0 ? [...expected, 'unhealthy'] : expected));
 
       const words = expected.map((one, at) => {
         const use = uses[Math.floor(at / 4)];
-        if (use === 'by hand') return 'in-use';
+        if (use === 'by hand' || use === 'job') return 'in-use';
         return one === 'in-service' && use === 'idle' ? 'idle' : (IN_STATUS[one] ?? one);
       });
       words.push(...Array(missing).fill('unhealthy'));
       for (const word of new Set(words))
         expect(status.chips[word]).toBe(4 * words.filter((one) => one === word).length);
       expect(metrics.flatMap(({ state, chips }) => Array(chips / 4).fill(state))).toEqual(
-        words.map((word) => (word === 'free' || word === 'idle' ? word : 'unusable')),
+        words.map((word, at) => {
+          if (word === 'in-use' && uses[Math.floor(at / 4)] === 'job') return 'running';
+          return word === 'free' || word === 'idle' ? word : 'unusable';
+        }),
       );
-      const stranded = uses.includes('by hand') ? status.chips.free + status.chips.idle : 0;
+      const stranded = words.includes('in-use') ? status.chips.free + status.chips.idle : 0;
       expect([
         status.strandedChips,
         4 * metrics.filter(({ isStranded }) => isStranded).length,
