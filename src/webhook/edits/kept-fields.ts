@@ -90,7 +90,15 @@ export function dropAdditions(
       affinity.preferredDuringSchedulingIgnoredDuringExecution.filter(
         (term) => !isWarmPreference(term, from),
       );
-  if (from.partitionShape === to?.partitionShape) return;
+  if (from.partitionShape !== to?.partitionShape)
+    dropRequirements(spec, { from, to, isEditedInPlace }, options);
+}
+
+function dropRequirements(
+  spec: PodSpec,
+  { from, to, isEditedInPlace }: { from: Shape; to: Shape | undefined; isEditedInPlace: boolean },
+  options: WebhookOptions,
+): void {
   // The flag may have had its other value when the job was stored.
   const states = isEditedInPlace
     ? Object.values(HEALTH_STATES)
@@ -106,7 +114,7 @@ export function dropAdditions(
     );
   // A term with no requirement matches no node.
   if (requiredTerms(spec).every(isEmptyTerm))
-    delete affinity.requiredDuringSchedulingIgnoredDuringExecution;
+    delete spec.affinity!.nodeAffinity!.requiredDuringSchedulingIgnoredDuringExecution;
   // The stricter one may be the user's own, so it follows the shape.
   if (wasStrict && to) addRequirement(spec, health(to, HEALTH_STATES.HEALTHY));
 }
