@@ -3,7 +3,7 @@ WORKDIR /source
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY tsconfig.json ./
-COPY scripts/build.js scripts/notices.js scripts/image-root.js scripts/
+COPY scripts/build.js scripts/bundling.js scripts/notices.js scripts/image-root.js scripts/
 COPY src src
 RUN npm run build
 RUN node scripts/image-root.js /image /nodejs/bin/node

@@ -1,5 +1,6 @@
 import { chmodSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
+import { BUNDLING } from './bundling.js';
 import { noticesFor } from './notices.js';
 
 // One bundle, because the Kubernetes client alone takes a second and 60 MB to load unbundled.
@@ -8,9 +9,9 @@ const outdir = process.env.SLICEGATE_DIST ?? 'dist';
 rmSync(outdir, { recursive: true, force: true });
 const programs = { slicegate: 'src/cli/main.ts', manager: 'src/cli/manager-main.ts' };
 const { metafile } = await build({
+  ...BUNDLING,
   entryPoints: { ...programs, webhooks: 'src/manager/webhook-thread-main.ts' },
   outdir,
-  bundle: true,
   splitting: true,
   // `debug` uses it for colours if it finds it. It is here only because the test tools need it.
   external: ['supports-color'],
@@ -21,12 +22,7 @@ const { metafile } = await build({
   sourcemap: true,
   sourcesContent: false,
   metafile: true,
-  format: 'esm',
-  platform: 'node',
   target: 'node20',
-  banner: {
-    js: "import{createRequire as bundleRequire}from'node:module';const require=bundleRequire(import.meta.url);",
-  },
   logLevel: 'warning',
 });
 for (const program of Object.keys(programs)) chmodSync(`${outdir}/${program}.js`, 0o755);

@@ -1,7 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
-import { KubeConfig, loadYaml } from '@kubernetes/client-node';
+import { KubeConfig } from '@kubernetes/client-node';
+import { load } from 'js-yaml';
 import type { PluginConfig } from './credential-plugin.js';
 import { messageOf, SetupError } from './errors.js';
 import { proxyFromEnvironment } from './proxy.js';
@@ -126,7 +127,7 @@ function readKubeConfig(path: string): KubeConfig {
     // A broken entry for another cluster must not stand in the way of this one.
     file.loadFromFile(path, { onInvalidEntry: 'filter' });
     // The library ignores `tokenFile` and reads `token-file` once, so it would miss a rotation.
-    const entries = loadYaml<UserEntries>(text).users ?? [];
+    const entries = (load(text) as UserEntries).users ?? [];
     file.users = file.users.map((user) => {
       const entry = entries.find(({ name }) => name === user.name)?.user;
       const tokenFile = entry?.tokenFile ?? entry?.['token-file'];
