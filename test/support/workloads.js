@@ -195,7 +195,9 @@ export class TestWorkload {
       );
       workload.status.admission = { clusterQueue: 'queue', podSetAssignments };
       setCondition(workload, 'QuotaReserved', 'True', 'QuotaReserved', at);
-      setCondition(workload, 'Evicted', 'False', 'QuotaReserved');
+      // Kueue resets this condition, and never adds it.
+      if (workload.status.conditions.some(({ type }) => type === 'Evicted'))
+        setCondition(workload, 'Evicted', 'False', 'QuotaReserved');
     });
   }
 

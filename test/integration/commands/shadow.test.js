@@ -268,11 +268,15 @@ describe('beside a controller that answers wrongly', () => {
 
 test('--for ends it, and a right that is missing is named', async () => {
   const lister = await userWho(cluster, ['list'], ['*']);
-  const [timed, refused, misused] = await Promise.all([
-    slicegate(cluster, ['shadow', '--for=100ms', '--leader-elect']),
+  const [refused, misused] = await Promise.all([
     slicegate(cluster, ['shadow'], { kubeconfig: lister }),
     slicegate(cluster, ['shadow', '--for=soon']),
   ]);
+  // On a busy machine a run can end before it has compared anything.
+  const timed = await until('a timed run finds differences', async () => {
+    const run = await slicegate(cluster, ['shadow', '--for=1s', '--leader-elect']);
+    return (run.code !== 0 || /\d+ differences/.test(run.flat)) && run;
+  });
   expect([timed.code, refused.code, misused.code]).toEqual([0, 1, 2]);
   expect(timed.flat).toMatch(/found no disagreement\. Too new to tell from lag: \d+ differences/);
   expect(refused.stderr).toMatch(/You may not list and watch .*deploy\/reader\.yaml/);
