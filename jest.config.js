@@ -1,10 +1,18 @@
+import { availableParallelism, totalmem } from 'node:os';
+
+const CLIENT = '@kubernetes/client-node/dist/index\\.js$';
+
 export default {
   testMatch: ['<rootDir>/test/{unit,integration,faults,simulation,e2e}/**/*.test.js'],
   globalSetup: '<rootDir>/test/support/global-setup.js',
   extensionsToTreatAsEsm: ['.ts'],
   moduleNameMapper: { '^(\\.{1,2}/.*)\\.js$': '$1' },
-  transform: { '\\.ts$': '<rootDir>/test/support/transform.js' },
+  testEnvironment: '<rootDir>/test/support/environment.js',
+  transform: { [`\\.ts$|${CLIENT}`]: '<rootDir>/test/support/transform.js' },
+  transformIgnorePatterns: [`/node_modules/(?!${CLIENT})`],
   // A ceiling for hangs, not a measure of speed: many suites start a control plane of their own.
   testTimeout: 180_000,
-  maxWorkers: 2,
+  // Files spend most of their time waiting, so it takes several to keep one core busy.
+  maxWorkers: Math.max(2, Math.floor(Math.min(3 * availableParallelism(), totalmem() / 2e9))),
+  testSequencer: '<rootDir>/test/support/sequencer.js',
 };

@@ -102,7 +102,10 @@ export async function main({ deployment, ...paths }) {
   const measures = Object.keys(MEASURES).filter((name) => only.includes(name));
   const progress = (line) => process.stderr.write(`${line}\n`);
 
-  const plane = await startControlPlane({ onProgress: progress });
+  const plane = await startControlPlane({
+    onProgress: progress,
+    lazyGarbageCollection: options.tiny,
+  });
   try {
     const world = await setUp(plane, size, progress);
     const driver = await new Driver(plane.api).start();

@@ -45,6 +45,7 @@ export class ControlPlane {
   /** A private folder, removed by `stop`. */
   readonly directory: string;
   readonly server: string;
+  readonly etcdUrl: string;
   readonly adminToken = randomBytes(24).toString('hex');
   /** The server's certificate, then its CA's. It suits any other server on 127.0.0.1 too. */
   readonly certificateFile: string;
@@ -65,6 +66,7 @@ export class ControlPlane {
   ) {
     this.directory = scratch.path;
     this.server = `https://${LOOPBACK}:${ports.api}`;
+    this.etcdUrl = `http://${LOOPBACK}:${ports.etcd}`;
     this.certificateFile = join(this.directory, 'apiserver.crt');
     this.keyFile = join(this.directory, 'apiserver.key');
     this.kubeconfig = this.writeKubeconfig();
@@ -147,12 +149,11 @@ export class ControlPlane {
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
     this.writeFile('accounts.key', privateKey.export({ type: 'sec1', format: 'pem' }).toString());
     this.writeFile('tokens.csv', `${this.adminToken},admin,admin,system:masters\n`);
-    const client = `http://${LOOPBACK}:${this.ports.etcd}`;
     const peer = `http://${LOOPBACK}:${this.ports.peer}`;
     const args = [
       `--data-dir=${join(this.directory, 'etcd')}`,
-      `--listen-client-urls=${client}`,
-      `--advertise-client-urls=${client}`,
+      `--listen-client-urls=${this.etcdUrl}`,
+      `--advertise-client-urls=${this.etcdUrl}`,
       `--listen-peer-urls=${peer}`,
       `--initial-advertise-peer-urls=${peer}`,
       `--initial-cluster=default=${peer}`,
@@ -161,7 +162,7 @@ export class ControlPlane {
     ];
     // An empty environment, since ETCD_* and proxy variables would redirect these programs.
     this.etcd = new Daemon(join(this.programs, 'etcd'), args, { env: {} });
-    await waitUntilUp('etcd', () => answersOk(`${client}/health`), this.etcd);
+    await waitUntilUp('etcd', () => answersOk(`${this.etcdUrl}/health`), this.etcd);
     await this.startApiServer();
   }
 
@@ -187,6 +188,11 @@ export class ControlPlane {
     await waitUntilUp('kube-apiserver', isReady, this.apiServer).finally(() => probe.close());
   }
 
+  /** With false, this process may exit while the control plane runs, which then ends with it. */
+  keepProcessAlive(keep: boolean): void {
+    for (const part of [this.etcd, this.apiServer]) part?.keepProcessAlive(keep);
+  }
+
   async stop(): Promise<void> {
     this.admin?.close();
     await Promise.all([this.apiServer?.end(), this.etcd?.end()]);
@@ -196,7 +202,7 @@ export class ControlPlane {
   private apiServerArgs(): string[] {
     const accountsKey = join(this.directory, 'accounts.key');
     return [
-      `--etcd-servers=http://${LOOPBACK}:${this.ports.etcd}`,
+      `--etcd-servers=${this.etcdUrl}`,
       `--bind-address=${LOOPBACK}`,
       `--advertise-address=${LOOPBACK}`,
       `--secure-port=${this.ports.api}`,

@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 
 export interface Exit {
@@ -74,6 +75,12 @@ export class Daemon {
 
   lastLines(count = KEPT_LINES): string {
     return this.lines.slice(-count).join('\n');
+  }
+
+  keepProcessAlive(keep: boolean): void {
+    const { child } = this;
+    for (const handle of [child, ...([child.stdout, child.stderr] as Socket[])])
+      handle[keep ? 'ref' : 'unref']();
   }
 
   signal(signal: NodeJS.Signals): void {

@@ -19,11 +19,13 @@ export async function scratchDirectory(): Promise<ScratchDirectory> {
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore'],
   });
+  sweeper.unref();
   const dismissed = once(sweeper, 'close');
   return {
     path,
     async remove() {
       await rm(path, { recursive: true, force: true });
+      sweeper.ref();
       sweeper.kill();
       await dismissed;
     },

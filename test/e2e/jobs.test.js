@@ -10,11 +10,19 @@ import { startCluster } from '../support/cluster.js';
 import { freePort, startController } from '../support/controller.js';
 import { ROOT } from '../support/paths.js';
 import { eventually, until } from '../support/until.js';
-import { addSite, example, KUEUE_IN_USE, resourceOf, startSandbox, urgency } from './site.js';
+import {
+  addSite,
+  example,
+  FIRST_CRDS,
+  KUEUE_IN_USE,
+  resourceOf,
+  startSandbox,
+  urgency,
+} from './site.js';
 
 let cluster, sandbox, gke, history, runner;
 beforeAll(async () => {
-  cluster = await startCluster({ crds: [] });
+  cluster = await startCluster({ crds: FIRST_CRDS });
   ({ gke, history, runner } = sandbox = await startSandbox(cluster));
   const port = await freePort();
   await startController(cluster, [

@@ -6,14 +6,14 @@ import { CUSTOM } from '../../src/sandbox/kinds.js';
 import { hostsOf } from '../../src/sandbox/kueue/assignment.js';
 import { startCluster } from '../support/cluster.js';
 import { eventually, until } from '../support/until.js';
-import { addSite, KUEUE_IN_USE, resourceOf, startSandbox, urgency } from './site.js';
+import { addSite, FIRST_CRDS, KUEUE_IN_USE, resourceOf, startSandbox, urgency } from './site.js';
 
 // No controller runs here: the tests play the admission check. The same assertions hold for the
 // stand-in and for real Kueue, which is what keeps the stand-in true.
 
 let cluster, sandbox, history;
 beforeAll(async () => {
-  cluster = await startCluster({ crds: [] });
+  cluster = await startCluster({ crds: FIRST_CRDS });
   ({ history } = sandbox = await startSandbox(cluster));
 });
 afterAll(() => cluster?.stop());

@@ -8,12 +8,16 @@ import { furnish } from '../../src/sandbox/sandbox.js';
 import { settingsFrom } from '../../src/sandbox/settings.js';
 import { spedUp } from '../../src/sandbox/timings.js';
 import { apply } from '../../src/sandbox/writes.js';
+import { USUAL_CRDS } from '../support/cluster.js';
 import { ROOT } from '../support/paths.js';
 import { showOnTimeout, until } from '../support/until.js';
 
 export const KUEUE_IN_USE = process.env.KUEUE_BIN
   ? `real Kueue (${process.env.KUEUE_BIN})`
   : 'the Kueue stand-in';
+
+/** Real Kueue changes its CRDs, so it needs a cluster of its own. */
+export const FIRST_CRDS = process.env.KUEUE_BIN ? [] : USUAL_CRDS;
 
 export const resourceOf = ({ kind }) => (kind === 'Job' ? JOBS : CUSTOM[kind]);
 
@@ -22,7 +26,7 @@ export function example(name) {
   return parseAllDocuments(text).map((document) => document.toJS());
 }
 
-/** Adds Kueue, GKE and pods to a cluster that was started with no CRDs. */
+/** Adds Kueue, GKE and pods to a cluster that was started with `FIRST_CRDS`. */
 export async function startSandbox(cluster) {
   process.stderr.write(`Running on ${KUEUE_IN_USE}\n`);
   const timings = { ...spedUp(15), formMs: 0 };

@@ -26,7 +26,7 @@ let name;
 let tests = 0;
 let cleanUps = [];
 
-beforeAll(async () => ({ api } = cluster = await startCluster({ crds: [] })));
+beforeAll(async () => ({ api } = cluster = await startCluster()));
 afterAll(() => cluster?.stop());
 beforeEach(() => (name = `case-${++tests}`));
 afterEach(async () => {

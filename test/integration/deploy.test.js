@@ -26,7 +26,7 @@ let cluster;
 let objects;
 
 beforeAll(async () => {
-  cluster = await startCluster({ crds: [] });
+  cluster = await startCluster();
   await cluster.kubectl(['apply', '-k', DEPLOY, '--warnings-as-errors']);
   objects = objectsIn(await cluster.kubectl(['kustomize', DEPLOY]));
 });
@@ -48,13 +48,14 @@ test('the names that the program looks for are those that are installed', () => 
   expect(deployedContainer().name).toBe(installation.CONTAINER_NAME);
 });
 
-test("the Deployment keeps the guide's policy, and serves where its Services and probes point", () => {
+test("the Deployment keeps the guide's policy but for dead hosts, and serves where its Services and probes point", () => {
   const container = deployedContainer();
   const ours = parseRunArguments(container.args);
   const { policy, webhook, leaderElect } = parseRunArguments(GUIDE_ARGUMENTS);
   // These two decide nothing while quarantine is off.
   const dormant = { maxProbes: 16, maxQuarantineDurationMs: 8 * 3_600_000 };
-  expect(ours).toMatchObject({ policy: { ...policy, ...dormant }, webhook, leaderElect });
+  const added = { ...dormant, deadHostGraceMs: 30_000 };
+  expect(ours).toMatchObject({ policy: { ...policy, ...added }, webhook, leaderElect });
   expect(ofKind('Service').map(({ spec }) => spec.ports[0].targetPort)).toEqual([
     ours.metricsServer.address.port,
     ours.webhookServer.address.port,

@@ -14,7 +14,7 @@ let lease;
 let leases = 0;
 let candidates = [];
 
-beforeAll(async () => (cluster = await startCluster({ crds: [] })));
+beforeAll(async () => (cluster = await startCluster()));
 afterAll(() => cluster?.stop());
 beforeEach(() => (lease = { namespace: 'default', name: `lease-${++leases}` }));
 afterEach(async () => {

@@ -13,7 +13,7 @@ import { createWebhookHandler } from '../../src/webhook/server/handler.js';
 import { JOB_KINDS, QUEUED_LATER_ROUTE } from '../../src/webhook/kinds.js';
 import { DEFAULT_WEBHOOK_OPTIONS } from '../../src/config/policy.js';
 import { runCli } from '../support/cli.js';
-import { startCluster } from '../support/cluster.js';
+import { startCluster, USUAL_CRDS } from '../support/cluster.js';
 import {
   ACCELERATOR,
   cpuPod,
@@ -112,7 +112,9 @@ async function queueLater(incoming, response) {
 }
 
 beforeAll(async () => {
-  cluster = await startCluster({ crds: ['JobSet', 'LeaderWorkerSet', 'RayCluster', 'RayJob'] });
+  cluster = await startCluster({
+    crds: [...USUAL_CRDS, 'JobSet', 'LeaderWorkerSet', 'RayCluster', 'RayJob'],
+  });
   await Promise.all(['RayService', 'TrainJob', 'TrainingRuntime'].map(installOpenCrd));
   const handler = createWebhookHandler({
     options: { ...DEFAULT_WEBHOOK_OPTIONS, preferWarmSlices: true },

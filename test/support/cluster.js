@@ -4,10 +4,13 @@ import { createFleet } from '../../src/sandbox/fleet.js';
 import { startGke } from '../../src/sandbox/gke/gke.js';
 import { NAMESPACES } from '../../src/sandbox/kinds.js';
 import { apply, mergePatch } from '../../src/sandbox/writes.js';
+import { borrowPlane } from './shared-plane.js';
 import { showOnTimeout } from './until.js';
 
+export const USUAL_CRDS = ['Workload', 'AdmissionCheck', 'Slice'];
+
 /**
- * Starts a real etcd and kube-apiserver on loopback. Share one among the tests of a file:
+ * An empty cluster of a real etcd and kube-apiserver on loopback, for the tests of one file:
  *
  *     let cluster;
  *     beforeAll(async () => (cluster = await startCluster()));
@@ -15,17 +18,18 @@ import { showOnTimeout } from './until.js';
  *
  * Options: `crds`, the kinds to install (keys of `CUSTOM` in src/sandbox/kinds.ts; name only those
  * that you need, as the published ones are slow); `crdDir: ''` to ignore SLICEGATE_CRD_DIR; and
- * `apiServerArgs`.
+ * `apiServerArgs`. With all of `USUAL_CRDS` and neither other option, it is the control plane that
+ * this worker's last file used, which saves several seconds.
  *
  * It resolves to a `ControlPlane` (src/sandbox/control-plane.ts: `api`, `kubeconfig`, `server`,
  * `directory`, `kubectl`, `writeKubeconfig`, `serviceAccountToken`, `killApiServer`,
  * `startApiServer`, `certificateFile`, `keyFile`, `caBundle`) with the methods below added.
  */
 export async function startCluster(options = {}) {
-  const { crds = ['Workload', 'AdmissionCheck', 'Slice'], crdDir, apiServerArgs } = options;
-  const plane = await startControlPlane({ apiServerArgs, lazyGarbageCollection: true });
+  const { crds = USUAL_CRDS, crdDir } = options;
+  const { plane, giveBack } = await planeFor({ ...options, crds });
   const { api } = plane;
-  const cleanUps = [plane.stop.bind(plane)];
+  const cleanUps = [giveBack];
   const cluster = Object.assign(plane, {
     installCrds: (kinds) => installCrds(api, kinds, crdDir),
     deleteCrd: (kind) => deleteCrd(api, kind),
@@ -63,4 +67,17 @@ export async function startCluster(options = {}) {
     throw error;
   });
   return cluster;
+}
+
+async function planeFor({ crds, crdDir, apiServerArgs }) {
+  const start = () => startControlPlane({ apiServerArgs, lazyGarbageCollection: true });
+  if (crdDir === undefined && !apiServerArgs && USUAL_CRDS.every((kind) => crds.includes(kind))) {
+    return borrowPlane(async () => {
+      const plane = await start();
+      await installCrds(plane.api, USUAL_CRDS);
+      return plane;
+    });
+  }
+  const plane = await start();
+  return { plane, giveBack: plane.stop.bind(plane) };
 }

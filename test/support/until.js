@@ -23,6 +23,7 @@ export async function until(what, probe, { timeoutMs = 60_000, show } = {}) {
   const deadline = Date.now() + timeoutMs;
   let last;
   for (let pauseMs = 10; Date.now() < deadline; pauseMs = Math.min(pauseMs * 1.5, 200)) {
+    const askedAt = Date.now();
     try {
       const value = await probe();
       if (value) return value;
@@ -30,7 +31,8 @@ export async function until(what, probe, { timeoutMs = 60_000, show } = {}) {
     } catch (error) {
       last = `last error: ${error.message}`;
     }
-    await sleep(pauseMs);
+    // A probe that is costly, or a machine that is busy, is asked less often.
+    await sleep(Math.max(pauseMs, Math.min(3 * (Date.now() - askedAt), 500)));
   }
   const details = [last];
   for (const describe of show ? [show, ...describers] : describers) {
