@@ -50,10 +50,13 @@ export class Daemon {
   /** Resolves once it has ended and all its output was read. */
   readonly exited: Promise<Exit>;
   exit?: Exit;
+  /** Starts the same program anew, as a kubelet would once this one has ended. */
+  readonly again: () => Daemon;
   private readonly child;
   private readonly lines: string[] = [];
 
   constructor(program: string, args: string[], options: DaemonOptions = {}) {
+    this.again = () => new Daemon(program, args, options);
     this.child = spawn('/bin/sh', ['-c', TETHER, 'sh', program, ...args], {
       env: options.env ?? process.env,
       detached: true,

@@ -12,7 +12,7 @@ import { enforceSliceRules } from './slice-rules.js';
 
 export interface GkeOptions {
   /** From `ACTIVATING` to `ACTIVE`. */
-  formMs?: number;
+  formMs?: number | ((slice: Slice) => number);
   /** From `DEACTIVATING` until the Slice is gone. */
   drainMs?: number;
   /** Between attempts for a Slice that asks for retries. */
@@ -204,7 +204,8 @@ export class Gke {
   }
 
   private async finishForming(slice: Slice): Promise<void> {
-    if (!this.hasWaited(slice, this.options.formMs ?? 0)) return;
+    const { formMs = 0 } = this.options;
+    if (!this.hasWaited(slice, typeof formMs === 'number' ? formMs : formMs(slice))) return;
     if (this.faultOn(slice, 'hold-forming')) return;
     const fault = this.faultOn(slice, 'fail');
     if (fault?.kind === 'fail') await this.report(slice, fault.reason, fault.message);

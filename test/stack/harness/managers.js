@@ -42,12 +42,15 @@ const KUBERNETES_CONTROLLERS = [
 ];
 const CLIENT = { qps: 500, burst: 1000 };
 
-/** Runs the real programs that surround slicegate, with every server on loopback or off. */
+/**
+ * Runs the real programs that surround slicegate, with every server on loopback or off. It resolves
+ * to Kueue's `{ kill, start }`.
+ */
 export async function startManagers(cluster, paths, kueue) {
   const crds = [...publishedCrds(paths.crds, CRD_GROUPS).values()];
   const wanted = crds.filter(({ spec }) => CRD_GROUPS.includes(spec.group));
   await Promise.all(wanted.map((crd) => installCrd(cluster.api, crd)));
-  await Promise.all([
+  const [kueueProcess] = await Promise.all([
     startKueue(cluster, paths, kueue),
     startWebhookManager(cluster, paths, 'jobset', 'config.jobset.x-k8s.io/v1alpha1', {
       RestartJob: true,
@@ -58,16 +61,21 @@ export async function startManagers(cluster, paths, kueue) {
   // Last, because the garbage collector looks for new kinds only every 30 s.
   startControllerManager(cluster);
   startScheduler(cluster);
+  return kueueProcess;
 }
 
 async function startKueue(cluster, paths, settings) {
   const registrations = publishedRegistrations(paths.webhooks, 'kueue');
-  const daemon = await startRealKueue(cluster, paths.kueue, paths.crds, {
+  let daemon = await startRealKueue(cluster, paths.kueue, paths.crds, {
     frameworks: KUEUE_FRAMEWORKS,
     ...settings,
     register: (url) => register(cluster, registrations, url),
   });
   adopt(cluster, 'Kueue', daemon);
+  return {
+    kill: () => daemon.end(),
+    start: () => void (daemon = adopt(cluster, 'Kueue', daemon.again())),
+  };
 }
 
 /** JobSet and LeaderWorkerSet read the same configuration. */

@@ -1,15 +1,9 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { Cache } from '../../../src/kube/cache.js';
-import { NODES } from '../../../src/kube/resources.js';
-import { CUSTOM, PODS } from '../../../src/sandbox/kinds.js';
-import { Kubelet } from '../../../src/sandbox/kubelet.js';
-import { Nodes } from '../../../src/sandbox/nodes.js';
-import { urgency } from '../../e2e/site.js';
 import { startCluster } from '../../support/cluster.js';
-import { startManagers } from './managers.js';
-import { QUICK_TIMINGS, stackPaths, unsetVariables } from './settings.js';
+import { QUICK_TIMINGS, unsetVariables } from './settings.js';
 import { Site } from './site.js';
 import { installSlicegate } from './slicegate.js';
+import { surround } from './surroundings.js';
 
 const QUICK_FLAGS = ['--retry-delay-on-slice-failure=1s'];
 
@@ -49,46 +43,16 @@ export function useStack({
 }
 
 async function start(stack, kueue, flags) {
-  const paths = stackPaths();
   const cluster = (stack.cluster = await startCluster({ crds: [] }));
-  const { api } = cluster;
-  await startManagers(cluster, paths, kueue);
-  await api.create(NODES, cpuNode());
-  await urgency(cluster);
-
-  stack.caches = {
-    pods: new Cache(api, PODS),
-    nodes: new Cache(api, NODES),
-    slices: new Cache(api, CUSTOM.Slice),
-    workloads: new Cache(api, CUSTOM.Workload),
-  };
+  Object.assign(stack, await surround(cluster, kueue, stack.timings));
   stack.versions = [];
   stack.caches.workloads.onChange((_, after) => after && stack.versions.push(after));
   stack.caches.pods.onChange((before, after) =>
     stack.sites.get((after ?? before).metadata.namespace)?.judgePodChange(before, after),
   );
-  for (const cache of Object.values(stack.caches)) {
-    await cache.start();
-    cluster.onStop(() => cache.stop());
-  }
-  stack.nodes = new Nodes(api);
-  stack.kubelet = cluster.adopt(new Kubelet(api, stack.caches.pods, stack.timings));
-  stack.gke = await cluster.startGke({ formMs: stack.timings.formMs });
   // deploy/ gives a dead host as long as Kubernetes gives a pod.
   const deadHostGrace = `--dead-host-grace=${stack.timings.podGraceMs}ms`;
   stack.slicegate = await installSlicegate(cluster, [...QUICK_FLAGS, deadHostGrace, ...flags]);
-}
-
-/** For Ray heads and other pods without TPUs. */
-function cpuNode() {
-  const capacity = { cpu: '1000', memory: '4Ti', pods: '1000' };
-  return {
-    metadata: { name: 'cpu', labels: { 'kubernetes.io/hostname': 'cpu' } },
-    status: {
-      capacity,
-      conditions: [{ type: 'Ready', status: 'True', lastTransitionTime: new Date().toISOString() }],
-    },
-  };
 }
 
 /** Every case ends by deleting its jobs, and fails if anything of them stays. */
