@@ -50,7 +50,7 @@ spec:
             - --reuse-slices=true
             - --add-preferred-node-affinity=true
             # It frees a job from the pods of a dead host: see docs/tasks/dead-hosts.md.
-            - --dead-host-grace=30s
+            - --dead-host-grace=5s
             # For `slicegate cubes`. It changes no decision.
             - --record-failures
             # These two take effect once you turn quarantine on: see docs/concepts/reuse-and-quarantine.md.

@@ -18,7 +18,9 @@ flags:
   default-slice-health-node-affinity: HEALTHY_AND_DEGRADED
   reuse-slices: true
   add-preferred-node-affinity: true
-  dead-host-grace: 30s
+  form-replacements: true
+  dead-host-grace: 5s
+  taint-failed-partitions: true
   record-failures: true
   quarantine-after: 2
   quarantine-after-run-failures: 3
@@ -28,6 +30,8 @@ flags:
   drain-on-maintenance: true
 featureGates:
   UseRetryMechanismForSliceCreation: true
+  # Turn it off if any ClusterQueue reaches the TPU nodes without slicegate's check.
+  MoveFailedSlices: true
 
 replicas: 2
 # See "Sizing" in docs/reference/performance.md.

@@ -35,5 +35,7 @@ export const DEFAULT_POLICY: Policy = optionsFor(['queue', 'fleet']);
 export const DEFAULT_WEBHOOK_OPTIONS: WebhookOptions = optionsFor(['webhook']);
 
 export function isQuarantineOn(policy: Policy): boolean {
-  return policy.quarantineAfter > 0 || policy.quarantineAfterRunFailures > 0;
+  return (
+    policy.quarantineAfter + policy.quarantineAfterRunFailures > 0 || policy.taintFailedPartitions
+  );
 }

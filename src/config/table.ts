@@ -117,9 +117,19 @@ const FLEET = {
     ...row('--idle-slice-ttl', DURATION, '30m', 'queue'),
     help: 'how long an idle Slice is kept',
   },
+  formReplacements: {
+    ...row('--form-replacements', BOOLEAN, 'false', 'fleet'),
+    help: "with reuse, form an idle Slice on a spare partition while Kueue waits for an evicted job's pods to stop",
+    page: '../concepts/reuse-and-quarantine.md#replacements',
+  },
+  taintFailedPartitions: {
+    ...row('--taint-failed-partitions', BOOLEAN, 'false', 'fleet'),
+    help: "taint a partition that GKE reports as failed for 30 s, so that its job need not wait for GKE's label",
+    page: '../concepts/dead-hosts.md#keeping-off-the-broken-partition',
+  },
   quarantineAfter: {
     ...row('--quarantine-after', COUNT, '0', 'fleet'),
-    help: "Slices in a row that fail to form before a partition's nodes are tainted; 0 is off. With this and the next flag at 0, the taints are lifted",
+    help: "Slices in a row that fail to form before a partition's nodes are tainted; 0 is off",
   },
   quarantineAfterRunFailures: {
     ...row('--quarantine-after-run-failures', COUNT, '0', 'fleet'),

@@ -92,6 +92,9 @@ describe('the rendered chart', () => {
       '--creation-failure-timeout=5m',
       '--avoid-hand-made-slices=true',
       '--drain-on-maintenance=true',
+      '--taint-failed-partitions',
+      '--form-replacements',
+      '--feature-gates=MoveFailedSlices=true',
     ];
     expect(parseRunArguments(ours.args)).toEqual(parseRunArguments([...theirs.args, ...advice]));
     Object.assign(theirs, { args: ours.args, imagePullPolicy: 'IfNotPresent' });

@@ -26,6 +26,7 @@ import {
 } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import { promoted, storedReport } from './annotations.js';
+import { formReplacements } from './replacements.js';
 import { judgeRunning } from './running/rules.js';
 import type { Snapshot, WorkloadSnapshot } from './snapshot.js';
 import { judgeWaiting } from './waiting/rules.js';
@@ -84,11 +85,16 @@ const RULES: Rules<{ snapshot: WorkloadSnapshot; policy: Policy }> = {
     };
   },
 
-  released: ({ snapshot }) => {
+  released: ({ snapshot, policy }) => {
     const stage = stageOf(snapshot.workload);
     if (stage === 'reserved') return undefined;
     const held = snapshot.own.filter((slice) => !isTerminating(slice));
-    const decision = { rule: stage, reason: WITHOUT_NODES[stage], report: lastReport(snapshot) };
+    const decision = {
+      rule: stage,
+      reason: WITHOUT_NODES[stage],
+      report: lastReport(snapshot),
+      ...formReplacements(snapshot, policy),
+    };
     if (held.length === 0) return { ...decision, finalizer: false };
     const before =
       stage === 'finished' ? noteOfFailure(snapshot.workload, held.filter(isBroken)) : [];

@@ -1,11 +1,16 @@
 import { timeOf, timestamp } from '../../conditions/conditions.js';
+import type { Policy } from '../../config/policy.js';
+import { unfitnessOf } from '../../node/fitness.js';
 import { partitionStateOf } from '../../node/labels.js';
+import { hasQuarantineTaint } from '../../node/quarantine-marks.js';
+import type { TrimmedNode } from '../../node/trim.js';
 import { readyCondition } from '../../slice/phase.js';
 import { parseShape } from '../../slice/shape.js';
 import type { Slice } from '../../slice/slice.js';
+import { constraintsOf } from './node-fitness.js';
 import { nodesUnder } from './occupancy.js';
 import { deadlineAfter, earliest } from './plan.js';
-import type { ClusterIndex, Snapshot } from './snapshot.js';
+import type { ClusterIndex, WorkloadSnapshot } from './snapshot.js';
 import { describeSlices } from './verdicts.js';
 
 // GKE fails a Slice some 15 s before it labels the broken partition. Until then Kueue takes that
@@ -23,30 +28,52 @@ export function labelDeadline(failedAt: number): number {
   return deadlineAfter(failedAt, LONGEST_LABEL_WAIT_MS);
 }
 
-/** The wait for GKE's labels, if any of these failed Slices is on broken hardware that looks sound. */
-export function awaitLabels(
-  failed: Slice[],
-  { now, cluster }: Snapshot,
-): { message: string; deadline: number } | undefined {
-  const deadlineOf = (slice: Slice): number =>
-    labelDeadline(timeOf(readyCondition(slice)?.lastTransitionTime) ?? 0);
-  const unlabelled = failed.filter((slice) => blamesPartition(slice) && looksSound(slice, cluster));
-  // The earliest failure sets the deadline, so that a run of failures cannot put it off.
-  const deadline = earliest(unlabelled.map(deadlineOf));
-  if (deadline === undefined || now >= deadline) return undefined;
-  return {
-    message: `${describeSlices(unlabelled)}; the job is placed again once GKE has labelled the broken partition, or at ${timestamp(deadline)}`,
-    deadline,
-  };
+export function labelDeadlineOf(slice: Slice): number {
+  return labelDeadline(timeOf(readyCondition(slice)?.lastTransitionTime) ?? 0);
 }
 
-function looksSound({ spec }: Slice, cluster: ClusterIndex): boolean {
-  const { shape } = parseShape(spec.topology);
+/** It has failed on broken hardware that still looks sound. */
+export function lacksLabel(slice: Slice, cluster: ClusterIndex): boolean {
+  const { shape } = parseShape(slice.spec.topology);
   return (
+    blamesPartition(slice) &&
     shape !== undefined &&
-    nodesUnder(cluster, spec).every((node) => {
+    nodesUnder(cluster, slice.spec).every((node) => {
       const state = partitionStateOf(node, shape.partitionShape);
       return node.notReadySince === undefined && state !== 'UNHEALTHY' && state !== 'INCOMPLETE';
     })
   );
+}
+
+/**
+ * The wait for GKE's labels, if Kueue could send the job back to where one of these Slices failed.
+ * A Slice of one partition needs no label to show the culprit, so those in `toTaint` are reported now.
+ */
+export function awaitLabels(
+  failed: Slice[],
+  snapshot: WorkloadSnapshot,
+  policy: Policy,
+): { message: string; deadline: number; toTaint: Slice[] } | undefined {
+  const { now, cluster } = snapshot;
+  const unlabelled = failed.filter((one) => lacksLabel(one, cluster) && !isShunned(one, snapshot));
+  // The earliest failure sets the deadline, so that a run of failures cannot put it off.
+  const deadline = earliest(unlabelled.map(labelDeadlineOf));
+  if (deadline === undefined || now >= deadline) return undefined;
+  return {
+    message: `${describeSlices(unlabelled)}; the job is placed again once GKE has labelled the broken partition, or at ${timestamp(deadline)}`,
+    deadline,
+    toTaint: policy.taintFailedPartitions ? unlabelled.filter(hasOnePartition) : [],
+  };
+}
+
+function hasOnePartition({ spec }: Slice): boolean {
+  return spec.partitionIds.length === 1;
+}
+
+/** A taint of ours keeps this job off the Slice's only partition. */
+function isShunned(slice: Slice, snapshot: WorkloadSnapshot): boolean {
+  const repelsJob = (node: TrimmedNode): boolean =>
+    hasQuarantineTaint(node) &&
+    snapshot.workload.spec.podSets.every((one) => unfitnessOf(node, constraintsOf(snapshot, one)));
+  return hasOnePartition(slice) && nodesUnder(snapshot.cluster, slice.spec).some(repelsJob);
 }

@@ -93,7 +93,7 @@ function* examineDeployment(setup: Setup): Iterable<Finding> {
       object: OBJECT,
       message:
         '--dead-host-grace is off. When a host dies, its pod stays terminating, and most jobs do not run again until you force that pod out',
-      fix: 'Add --dead-host-grace=30s to its arguments. docs/tasks/dead-hosts.md states the risk',
+      fix: 'Add --dead-host-grace=5s to its arguments. docs/tasks/dead-hosts.md states the risk',
       commands,
     };
   }

@@ -19,6 +19,8 @@ export const DEFAULT_SETUP = {
   moveFailedSlices: false,
   keepQueuePosition: false,
   deadHostGraceMs: 0,
+  taintFailedPartitions: false,
+  formReplacements: false,
   /** Kueue gives a finished replica's nodes to other jobs, as it does from v0.20. */
   freesFinished: false,
   /** A Slice that no slice controller made is there from the start. */
@@ -48,6 +50,8 @@ export function generate(seed) {
     fleet: random.of('hosts', 'hosts', 'cubes'),
     reuseSlices: seed % 2 === 1,
     quarantineAfter: seed % 4 < 2 ? 0 : random.of(1, 2),
+    taintFailedPartitions: seed % 4 >= 2 && seed % 3 > 0,
+    formReplacements: seed % 5 > 1,
     maxRetries: random.of(0, 0, 0, 1, 3),
     gkeSideRetry: random.oneIn(4),
     moveFailedSlices: !random.oneIn(3),

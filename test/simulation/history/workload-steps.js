@@ -295,7 +295,11 @@ export const WORKLOAD_STEPS = {
       const was = world.policy[option];
       const flipped =
         typeof was === 'number' ? Number(!was) * (option.endsWith('Ms') ? 80_000 : 1) : !was;
-      world.replicas.restart(ms, { ...world.policy, [option]: flipped });
+      const policy = { ...world.policy, [option]: flipped };
+      // Quarantine is off only without this option too.
+      policy.taintFailedPartitions =
+        world.setup.taintFailedPartitions && policy.quarantineAfter > 0;
+      world.replicas.restart(ms, policy);
       return true;
     },
   },

@@ -77,8 +77,9 @@ class Fleet {
     return this.set({ metadata, spec: { type: 'tpu7x', topology, partitionIds } }, reason);
   }
 
-  set(slice, reason) {
-    const ready = { type: 'Ready', reason, status: reason === 'ACTIVE' ? 'True' : 'False' };
+  set(slice, reason, message) {
+    const status = reason === 'ACTIVE' ? 'True' : 'False';
+    const ready = { type: 'Ready', reason, status, message, lastTransitionTime: stamp(this.now) };
     const changed = { ...slice, status: { conditions: [ready] } };
     this.stores.slices.set(changed);
     return changed;
@@ -414,4 +415,41 @@ describe('a hold', () => {
       downtimes: [{ cube: f.cubes[0].id, at: NOW, until: NOW + 10 * MINUTE }],
     });
   });
+});
+
+describe('under --taint-failed-partitions', () => {
+  const BROKEN = 'Partition is in failed state';
+
+  function failed(on, { message = BROKEN, given, ...policy } = {}) {
+    const f = new Fleet(40, { taintFailedPartitions: true, ...policy });
+    given?.(f);
+    const slice = f.set(f.slice(on, 'ACTIVE'), 'FAILED', message);
+    void f.reports.recordFailures([slice], 'running', { metadata: JOB });
+    f.settle();
+    return f;
+  }
+
+  test('a partition that GKE blames is tainted until its label is due, and no longer', () => {
+    const f = failed([3]);
+    f.now += 30 * SECOND;
+    f.settle();
+    expect(f.marks).toEqual({ 3: 'quarantined' });
+    f.now += SECOND;
+    f.settle();
+    expect([f.marks, f.history.current.quarantines]).toEqual([{}, []]);
+  });
+
+  test('a quarantine that the same failure earns keeps its whole length', () => {
+    const f = failed([3], { quarantineAfterRunFailures: 1 });
+    f.now += 29 * MINUTE;
+    f.settle();
+    expect(f.marks).toEqual({ 3: 'quarantined' });
+  });
+
+  test.each([
+    ['the option is off', [3], { taintFailedPartitions: false }],
+    ['GKE blames no partition', [3], { message: 'quota exceeded' }],
+    ['the Slice had several', [3, 4], {}],
+    ['the label is there already', [3], { given: (f) => f.label(3, UNHEALTHY) }],
+  ])('nothing is tainted if %s', (_, on, options) => expect(failed(on, options).marks).toEqual({}));
 });

@@ -3,6 +3,7 @@ import { earliest } from '../plan.js';
 import { withLateEvidence } from './blame.js';
 import { explainCrashes } from './crashes.js';
 import { markHandMadeSlices } from './hand-made.js';
+import { coverLateLabels } from './late-label.js';
 import type { HardwarePlan, HardwareSnapshot, Steps } from './plan.js';
 import { probeSuspects } from './probe.js';
 import { endQuarantines, takeOutOfService } from './quarantine.js';
@@ -21,6 +22,7 @@ const RULES: Rule[] = [
   takeOutOfService,
   endQuarantines,
   probeSuspects,
+  coverLateLabels,
   markHandMadeSlices,
   recordDowntime,
 ];

@@ -18,6 +18,7 @@ import { earliest, type Read } from '../plan.js';
 import { describeHolder } from '../progress.js';
 import { hostnamesOf, type Replica, replicaOn } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
+import { labelDeadline } from '../unlabelled-failure.js';
 import { type NodeFinding, wantedBy, type WantedSlice } from '../wanted.js';
 import { positionsOf } from './suitability.js';
 import type { Spares } from './spares.js';
@@ -44,7 +45,7 @@ export interface SiteInput {
 /** In place while the partitions are usable and have not failed twice, and else on spares. */
 export function chooseSite(state: RepairState, input: SiteInput): Site {
   const { repair, replica } = state;
-  const { snapshot, spares } = input;
+  const { snapshot, policy, spares } = input;
   const positions = positionsOf(replica);
   const found = positions.map((placement) => obstaclesOn(placement, state, input));
   // Forming may restart a node, which is no reason to leave the Slice that is forming on it.
@@ -59,9 +60,16 @@ export function chooseSite(state: RepairState, input: SiteInput): Site {
   );
   const { wanted, notWhole } = wantedBy(replica, snapshot.cluster);
   const blocked = [...obstacles.keys()].filter((at) => obstacles[at]!.length > 0);
+  // GKE has blamed the replica's only partition, so its label would add nothing.
+  const isBlamed =
+    policy.taintFailedPartitions &&
+    positions.length === 1 &&
+    wanted !== undefined &&
+    repair.blamed === wanted.name &&
+    snapshot.now < labelDeadline(repair.failedAt);
   const isSuspected = (at: number): boolean =>
     state.name !== 'Forming' &&
-    repair.suspects.includes(idOf(positions[at]!, replica, snapshot) ?? '');
+    (isBlamed || repair.suspects.includes(idOf(positions[at]!, replica, snapshot) ?? ''));
   const leaving = blocked.length > 0 ? blocked : [...positions.keys()].filter(isSuspected);
 
   const flavors = flavorRead(

@@ -2,7 +2,7 @@ import { BLOCK_LABEL, hostnameOf, partitionIdOf, partitionsOfNode } from '../../
 import { maintenanceScheduledAt } from '../../../node/maintenance.js';
 import type { TrimmedNode } from '../../../node/trim.js';
 import { isIdle, isOwnedBy } from '../../../slice/ownership.js';
-import { isReady, isTerminating } from '../../../slice/phase.js';
+import { isReady, isTerminating, phaseOf } from '../../../slice/phase.js';
 import { PARTITION_SHAPES, partitionKey } from '../../../slice/shape.js';
 import type { Slice } from '../../../slice/slice.js';
 import { assignmentOf, domainsOf } from '../../../workload/assignment.js';
@@ -58,7 +58,11 @@ export class Spares {
   }
 
   /** Free partitions for the replica's positions that are `leaving`, or undefined if too few are. */
-  take(replica: Replica, leaving: number[], repair: Repair): Record<string, string> | undefined {
+  take(
+    replica: Replica,
+    leaving: number[],
+    repair: Pick<Repair, 'suspects' | 'move'>,
+  ): Record<string, string> | undefined {
     const free = this.freeIn(this.blockOf(replica)).filter(
       (id) => !repair.suspects.includes(id) && !this.isPromised(id),
     );
@@ -166,14 +170,15 @@ export class Spares {
   private best(free: string[], count: number): string[] {
     for (const id of free) if (!this.costs.has(id)) this.costs.set(id, this.costOf(id));
     const untroubled = new Set(free.filter((id) => this.costs.get(id)! < COST_OF_MAINTENANCE));
-    const warm = free
+    const fitting = free
       .flatMap((id) => this.snapshot.cluster.slicesOn(this.keyOf(id)))
-      .find(
+      .filter(
         (slice) =>
-          isReady(slice) &&
+          !isTerminating(slice) &&
           slice.spec.topology === this.demand.shape.name &&
           slice.spec.partitionIds.every((id) => untroubled.has(id)),
       );
+    const warm = fitting.find(isReady) ?? fitting.find((slice) => phaseOf(slice) === 'forming');
     if (warm?.spec.partitionIds.length === count) return warm.spec.partitionIds;
     return free.toSorted((a, b) => this.costs.get(a)! - this.costs.get(b)!).slice(0, count);
   }

@@ -54,8 +54,10 @@ const RULES: Rules<Situation> = {
   },
 
   'failure-unlabelled': (input) => {
-    const wait = awaitLabels(input.slices.filter(isBroken), input.snapshot);
-    return wait && keepRunning(input, wait.message, wait.deadline);
+    const wait = awaitLabels(input.slices.filter(isBroken), input.snapshot, input.policy);
+    if (!wait) return undefined;
+    const decision = keepRunning(input, wait.message, wait.deadline);
+    return { ...decision, failedUnderJob: [...(decision.failedUnderJob ?? []), ...wait.toTaint] };
   },
 
   'slice-failed': (input) => {

@@ -104,12 +104,16 @@ const RULES: Rules<Input> = {
   },
 
   'failure-unlabelled': (input) => {
-    const { progress, snapshot } = input;
+    const { progress, snapshot, policy } = input;
     const failed = progress.flatMap(({ slice }) => (slice && isBroken(slice) ? slice : []));
-    const { message, deadline } = awaitLabels(failed, snapshot) ?? {};
+    const {
+      message,
+      deadline,
+      toTaint: failedToForm,
+    } = awaitLabels(failed, snapshot, policy) ?? {};
     if (!message) return undefined;
     const verdict = { state: 'Pending', message } as const;
-    return { reason: message, verdict, deadline, wakeAt: deadline, ...follow(input) };
+    return { reason: message, verdict, deadline, wakeAt: deadline, failedToForm, ...follow(input) };
   },
 
   'slice-failed': (input) => {

@@ -1,0 +1,65 @@
+import { findCondition, timeOf } from '../../conditions/conditions.js';
+import type { Policy } from '../../config/policy.js';
+import { keyOf } from '../../kube/types.js';
+import { idleMarks } from '../../slice/ownership.js';
+import { RETRY_ANNOTATION } from '../../slice/slice.js';
+import { stageOf } from '../../workload/lifecycle.js';
+import { isBound, type Pod } from '../../workload/pod.js';
+import { flavorRead, unfitNodes, vacatedNodes } from './node-fitness.js';
+import { slicesOverlapping } from './occupancy.js';
+import type { Decision, SliceChange } from './plan.js';
+import { enforcesDeletion } from './release.js';
+import { Spares } from './repair/spares.js';
+import { type Replica, replicaOn } from './replicas/replica.js';
+import type { WorkloadSnapshot } from './snapshot.js';
+import { assess } from './waiting/assessment.js';
+import { wantedBy } from './wanted.js';
+
+/** An eviction can hang for days, and a spare that does not form must not be tried for that long. */
+const FORMED_WITHIN_MS = 10_000;
+
+/**
+ * Kueue places some kinds of job again only when their pods have gone. Meanwhile, each replica on
+ * broken hardware gets an idle Slice on a spare, for the next assignment to find.
+ */
+export function formReplacements(
+  snapshot: WorkloadSnapshot,
+  policy: Policy,
+): Pick<Decision, 'changes' | 'confirm'> {
+  const { workload, cluster, checks, now } = snapshot;
+  if (!policy.formReplacements || !policy.reuseSlices || enforcesDeletion(workload)) return {};
+  if (stageOf(workload) !== 'evicted' || checks.length === 0 || snapshot.createFailure) return {};
+  const evicted = findCondition(workload.status?.conditions, 'Evicted');
+  if (now > (timeOf(evicted?.lastTransitionTime) ?? 0) + FORMED_WITHIN_MS) return {};
+  if (!cluster.podsOf(keyOf(workload.metadata)).some(holdsUpEviction)) return {};
+
+  // Nothing tells which cubes Kueue will put together for a larger Slice.
+  const needsSpare = (replica: Replica): boolean =>
+    replica.demand.shape.partitions === 1 &&
+    [
+      wantedBy(replica, cluster).broken,
+      unfitNodes(snapshot, [replica]),
+      vacatedNodes(snapshot, policy, [replica]),
+    ].some((findings) => findings.length > 0);
+  const promised = new Set<string>();
+  const changes = assess(snapshot, policy)
+    .wanted.filter(needsSpare)
+    .flatMap((replica): SliceChange[] => {
+      const spares = new Spares(snapshot, replica, promised);
+      const to = spares.take(replica, [0], { suspects: [] });
+      const moved = to && replicaOn(replica.demand, spares.placementAfter(replica, to));
+      const { name, spec } = (moved && wantedBy(moved, cluster).wanted) ?? {};
+      if (!name || !spec || slicesOverlapping(cluster, spec).length > 0) return [];
+      const marks = idleMarks(now, snapshot.policyCheck);
+      if (policy.gkeSideRetry) marks.annotations[RETRY_ANNOTATION] = 'true';
+      return [{ kind: 'create', manifest: { metadata: { name, ...marks }, spec } }];
+    });
+  return changes.length > 0
+    ? { changes, confirm: [flavorRead(workload, workload.spec.podSets)] }
+    : {};
+}
+
+/** Kueue does not wait for a Job's pods, and a Deployment's next pod has a Workload of its own. */
+function holdsUpEviction(pod: Pod): boolean {
+  return isBound(pod) && !['Job', 'ReplicaSet'].includes(pod.controller?.kind ?? '');
+}

@@ -1,0 +1,110 @@
+// The two options that let a job's next Slice begin to form sooner.
+import { describe, expect, test } from '@jest/globals';
+import { setCondition } from '../../support/workloads.js';
+import { madeBy, NOW, SECOND, terminating, World } from './world.js';
+
+const BROKEN = { message: 'Partition is in failed state' };
+const OUR_TAINT = 'slicegate.dev/quarantined';
+
+function outcomeOf(w) {
+  const plan = w.plan();
+  return [plan.rule, ...w.writesOf(plan)];
+}
+
+describe('under --taint-failed-partitions', () => {
+  function failed(options) {
+    const w = new World();
+    Object.assign(w.policy, { taintFailedPartitions: true, moveFailedSlices: true });
+    w.running([w.a], options);
+    w.slice(w.a, 'FAILED', BROKEN);
+    return w;
+  }
+
+  test('the failure is reported at once, and the Retry follows the taint', () => {
+    const w = failed();
+    expect(outcomeOf(w)).toEqual(['failure-unlabelled', 'blame a']);
+    w.taint(w.a.nodes[0], OUR_TAINT);
+    expect(outcomeOf(w)).toEqual(['slice-failed', 'blame a', 'Retry', 'delete a']);
+  });
+
+  test('a job that tolerates the taint still waits for the label', () => {
+    const w = failed({ tolerations: [{ operator: 'Exists' }] });
+    w.taint(w.a.nodes[0], OUR_TAINT);
+    expect(w.plan().rule).toBe('failure-unlabelled');
+  });
+
+  test('a Slice of several cubes is reported only with the label that names the culprit', () => {
+    const w = new World({ cubes: 2 });
+    w.policy.taintFailedPartitions = true;
+    w.running([w.cubes]);
+    w.slice(w.cubes, 'FAILED', BROKEN);
+    expect(outcomeOf(w)).toEqual(['failure-unlabelled']);
+  });
+
+  test.each([
+    [true, 'Moving'],
+    [false, 'Forming'],
+  ])('a repair leaves the partition without its label: %s', (isOn, step) => {
+    const w = failed({ recovery: 'repair' });
+    w.policy.taintFailedPartitions = isOn;
+    w.repair(w.a, { blamed: w.slices[0].metadata.name, step: 'Dismantling' });
+    w.dropSlice(w.a);
+    const { record } = w.plan().actions.find(({ kind }) => kind === 'record');
+    expect(record.repairs[0].step).toBe(step);
+  });
+});
+
+describe('under --form-replacements', () => {
+  /** A job on `a` to `c` has lost `a`, and Kueue waits for its pods. Only `d` is free. */
+  function evicted(given = () => {}, kind = 'StatefulSet') {
+    const w = new World();
+    Object.assign(w.policy, { formReplacements: true, reuseSlices: true });
+    w.running([w.a, w.b, w.c]);
+    w.dropSlice(w.a);
+    w.health(w.a, 'UNHEALTHY');
+    for (const place of [w.a, w.b, w.c])
+      w.podsOn(place, 'ready', { metadata: { ...terminating(-30 * SECOND), ...madeBy(kind) } });
+    setCondition(w.job, 'Evicted', 'True', undefined, NOW);
+    given(w);
+    const changes = w.plan().actions.flatMap(({ changes = [] }) => changes);
+    return { w, created: changes.flatMap(({ manifest }) => manifest ?? []) };
+  }
+
+  test('the broken replica gets an idle Slice on a spare', () => {
+    const { w, created } = evicted();
+    expect(created.map(({ spec }) => spec.partitionIds)).toEqual([[w.d.id]]);
+    expect(Object.keys(created[0].metadata.annotations)).toEqual(['slicegate.dev/idle-since']);
+  });
+
+  test('a second free partition gets none while the first is forming', () => {
+    const { created } = evicted((w) => {
+      w.reassign([...w.a.nodes, ...w.b.nodes]);
+      Object.assign(w.job.spec.podSets[0], { count: 8 }).topologyRequest.subGroupCount = 2;
+      w.dropSlice(w.c);
+      w.dropPods(w.c.nodes);
+      w.slice(w.d, 'ACTIVATING', { owner: 'idle' });
+    });
+    expect(created).toEqual([]);
+  });
+
+  test.each([
+    ['the option is off', (w) => (w.policy.formReplacements = false)],
+    ['reuse is off', (w) => (w.policy.reuseSlices = false)],
+    ['its hardware is fine, as in a preemption', (w) => w.health(w.a, 'HEALTHY')],
+    ['no spare is free', (w) => w.health(w.d, 'UNHEALTHY')],
+    ['the job is being deleted', (w) => Object.assign(w.job.metadata, terminating())],
+    [
+      'an idle Slice of another shape is on the spare',
+      (w) => w.slice(w.cubes[0].partitions['2x2x2'][7], 'ACTIVE', { owner: 'idle' }),
+    ],
+    [
+      'the eviction began a while ago',
+      (w) => {
+        setCondition(w.job, 'Evicted', 'False');
+        setCondition(w.job, 'Evicted', 'True', undefined, NOW - 11 * SECOND);
+      },
+    ],
+    ['Kueue does not wait for the pods of a Job', undefined, 'Job'],
+    ['the next pod of a Deployment has a Workload of its own', undefined, 'ReplicaSet'],
+  ])('none is formed if %s', (_, ...row) => expect(evicted(...row).created).toEqual([]));
+});
