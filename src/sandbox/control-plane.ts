@@ -174,7 +174,7 @@ export class ControlPlane {
   /** Starts the API server, always at the same address and with the same credentials. */
   async startApiServer(): Promise<void> {
     await this.killApiServer();
-    const env = this.options.lazyGarbageCollection ? { GOGC: '400', GOMEMLIMIT: '700MiB' } : {};
+    const env = this.options.lazyGarbageCollection ? { GOGC: '400', GOMEMLIMIT: '1500MiB' } : {};
     this.apiServer = new Daemon(join(this.programs, 'kube-apiserver'), this.apiServerArgs(), {
       env,
     });
