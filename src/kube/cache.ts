@@ -42,6 +42,8 @@ export class Cache<T extends KubeObject> extends Store<T> {
   private readonly gone = new Set<string>();
   /** What was learned while a list was under way, and so may be newer than that list. */
   private learnedDuringList?: Set<string>;
+  /** Where some requests fail, hundreds of single reads never all succeed, and a few pages may. */
+  private hasSingleReadFailed = false;
 
   constructor(
     private readonly api: Api,
@@ -233,6 +235,7 @@ export class Cache<T extends KubeObject> extends Store<T> {
 
   /** Sharing unchanged objects keeps a relist from doubling the memory or waking anyone. */
   private listWhole(): Promise<Listed<T>> {
+    this.hasSingleReadFailed = false;
     const keep = (object: T): T => this.cachedAs(object) ?? this.trim(object);
     return listTrimmed(this.api, this.resource, this.options.selection ?? {}, keep);
   }
@@ -242,7 +245,8 @@ export class Cache<T extends KubeObject> extends Store<T> {
    * the list, or gone by then, and the watch from the list's version then shows the same change.
    */
   private async listByMetadata(): Promise<Listed<T> | undefined> {
-    if (!this.options.relistsMetadata || this.size === 0) return undefined;
+    if (!this.options.relistsMetadata || this.size === 0 || this.hasSingleReadFailed)
+      return undefined;
     const changed: ObjectId[] = [];
     const selection = { ...this.options.selection, metadataOnly: true };
     const list = await listTrimmed(this.api, this.resource, selection, (object) => {
@@ -256,7 +260,10 @@ export class Cache<T extends KubeObject> extends Store<T> {
         const live = await this.api.get(this.resource, id);
         return live && this.trim(live);
       }),
-    );
+    ).catch((error: unknown) => {
+      this.hasSingleReadFailed = true;
+      throw error;
+    });
     return { ...list, items: [...list.items, ...read].filter((object) => object !== undefined) };
   }
 

@@ -170,6 +170,18 @@ describe('a new list of metadata', () => {
     expect(cache.list()).toEqual([whole('same', 1), whole('a', 22), whole('b', 12)]);
   });
 
+  test('gives way to a whole list after a read has failed, for that once', async () => {
+    const { api, cache, clock } = await catchingUp([whole('a', 1)]);
+    await api.answerList(20, [thing('a', 11)]);
+    await api.fail('get', new ApiError(500, {}));
+    await clock.advance(1000);
+    expect(api.call('listPage').args[0]).toEqual({});
+    await api.answerList(21, [whole('a', 11)]);
+    void cache.catchUp();
+    await settle();
+    expect(api.call('listPage').args[0]).toEqual({ metadataOnly: true });
+  });
+
   test('gives way to a whole list when hundreds have changed', async () => {
     const { api } = await catchingUp([whole('a', 1)]);
     await api.answerList(
