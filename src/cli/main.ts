@@ -87,9 +87,10 @@ function exitCodeFor(error: unknown): number {
 // The bundled Kubernetes client uses `punycode` and `url.parse`, which users can do nothing about.
 process.noDeprecation = true;
 // A reader such as `head` may leave early.
-process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  if (error.code !== 'EPIPE') throw error;
-});
+for (const stream of [process.stdout, process.stderr])
+  stream.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE') throw error;
+  });
 await main(commandFirst(process.argv.slice(2))).catch((error: unknown) => {
   process.exitCode = exitCodeFor(error);
 });

@@ -1,5 +1,9 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { runCli } from '../../support/cli.js';
+import { isolatedEnv, runCli } from '../../support/cli.js';
+import { BUNDLE, ROOT } from '../../support/paths.js';
 
 test.each([
   [['status', '--kubeconfig', '/no/such/file']],
@@ -15,6 +19,14 @@ test('help names the flags of a command', async () => {
     code: 0,
     stdout: expect.stringContaining('--activation-timeout'),
   });
+});
+
+test('a reader that leaves early, as `2>&1 | head` does, leaves the exit code alone', async () => {
+  const args = [BUNDLE, 'check', '--print', join(ROOT, 'examples/job.yaml')];
+  const child = spawn(process.execPath, args, { env: isolatedEnv() });
+  child.stdout.destroy();
+  child.stderr.destroy();
+  expect(await once(child, 'exit')).toEqual([0, null]);
 });
 
 test('an unknown command is a usage error, and its name stays text', async () => {
