@@ -58,7 +58,10 @@ async function reportOn(target: Target, api: KubeClient, flags: Flags): Promise<
     { workloads: related.workloads, checks, slices, nodes, pods: new Store() },
     related.queueObjects,
   );
-  await view.readPodsOf(reader, workloads, selectorOfJob(found.job ?? related.statefulSet));
+  // A part of another job, such as one of a JobSet's Jobs, selects only some of the Workload's pods.
+  const isPart = found.job?.metadata.ownerReferences?.some(({ controller }) => controller);
+  const wholeJob = isPart ? undefined : (found.job ?? related.statefulSet);
+  await view.readPodsOf(reader, workloads, selectorOfJob(wholeJob));
   const snapshot = {
     view,
     controller,

@@ -356,6 +356,32 @@ describe('the pods that it reads', () => {
     expect(flat).toContain('You may not list pods in lab.');
   });
 
+  test("are the whole Workload's, though the name is that of a part of the job", async () => {
+    const nodes = await hostsOf('parts', 2);
+    const whole = await (await cubeJob('whole', { namespace: 'lab', count: 2 })).run(nodes);
+    const { metadata } = await whole.startPod(nodes[0]);
+    await whole.startPod(nodes[1]);
+    const labels = { part: 'first' };
+    await cluster.mergePatch(PODS, metadata, { metadata: { labels } });
+    const owner = { apiVersion: 'jobset.x-k8s.io/v1alpha2', kind: 'JobSet', name: 'w', uid: 'u' };
+    const spec = { restartPolicy: 'Never', containers: [{ name: 'main', image: 'i' }] };
+    await api.create(JOBS, {
+      metadata: {
+        name: 'part',
+        namespace: 'lab',
+        ownerReferences: [{ ...owner, controller: true }],
+      },
+      spec: {
+        suspend: true,
+        manualSelector: true,
+        selector: { matchLabels: labels },
+        template: { metadata: { labels }, spec },
+      },
+    });
+    const [{ name, pods }] = (await asReader('explain', 'job/part', '-ojson')).json.workloads;
+    expect([name, pods.unready]).toMatchObject(['whole', [{ cause: 'starting', count: 2 }]]);
+  });
+
   test("are the job's own, and those on the nodes that it waits for", async () => {
     const own = (name) => expect.stringMatching(`/namespaces/lab/pods.*job-name=${name}`);
     expect(await podListsOf('crashing', '-n', 'lab')).toEqual([own('crashing')]);
