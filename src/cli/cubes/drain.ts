@@ -2,7 +2,7 @@ import { SOURCES } from '../../admission/observe/caches.js';
 import { ownerKeyOf } from '../../admission/observe/view.js';
 import { sleep, systemClock } from '../../kube/clock.js';
 import type { Store } from '../../kube/store.js';
-import { holdReasonOf, withHold } from '../../node/quarantine-marks.js';
+import { withHold } from '../../node/quarantine-marks.js';
 import type { TrimmedNode } from '../../node/trim.js';
 import { drainingSince, isForeign, OWNER_POD_SET } from '../../slice/ownership.js';
 import { isTerminating } from '../../slice/phase.js';
@@ -13,7 +13,7 @@ import type { Workload } from '../../workload/workload.js';
 import { hides, Reader } from '../inspect/reader.js';
 import { jobsOn, sliceRow, type SliceRow, slicesOn } from './detail.js';
 import { readCube } from './find.js';
-import { changeNodes, type ServiceReport } from './service.js';
+import { changeNodes, type ServiceReport, standingReason } from './service.js';
 
 type Fate = 'move' | 'retry' | 'delete' | 'leaving' | 'stays';
 
@@ -46,7 +46,7 @@ export async function drain(
   const nodes = options.dryRun
     ? members.map(({ metadata: { name } }) => ({ name, result: 'unchanged' as const, error: null }))
     : await changeNodes(reader, members, (node) =>
-        withHold(node, options.reason ?? holdReasonOf(node) ?? '', true),
+        withHold(node, options.reason ?? standingReason(node), true),
       );
   const hasFailed = nodes.some(({ result }) => result === 'failed');
   const workloads = await reader.load(SOURCES.workloads);

@@ -28,6 +28,15 @@ export interface ServiceReport {
   gaps: Gap[];
 }
 
+/** `cubes test` takes back each hold that has this reason. */
+export const TEST_HOLD_REASON = 'a run of slicegate cubes test';
+
+/** The reason that a new hold or drain keeps if it gives none. */
+export function standingReason(node: Node): string {
+  const reason = holdReasonOf(node) ?? '';
+  return reason === TEST_HOLD_REASON ? '' : reason;
+}
+
 /** The taint is NoSchedule, so it stops no pod. A drain that is under way goes on. */
 export async function hold(
   reader: Reader,
@@ -37,7 +46,7 @@ export async function hold(
   const cubes = await readCubes(reader);
   const id = findCube(typedId, cubes);
   const nodes = await changeNodes(reader, cubes.get(id)!, (node) =>
-    withHold(node, reason ?? holdReasonOf(node) ?? '', isDrained(node)),
+    withHold(node, reason ?? standingReason(node), isDrained(node)),
   );
   return {
     action: 'hold',

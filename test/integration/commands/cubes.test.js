@@ -9,6 +9,7 @@ import {
   userWho,
   widestLine,
 } from '../../support/operator.js';
+import { startCommand } from '../../support/running-command.js';
 import { hostsOf, useScene } from '../../support/scene.js';
 import { eventually, until } from '../../support/until.js';
 import { describeCubeTest } from './cube-test.js';
@@ -150,6 +151,22 @@ test('a hold stops no job, outlasts the controller with quarantine off, and is r
   expect(JSON.stringify(await scene.api.get(NODES, { name: cube.nodes[0] }))).not.toContain(
     '/held',
   );
+});
+
+test.each([
+  ['hold', '1 node held'],
+  ['drain', '1 node drained'],
+])('a %s that is asked for during a test outlasts it, without its reason', async (verb, reason) => {
+  const [cube] = await scene.cubes();
+  scene.during(scene.gke.holdForming(cube.id));
+  const trial = startCommand(scene.cluster, ['cubes', 'test', cube.id]);
+  await trial.says(/is ACTIVATING/);
+  await cubesCommand([verb, cube.id]);
+  await trial.interrupt();
+  await eventually(async () =>
+    expect((await cubesCommand([cube.id, '-o=json'])).json.reasons).toEqual([reason]),
+  );
+  await cubesCommand(['release', cube.id]);
 });
 
 const storedHolds = async () =>
