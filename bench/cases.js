@@ -44,6 +44,11 @@ export const CASES = {
     size: ({ bystanders }) => bystanders,
     run: handover,
   },
+  outage: {
+    title: 'Every Slice of one Workload has failed at a change of leader',
+    size: ({ cubes }) => cubes * 16,
+    run: outage,
+  },
   heavy: { title: 'A start beside large Workloads', size: ({ burst }) => burst, run: heavy },
   stall: {
     title: 'Webhook senders stall on 3 MiB bodies',
@@ -271,6 +276,27 @@ function handover(bench, count) {
       'Read by a cold start (MiB)': coldMiB,
     };
   });
+}
+
+/** The Slices fail while nobody leads, so the next leader meets them all at once. */
+async function outage(bench, count) {
+  const { driver, world } = bench;
+  const flags = ['--quarantine-after=2', '--quarantine-after-run-failures=3'];
+  const leader = await bench.start(...flags);
+  const job = await driver.submit('2x2x1', world.singleHosts.slice(0, count));
+  const slices = await driver.admit(job);
+  await driver.settle();
+  await leader.kill();
+  await inParallel(slices, (slice) => driver.setSliceState(slice, 'FAILED'));
+  const heir = await bench.start(...flags);
+  const [cpuBefore, longestPause] = [heir.cpuMs(), watchPauses(heir)];
+  await driver.when(() => driver.checkOf(job).state === 'Retry');
+  await driver.when(() => driver.slicesOf(job).length === 0);
+  await driver.settle();
+  return {
+    'CPU (ms)': heir.cpuMs() - cpuBefore,
+    'Longest pause, from the failures on (ms)': await longestPause(),
+  };
 }
 
 async function heavy(bench, count) {

@@ -37,11 +37,11 @@ test('the benchmark takes every measure, of the floor and of the controller', as
 });
 
 test('it runs each case at two sizes, and judges it by every target', async () => {
-  const output = await outputOf('--only=activation,drain,spares,handover,heavy,stall,pods');
-  expect(output.match(/\| Growth +\| Target +\| Met +\|$/gm)).toHaveLength(7);
+  const output = await outputOf('--only=activation,drain,spares,handover,outage,heavy,stall,pods');
+  expect(output.match(/\| Growth +\| Target +\| Met +\|$/gm)).toHaveLength(8);
   const judged = judgedRowsIn(output).map(([figure]) => figure);
   expect(new Set(judged)).toEqual(new Set(Object.keys(CASE_TARGETS)));
-  expect(judged).toHaveLength(15);
+  expect(judged).toHaveLength(17);
   expect(output).toMatch(/^\| One decision, half drained \(ms\) +\| [\d.]+ +\| [\d.]+ /m);
 }, 400_000);
 
