@@ -266,7 +266,7 @@ const BEFORE_THE_JOB_RUNS = {
   ],
   'node-unusable': Object.entries({
     'is gone': (w, name) => w.dropNode(name),
-    'is in an UNHEALTHY': (w) => w.health(w.a, 'UNHEALTHY'),
+    'is in an UNHEALTHY.*and 3 more like it': (w) => w.health(w.a, 'UNHEALTHY'),
     'is in an INCOMPLETE': (w) => w.health(w.a, 'INCOMPLETE'),
     'is cordoned': (w, name) => (w.node(name).spec.unschedulable = true),
     'is NotReady': (w, name) => w.notReady(name, 31 * SECOND),
