@@ -21,6 +21,8 @@ interface TokenFileProvider {
 
 /** Short against any token's life, and long enough to keep file reads off a burst of requests. */
 const REREAD_AFTER_MS = 1000;
+/** The API server closes a connection after 90 s without use, and a write that meets that is lost. */
+const IDLE_MS = 60_000;
 
 /** Follows rotated tokens and certificates, and keeps connections while the certificates stay. */
 export class Credentials {
@@ -35,6 +37,7 @@ export class Credentials {
     private readonly clock: Clock,
     /** For a credential plugin or an identity provider. */
     private readonly timeoutMs: number,
+    private readonly idleMs = IDLE_MS,
   ) {
     const exec = config.getCurrentUser()?.exec as PluginConfig | undefined;
     if (exec)
@@ -128,7 +131,7 @@ export class Credentials {
     if (this.pool?.certificates !== certificates) {
       // Throws for a key that is not the certificate's. Node would build one for each connection.
       const secureContext = createSecureContext({ ca, cert, key });
-      Object.assign((agent as HttpsAgent).options, { secureContext });
+      Object.assign((agent as HttpsAgent).options, { secureContext, timeout: this.idleMs });
       this.closeIdleConnections();
       if (this.pool) Object.assign(this.pool.agent, { keepAlive: false });
       this.pool = { agent: Object.assign(agent as Agent, { keepAlive: true }), certificates };

@@ -15,6 +15,8 @@ export interface TransportOptions {
   timeoutMs?: number;
   /** For a credential plugin, which may have to start an interpreter and call a cloud. */
   pluginTimeoutMs?: number;
+  /** How long a connection is kept without use. */
+  idleMs?: number;
   qps?: number;
   burst?: number;
   clock?: Clock;
@@ -59,6 +61,7 @@ export class Transport {
       config,
       this.clock,
       options.pluginTimeoutMs ?? DEFAULT_PLUGIN_TIMEOUT_MS,
+      options.idleMs,
     );
     const { qps, burst } = options;
     if (qps && qps > 0)

@@ -47,6 +47,23 @@ describe('connections', () => {
     expect(server.sockets).toHaveLength(1);
   });
 
+  test('an idle one is closed before the server would do so, and a quiet watch is not', async () => {
+    const stream = deferred();
+    const server = await serve(
+      ({ url }, response) => (url.includes('watch=') ? stream.resolve(response) : ok(response)),
+      tls,
+    );
+    const api = clientOf(server.cluster, { idleMs: 50 });
+    const watch = watchRequest();
+    const watched = api.watch(THINGS, watch);
+    const response = await stream.promise;
+    await api.get(THINGS, THING);
+    await allClosed([server.requests[1].socket]);
+    response.end('{"type":"ADDED"}\n');
+    await watched;
+    expect(watch.events).toEqual([{ type: 'ADDED' }]);
+  });
+
   test('a read that meets one that the server has just closed is sent again on a new one', async () => {
     const { api, server } = await withWarmPool(({ socket }) => socket.destroy());
     expect(await api.get(THINGS, THING)).toEqual({});
