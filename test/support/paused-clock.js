@@ -23,6 +23,12 @@ export class PausedClock {
     return [...this.#timers].map(({ at }) => at - this.#now).sort((a, b) => a - b);
   }
 
+  /** As a laptop's sleep: the time of day moves on, and each timer has as long left as before. */
+  suspend(ms) {
+    this.#now += ms;
+    for (const timer of this.#timers) timer.at += ms;
+  }
+
   /** Fires timers in order, and lets the promises of each settle before the next. */
   async advance(ms) {
     const end = this.#now + ms;

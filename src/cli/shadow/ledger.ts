@@ -2,6 +2,7 @@ import { timestamp } from '../../conditions/conditions.js';
 import type { Finding } from './differences.js';
 import type { Redaction } from './redaction.js';
 import { type Cost, COSTS, type Disagreement, type News, type Saving } from './report.js';
+import type { Sight } from './sight.js';
 
 /** Beyond these, only the totals grow, which keeps memory flat. */
 const MOST_KEPT = 500;
@@ -9,6 +10,8 @@ const MOST_KEPT = 500;
 export interface Entry {
   disagreement: Disagreement;
   since: number;
+  /** For how long the shadow had been blind before it. */
+  blindMs: number;
 }
 
 /** The disagreements that were reported, and what they cost. */
@@ -19,6 +22,7 @@ export class Ledger {
   private count = 0;
 
   constructor(
+    private readonly sight: Pick<Sight, 'blindMs'>,
     private readonly onNews: (news: News) => void,
     private readonly redaction?: Redaction,
   ) {}
@@ -26,7 +30,7 @@ export class Ledger {
   begin(finding: Finding, since: number, now: number): Entry {
     const entry = this.entryFor(finding, since);
     this.open.add(entry);
-    this.onNews({ kind: 'began', disagreement: lasting(entry, now) });
+    this.onNews({ kind: 'began', disagreement: this.lasting(entry, now) });
     return entry;
   }
 
@@ -42,7 +46,10 @@ export class Ledger {
 
   report(now: number): { disagreements: Disagreement[]; omitted: number; savings: Saving[] } {
     const totals = new Map(this.totals);
-    const open = [...this.open].map((entry) => ({ ...entry, disagreement: lasting(entry, now) }));
+    const open = [...this.open].map((entry) => ({
+      ...entry,
+      disagreement: this.lasting(entry, now),
+    }));
     for (const { disagreement } of open) addTo(totals, disagreement);
     const listed = [...this.ended, ...open].sort((a, b) => a.since - b.since);
     return {
@@ -55,11 +62,17 @@ export class Ledger {
   private entryFor(finding: Finding, since: number): Entry {
     this.count++;
     const found = { ...finding, since: timestamp(since), until: null, seconds: 0 };
-    return { since, disagreement: this.redaction?.of(found) ?? found };
+    return { since, blindMs: this.sight.blindMs, disagreement: this.redaction?.of(found) ?? found };
+  }
+
+  /** It may have ended at any moment in which the shadow was blind, so none of those counts. */
+  private lasting({ disagreement, since, blindMs }: Entry, now: number): Disagreement {
+    const seenMs = now - since - (this.sight.blindMs - blindMs);
+    return { ...disagreement, seconds: Math.max(0, Math.round(seenMs / 1000)) };
   }
 
   private close(entry: Entry, now: number): Disagreement {
-    const disagreement = { ...lasting(entry, now), until: timestamp(now) };
+    const disagreement = { ...this.lasting(entry, now), until: timestamp(now) };
     addTo(this.totals, disagreement);
     this.ended.push({ ...entry, disagreement });
     if (this.ended.length > MOST_KEPT) this.ended.splice(this.mostRepeated(), 1);
@@ -74,10 +87,6 @@ export class Ledger {
     const most = Math.max(...counts.values());
     return rules.findIndex((rule) => counts.get(rule) === most);
   }
-}
-
-function lasting({ disagreement, since }: Entry, now: number): Disagreement {
-  return { ...disagreement, seconds: Math.round((now - since) / 1000) };
 }
 
 function addTo(totals: Map<Cost, Saving>, { cost, seconds, chips }: Disagreement): void {

@@ -54,7 +54,9 @@ export function renderSummary(page: Page, report: ShadowReport): void {
   if (unsettled > 0)
     page.paragraph(`Too new to tell from lag: ${counted(unsettled, 'difference')}.`);
   if (blindSeconds > 0)
-    page.paragraph(`For ${span(blindSeconds * 1000)} a watch was down, and nothing was compared.`);
+    page.paragraph(
+      `For ${span(blindSeconds * 1000)} a watch was down or this machine asleep, and nothing was compared.`,
+    );
 
   const longest = disagreements.toSorted((a, b) => b.seconds - a.seconds);
   const shown = longest.slice(0, MOST_IN_A_SUMMARY).map(describeDisagreement);

@@ -32,6 +32,7 @@ export interface Disagreement {
   since: string;
   /** Null while it lasts. It is `since` for an answer, which is judged as of its moment. */
   until: string | null;
+  /** Without the time in which the shadow was blind. */
   seconds: number;
 }
 
@@ -58,7 +59,7 @@ export interface ShadowReport {
   version: string;
   since: string;
   seconds: number;
-  /** For how long a watch was down, so that nothing was compared. */
+  /** For how long a watch was down or the machine asleep, so that nothing was compared. */
   blindSeconds: number;
   lagSeconds: number;
   redacted: boolean;

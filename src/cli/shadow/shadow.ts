@@ -24,6 +24,7 @@ import { Comparison } from './comparison.js';
 import { Ledger } from './ledger.js';
 import { isGkeWord, REDACTED, Redaction } from './redaction.js';
 import type { News, ShadowReport } from './report.js';
+import { Sight } from './sight.js';
 import { GkeTimings } from './timings.js';
 
 export interface ShadowOptions {
@@ -43,24 +44,23 @@ const LONGEST_UNKNOWN_BYTES = 200;
 export class Shadow {
   private readonly caches: Caches;
   private readonly view: ClusterView;
+  private readonly sight: Sight;
   private readonly ledger: Ledger;
   private readonly comparison: Comparison;
   private readonly timings: GkeTimings;
   private readonly queue: WorkQueue;
   private readonly unknowns = new Map<string, Unknown & { count: number }>();
   private starting?: { resolve(): void; reject(error: unknown): void };
-  private since?: number;
-  private blindSince?: number;
-  private blindMs = 0;
   private isStopped = false;
 
   constructor(private readonly options: ShadowOptions) {
     const { api, clock, policy, lagMs, redacts, onNews } = options;
     const caches = (this.caches = createCaches(api, clock, this.onCacheState.bind(this)));
     const view = (this.view = new ClusterView(caches, new Map()));
-    const isSighted = (): boolean => this.since !== undefined && this.blindSince === undefined;
+    const sight = (this.sight = new Sight(clock, () => this.onWake()));
+    const isSighted = (): boolean => sight.isClear;
     const context = { api, clock, caches, view, log: createLog('silent') };
-    this.ledger = new Ledger(onNews, redacts ? new Redaction() : undefined);
+    this.ledger = new Ledger(sight, onNews, redacts ? new Redaction() : undefined);
     this.timings = new GkeTimings(view, clock, isSighted);
     this.comparison = new Comparison({
       ...{ view, clock, policy, lagMs, isSighted, ledger: this.ledger },
@@ -98,17 +98,18 @@ export class Shadow {
 
   async stop(): Promise<void> {
     this.isStopped = true;
+    this.sight.stop();
     await Promise.all([this.queue.stop(), ...eachCache(this.caches).map((cache) => cache.stop())]);
   }
 
   report(): Omit<ShadowReport, 'version'> {
     const { clock, policy, lagMs, redacts } = this.options;
     const now = clock.now();
-    const { since = now, blindSince = now } = this;
+    const { since = now, blindMs } = this.sight;
     return {
       since: timestamp(since),
       seconds: Math.round((now - since) / 1000),
-      blindSeconds: Math.round((this.blindMs + now - blindSince) / 1000),
+      blindSeconds: Math.round(blindMs / 1000),
       lagSeconds: lagMs / 1000,
       redacted: redacts,
       policy,
@@ -121,24 +122,31 @@ export class Shadow {
 
   private onCacheState(resource: Resource<unknown>, state: SyncState): void {
     if (this.isStopped) return;
-    const now = this.options.clock.now();
-    if (eachCache(this.caches).every(({ synced }) => synced)) return this.onSighted(now);
-    if (this.since === undefined) {
+    if (eachCache(this.caches).every(({ synced }) => synced)) return this.onSighted();
+    if (this.sight.since === undefined) {
       if ('error' in state) this.starting?.reject(startErrorFor(state.error, resource));
-    } else if (this.blindSince === undefined) {
-      this.blindSince = now;
-      this.comparison.forgetUnsettled();
-      this.timings.forgetOpen();
+    } else if (this.sight.isClear) {
+      this.sight.lose();
+      this.forgetUnsettled();
       const text = `Lost the watch on ${qualifiedName(resource)}; nothing is compared until it is back`;
       this.notice(text, 'error' in state ? state.error : undefined);
     }
   }
 
-  private onSighted(now: number): void {
+  private onWake(): void {
+    this.forgetUnsettled();
+    this.notice('This machine was asleep; nothing is compared until the cluster is read again');
+    for (const cache of eachCache(this.caches)) void cache.catchUp();
+  }
+
+  private forgetUnsettled(): void {
+    this.comparison.forgetUnsettled();
+    this.timings.forgetOpen();
+  }
+
+  private onSighted(): void {
     const { nodes, slices, workloads } = this.caches;
-    this.blindMs += now - (this.blindSince ?? now);
-    this.blindSince = undefined;
-    this.since ??= now;
+    this.sight.gain();
     this.notice(
       `Watching ${counted(nodes.size, 'Node')}, ${counted(slices.size, 'Slice')} and ${counted(workloads.size, 'Workload')}`,
     );

@@ -95,6 +95,45 @@ test('while a watch is down nothing is compared, and the report says for how lon
   expect(found()).toEqual([expect.stringMatching(/^slices-ready for 3\ds/)]);
 });
 
+const HOUR_MS = 3600_000;
+const BLINDNESSES = {
+  async 'a watch is down'(meanwhile) {
+    cluster.watch = () => Promise.reject(new ConnectionError('away'));
+    cluster.breakWatch('nodes', new ConnectionError('away'));
+    await clock.advance(1000);
+    meanwhile();
+    await clock.advance(HOUR_MS);
+    delete cluster.watch;
+  },
+  'the machine sleeps'(meanwhile) {
+    cluster.stalled.add('workloads');
+    meanwhile();
+    clock.suspend(HOUR_MS);
+  },
+};
+
+test.each(Object.keys(BLINDNESSES).flatMap((how) => ['ends', 'lasts'].map((it) => [how, it])))(
+  'no time is saved while %s, by a disagreement that %s',
+  async (how, fate) => {
+    cluster.setState(slice, 'ACTIVE');
+    await clock.advance(30_000);
+    await BLINDNESSES[how](() => fate === 'ends' && cluster.answer(job, 'Ready'));
+    await clock.advance(20_000);
+    const { disagreements, savings, blindSeconds, seconds } = shadow.report();
+    const seen = fate === 'ends' ? disagreements[0].seconds : seconds - 37 - blindSeconds;
+    expect(blindSeconds).toBeGreaterThanOrEqual(3600);
+    expect(seen).toBeLessThanOrEqual(50);
+    expect(disagreements.map(({ until }) => until === null)).toEqual([fate === 'lasts']);
+    expect(savings).toEqual([{ cost: 'waited', times: 1, seconds: seen, chipSeconds: 64 * seen }]);
+  },
+);
+
+test("a sleep is in none of GKE's times", async () => {
+  clock.suspend(HOUR_MS);
+  await run();
+  expect(shadow.report().gke.timings).toEqual([]);
+});
+
 test("GKE's steps are timed, and a label that never comes is missed", async () => {
   const label = (labels) =>
     cluster.edit('nodes', { metadata: { name: cluster.cubes[0].nodes[0] } }, ({ metadata }) =>
