@@ -1,4 +1,3 @@
-import type { TrimmedNode } from '../../node/trim.js';
 import { type Cause, judgeCube } from '../../node/trouble.js';
 import { counted, listSome } from '../../text/wording.js';
 import type { Observations } from './trial.js';
@@ -17,7 +16,7 @@ interface Row {
   text: string;
   /** The cube fails if this does not hold. The other rows are about GKE, and only inform. */
   decides?: boolean;
-  judge(seen: Observations, nodes: TrimmedNode[]): Judgement;
+  judge(seen: Observations): Judgement;
 }
 
 /** A hold, a cordon or a quarantine is what a repaired cube is expected to have. */
@@ -33,7 +32,8 @@ const ASSUMPTIONS = {
   whole: {
     text: 'The cube has all its Nodes, and each is healthy and offers its chips',
     decides: true,
-    judge(_, nodes) {
+    judge({ nodes }) {
+      if (!nodes) return [undefined];
       const cube = judgeCube(nodes);
       const faults = cube.nodes.flatMap(({ node, troubles }) => {
         const fault = troubles.find(({ cause }) => FAULTS.includes(cause));
@@ -79,9 +79,9 @@ const ASSUMPTIONS = {
   },
 } satisfies Record<string, Row>;
 
-export function assumptionsOf(seen: Observations, nodes: TrimmedNode[]): Assumption[] {
+export function assumptionsOf(seen: Observations): Assumption[] {
   return (Object.entries(ASSUMPTIONS) as [Assumption['id'], Row][]).map(([id, row]) => {
-    const [held = null, detail] = row.judge(seen, nodes);
+    const [held = null, detail] = row.judge(seen);
     return { id, text: row.text, held, detail: (held !== true && detail) || null };
   });
 }

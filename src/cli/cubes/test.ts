@@ -2,14 +2,7 @@ import { SOURCES } from '../../admission/observe/caches.js';
 import { sleep, systemClock } from '../../kube/clock.js';
 import { SetupError } from '../../kube/errors.js';
 import { isUnderMaintenance } from '../../node/maintenance.js';
-import {
-  holdReasonOf,
-  isDrained,
-  isHeld,
-  isSuspect,
-  withHold,
-  withoutHold,
-} from '../../node/quarantine-marks.js';
+import { isHeld, isSuspect } from '../../node/quarantine-marks.js';
 import type { TrimmedNode } from '../../node/trim.js';
 import { isIdle } from '../../slice/ownership.js';
 import { SLICES } from '../../slice/slice.js';
@@ -20,7 +13,7 @@ import { hides, lacks, Reader } from '../inspect/reader.js';
 import { type Assumption, assumptionsOf, resultOf } from './assumptions.js';
 import { jobsOn, slicesOn } from './detail.js';
 import { readCube } from './find.js';
-import { changeNodes } from './service.js';
+import { refuseIfTested, TestHold } from './test-hold.js';
 import { Trial, type TrialOptions } from './trial.js';
 
 /** The output of `cubes test -o json`: see docs/reference/cubes.md. */
@@ -35,8 +28,6 @@ export interface TestReport {
   leftBehind: ('slice' | 'hold')[];
 }
 
-/** It tells this command's hold from an operator's, and explains one that a killed command left. */
-const HOLD_REASON = 'a run of slicegate cubes test';
 /** Kueue may still place a job by what it knew just before the taint. */
 const TAINT_SETTLES_MS = 2000;
 
@@ -47,27 +38,24 @@ export async function testCube(
   options: TrialOptions,
 ): Promise<TestReport> {
   const { id, nodes } = await readCube(reader, typedId);
+  refuseIfTested(id, nodes);
   await refuseIfInUse(new Reader(reader.api), id, nodes);
   const trial = new Trial(reader.api, id, options);
-  const unheld = nodes.filter((node) => !isHeld(node));
+  const hold = new TestHold(reader, id, nodes);
   const leftBehind: TestReport['leftBehind'] = [];
   try {
     await trial.watch();
-    if (unheld.length > 0) {
+    if (!nodes.every(isHeld)) {
       options.onProgress(`Holding cube ${id}, to keep Kueue off it`);
-      const held = await changeNodes(reader, unheld, (node) =>
-        isHeld(node) ? node : withHold(node, HOLD_REASON),
-      );
-      const failed = held.find(({ error }) => error);
-      if (failed) throw new SetupError(`cannot hold Node ${failed.name}: ${failed.error}`);
+      await hold.take();
       await sleep(systemClock, TAINT_SETTLES_MS, options.signal);
-      await refuseIfInUse(new Reader(reader.api), id, nodes);
+      await refuseIfInUse(new Reader(reader.api), id, await trial.readNodes());
     }
     if (!options.signal.aborted) await trial.form();
   } finally {
     // While the Slice is there, a job that Kueue placed on the cube could only wait.
     if (!(await trial.dismantle())) leftBehind.push('slice');
-    if (unheld.length > 0 && (leftBehind.length > 0 || !(await endHold(reader, unheld))))
+    if (hold.mayExist && (leftBehind.length > 0 || !(await endHold(hold, trial))))
       leftBehind.push('hold');
     // After an error there is no report that could say so.
     if (leftBehind.length > 0)
@@ -77,7 +65,7 @@ export async function testCube(
     await trial.stop();
   }
   const { seen } = trial;
-  const assumptions = assumptionsOf(seen, nodes);
+  const assumptions = assumptionsOf(seen);
   return {
     action: 'test',
     id,
@@ -89,12 +77,13 @@ export async function testCube(
   };
 }
 
-/** A hold or a drain that someone has asked for in the meantime stays. */
-async function endHold(reader: Reader, nodes: TrimmedNode[]): Promise<boolean> {
-  const results = await changeNodes(reader, nodes, (node) =>
-    holdReasonOf(node) === HOLD_REASON && !isDrained(node) ? withoutHold(node) : node,
-  );
-  return results.every(({ error }) => !error);
+function endHold(hold: TestHold, trial: Trial): Promise<boolean> {
+  return trial
+    .insist(async () => hold.end(await trial.readNodes()))
+    .then(
+      () => true,
+      () => false,
+    );
 }
 
 async function refuseIfInUse(reader: Reader, id: string, nodes: TrimmedNode[]): Promise<void> {

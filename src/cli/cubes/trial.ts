@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { SOURCES } from '../../admission/observe/caches.js';
-import { listAll, type Selection } from '../../kube/api.js';
+import { listTrimmed, type Selection } from '../../kube/api.js';
+import { type Backoff, retrying } from '../../kube/backoff.js';
 import { Cache } from '../../kube/cache.js';
 import type { KubeClient } from '../../kube/client.js';
 import { sleep, systemClock } from '../../kube/clock.js';
 import { isConflict, isRefusal, messageOf, SetupError } from '../../kube/errors.js';
 import { NODES } from '../../kube/resources.js';
-import type { KubeObject } from '../../kube/types.js';
 import { PARTITION_ID_LABEL, SLICE_LABEL, TOPOLOGY_LABEL } from '../../node/labels.js';
 import type { TrimmedNode } from '../../node/trim.js';
 import { describeState, isTerminating } from '../../slice/phase.js';
@@ -34,6 +34,8 @@ export interface Observations {
   /** The Slice's state at that outcome. */
   state?: string;
   unknowns: Set<string>;
+  /** The cube once the Slice had formed or failed. */
+  nodes?: TrimmedNode[];
   /** The names of Nodes. */
   unlabelled?: string[];
   stillLabelled?: string[];
@@ -47,6 +49,7 @@ export interface Observations {
  */
 const TEST_ANNOTATION = 'slicegate.dev/cube-test';
 const CHECK_EVERY_MS = 50;
+const BACKOFF: Backoff = [200, 5000];
 
 /** The life of one probe, as its watches show it. */
 export class Trial {
@@ -96,9 +99,32 @@ export class Trial {
     await Promise.all([this.slices.stop(), this.nodes.stop()]);
   }
 
+  async readNodes(): Promise<TrimmedNode[]> {
+    return (await listTrimmed(this.api, NODES, this.ofCube, SOURCES.nodes.trim)).items;
+  }
+
+  /** Tries again for as long as a step may take, unless the server refuses. */
+  insist<T>(request: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const deadline = Date.now() + this.options.timeoutMs;
+    return retrying(
+      { clock: systemClock, backoff: BACKOFF, signal },
+      request,
+      (error, failures) => {
+        if (isRefusal(error) || Date.now() >= deadline) return true;
+        if (failures === 1) this.options.onProgress(`Trying again: ${messageOf(error)}`);
+        return false;
+      },
+    );
+  }
+
   async form(): Promise<void> {
+    await this.awaitSlice();
+    const read = this.insist(() => this.readNodes(), this.options.signal);
+    this.seen.nodes = await read.catch(() => undefined);
+  }
+
+  private async awaitSlice(): Promise<void> {
     const { seen, options } = this;
-    const hosts = this.nodes.list().map(({ metadata }) => metadata.name);
     if (!(await this.create())) return;
     const isLost = (): boolean => !this.slice || isTerminating(this.slice);
     const formed = await this.waitFor(() => isLost() || Boolean(probeOutcome(this.slice!, false)));
@@ -111,10 +137,11 @@ export class Trial {
     seen.seconds.form = formed;
 
     const unlabelled = (): string[] =>
-      hosts.filter((host) => {
-        const { labels = {} } = this.nodes.get(host)?.metadata ?? {};
-        return labels[SLICE_LABEL] !== this.name || labels[TOPOLOGY_LABEL] !== CUBE;
-      });
+      this.nodes
+        .list()
+        .flatMap(({ metadata: { name, labels = {} } }) =>
+          labels[SLICE_LABEL] === this.name && labels[TOPOLOGY_LABEL] === CUBE ? [] : name,
+        );
     seen.seconds.labels = await this.waitFor(() => unlabelled().length === 0);
     if (!options.signal.aborted && this.nodes.synced) seen.unlabelled = unlabelled();
   }
@@ -124,14 +151,23 @@ export class Trial {
     const { api, seen, name } = this;
     if (!this.mayExist) return true;
     try {
-      await this.slices.refresh({ name });
+      const refresh = (): Promise<void> => this.insist(() => this.slices.refresh({ name }));
+      await refresh();
       if (!this.slice) return true;
+      const { uid } = this.slice.metadata;
       this.options.onProgress(`Deleting Slice ${name}, and waiting until it is gone`);
-      await api.remove(SLICES, { name }, { uid: this.slice.metadata.uid });
+      await this.insist(() =>
+        // A conflict says that this Slice has gone, and another has its name.
+        api.remove(SLICES, { name }, { uid }).catch((error: unknown) => {
+          if (!isConflict(error)) throw error;
+        }),
+      );
       seen.seconds.dismantle = await this.waitFor(() => !this.slice, undefined, false);
+      // A broken watch says nothing about the cube.
+      if (this.slice) await refresh();
       seen.isGone = !this.slice;
       if (seen.isGone)
-        seen.stillLabelled = (await listAll<KubeObject>(api, NODES, this.ofCube))
+        seen.stillLabelled = (await this.readNodes())
           .filter(({ metadata: { labels } }) => labels?.[SLICE_LABEL] ?? labels?.[TOPOLOGY_LABEL])
           .map(({ metadata }) => metadata.name);
     } catch (error) {

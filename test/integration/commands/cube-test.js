@@ -2,7 +2,10 @@ import { describe, expect, test } from '@jest/globals';
 import { NODES } from '../../../src/kube/resources.js';
 import { PODS } from '../../../src/sandbox/kinds.js';
 import { createSlice, follow, slicegate, userWho } from '../../support/operator.js';
+import { deferred } from '../../support/paused-clock.js';
 import { startCommand } from '../../support/running-command.js';
+import { CUT, startTap } from '../../support/tap.js';
+import { until } from '../../support/until.js';
 import { podSet } from '../../support/workloads.js';
 
 /** The cases of `cubes test`, for a file whose `scene` has a GKE that can label Nodes. */
@@ -82,6 +85,73 @@ export function describeCubeTest(scene) {
       const [deletion] = stdout.match(/kubectl delete slice \S+/);
       await follow(scene.cluster, [`${deletion} --wait=false`]);
       letGo();
+    });
+
+    /** Resolves once the Slice is forming, which it does until `proceed` is called. */
+    async function begin(cube, kubeconfig) {
+      labelling();
+      const proceed = scene.during(scene.gke.holdForming(cube.id));
+      const args = ['cubes', 'test', cube.id, '-o=json'];
+      const command = startCommand(scene.cluster, args, kubeconfig);
+      await command.says(/is ACTIVATING/);
+      return () => (proceed(), command.ended());
+    }
+
+    test('of two at once on a cube, one is refused and leaves the hold of the other', async () => {
+      const [cube] = await scene.cubes(1, { real: true });
+      const tap = await startTap(scene.cluster);
+      // The second has found the cube free, and is about to hold it when the first does.
+      const { promise, resolve } = deferred();
+      tap.intercept(({ method }) => (method === 'PATCH' ? promise : undefined));
+      const second = run(cube, [], { kubeconfig: tap.kubeconfig });
+      await until('it would hold', () => tap.requests.some(({ method }) => method === 'PATCH'));
+      const finish = await begin(cube);
+      resolve();
+      const refused = await Promise.all([second, run(cube)]);
+      expect(await holdsOn(cube)).toHaveLength(16);
+      for (const { code, flat, stderr } of refused)
+        expect([code, flat + stderr]).toEqual([1, expect.stringContaining('another test')]);
+      expect((await finish()).code).toBe(0);
+      await isAsItWas(cube);
+    });
+
+    test('cleans up through requests that fail', async () => {
+      const [cube] = await scene.cubes();
+      const tap = await startTap(scene.cluster);
+      const finish = await begin(cube, tap.kubeconfig);
+      const tried = new Set();
+      tap.intercept(({ method, kind }) => {
+        if (method === 'WATCH' || tried.has(method + kind)) return undefined;
+        tried.add(method + kind);
+        return method === 'GET' ? { kind: 'Status', code: 500, message: 'no etcd' } : CUT;
+      });
+      expect(await finish()).toMatchObject({ code: 0, json: { result: 'passed', leftBehind: [] } });
+      expect([...tried]).toEqual(expect.arrayContaining(['DELETEslices', 'PATCHnodes']));
+      await isAsItWas(cube);
+    });
+
+    test('fails a cube whose host dies during the test', async () => {
+      const [cube] = await scene.cubes();
+      const finish = await begin(cube);
+      await scene.patchNode(cube, { status: { conditions: [{ type: 'Ready', status: 'False' }] } });
+      const { code, json } = await finish();
+      expect([code, json.result, heldBy(json).whole]).toEqual([1, 'failed', false]);
+    });
+
+    test('ends its hold on a Node that was made again meanwhile', async () => {
+      const [cube] = await scene.cubes(1, { real: true });
+      const [name] = cube.nodes;
+      const { metadata, spec, status } = await scene.api.get(NODES, { name });
+      const finish = await begin(cube);
+      await scene.quiesce();
+      await scene.api.remove(NODES, { name });
+      await scene.api.create(NODES, { metadata: { name, labels: metadata.labels }, spec, status });
+      const isTainted = async () =>
+        (await scene.api.get(NODES, { name })).spec.taints.some(({ key }) => /slicegate/.test(key));
+      await until('the controller holds the new Node', isTainted);
+      await finish();
+      expect(await isTainted()).toBe(false);
+      await isAsItWas(cube);
     });
 
     test('refuses a cube that is in use, or that it cannot see to be free', async () => {
