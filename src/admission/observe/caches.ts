@@ -64,6 +64,9 @@ export function eachCache({
   slices,
   nodes,
   pods,
-}: Caches): Pick<Cache<KubeObject>, 'start' | 'stop' | 'synced' | 'state' | 'resource'>[] {
+}: Caches): Pick<
+  Cache<KubeObject>,
+  'start' | 'stop' | 'catchUp' | 'synced' | 'state' | 'resource'
+>[] {
   return [workloads, checks, slices, nodes, pods];
 }
