@@ -35,3 +35,15 @@ export async function startShadow(cluster, flags, kubeconfig) {
   await shadow.says(/Watching/);
   return shadow;
 }
+
+export const READER_ROLES = ['slicegate-job-reader', 'slicegate-fleet-reader'];
+
+/** The kubeconfig of a new ServiceAccount in `default`, which has these ClusterRoles everywhere. */
+export async function accountWith(cluster, name, roles) {
+  await cluster.kubectl(['create', 'serviceaccount', name]);
+  for (const role of roles) {
+    const binding = [`--clusterrole=${role}`, `--serviceaccount=default:${name}`];
+    await cluster.kubectl(['create', 'clusterrolebinding', `${name}-${role}`, ...binding]);
+  }
+  return cluster.writeKubeconfig({ token: await cluster.serviceAccountToken('default', name) });
+}

@@ -9,7 +9,7 @@ import { startCluster } from '../../support/cluster.js';
 import { startController } from '../../support/controller.js';
 import { DEPLOY } from '../../support/installation.js';
 import { CONTROL_CHARACTER, HOSTILE, slicegate, userWho } from '../../support/operator.js';
-import { startShadow } from '../../support/running-command.js';
+import { accountWith, READER_ROLES, startShadow } from '../../support/running-command.js';
 import { googleMarks, hostsOf } from '../../support/scene.js';
 import { until } from '../../support/until.js';
 import { createCheck, podSet, stamp, submit } from '../../support/workloads.js';
@@ -32,22 +32,13 @@ beforeAll(async () => {
   gke = await cluster.startGke();
   await createCheck(cluster.api);
   await cluster.kubectl(['create', '-f', join(DEPLOY, 'reader.yaml')]);
-  reader = await accountWith('reader', ['slicegate-job-reader', 'slicegate-fleet-reader']);
-  admin = await accountWith('admin', ['cluster-admin']);
+  reader = await accountWith(cluster, 'reader', READER_ROLES);
+  admin = await accountWith(cluster, 'admin', ['cluster-admin']);
 });
 afterAll(async () => {
   await cluster?.stop();
   await scratch?.remove();
 });
-
-async function accountWith(name, roles) {
-  await cluster.kubectl(['create', 'serviceaccount', name]);
-  for (const role of roles) {
-    const binding = [`${name}-${role}`, `--clusterrole=${role}`, `--user=${userOf(name)}`];
-    await cluster.kubectl(['create', 'clusterrolebinding', ...binding]);
-  }
-  return cluster.writeKubeconfig({ token: await cluster.serviceAccountToken('default', name) });
-}
 
 /** A Workload that Kueue has placed on new cubes of one Node each, with `pods` pods on each. */
 async function placed(name, { cubes: count = 1, pods = 1 } = {}) {
