@@ -102,6 +102,21 @@ test('a waiting Ray group that gets its first replica keeps its own HEALTHY affi
   expect(pod.spec.affinity).toMatchObject(affinity);
 });
 
+test('a running Ray cluster gets the pods of a new replica once an annotation wakes KubeRay', async ({
+  site,
+  cluster,
+}) => {
+  const ray = await site.submit(rayCluster([1, 0]));
+  await site.runs(ray);
+  await cluster.kubectl(['apply', '-n', site.name, '-f', '-'], {
+    input: JSON.stringify(rayCluster([1, 1])),
+  });
+  await site.until('both replicas run', async () => {
+    await site.update(ray, ({ metadata }) => (metadata.annotations.woken = new Date().toString()));
+    return site.faults(ray, { replicas: 2 }).length === 0;
+  });
+});
+
 /** With the failure policies that xpk writes for `--max-restarts` and `--restart-on-exit-codes`. */
 function fromXpk(maxRestarts, ...moreCodes) {
   const manifest = jobSet(1);
