@@ -294,7 +294,17 @@ test.each([
   ['commas within the limit', `[${','.repeat(590_000)}]`, 'not valid YAML or JSON'],
   ['a valid array', `[${'1,'.repeat(1_500_000)}1]`, 'over 600000 tokens; split it'],
   ['one long string', `a: "${'a'.repeat(20_000_000)}"`, 'over 600000 tokens; split it'],
-  ['documents', '1\n---\n'.repeat(150_000), 'over 100000 objects and findings'],
+  ['documents', '1\n---\n'.repeat(150_000), 'over 100000 objects'],
+  [
+    'faulty jobs',
+    `kind: JobSet\nspec: {replicatedJobs: [${'{},'.repeat(5000)}]}\n---\n`.repeat(6),
+    '4 with mistakes, 0 passed over, 1 unreadable',
+  ],
+  [
+    'groups',
+    `kind: JobSet\nspec: {replicatedJobs: [${'{},'.repeat(24_000)}]}`,
+    'list of over 5000',
+  ],
   [
     'one job',
     `kind: JobSet\nspec: {replicatedJobs: [${'{},'.repeat(30_000)}]}`,

@@ -22,7 +22,8 @@ const TOGGLES = WEBHOOK_FLAGS.filter(({ kind }) => kind === BOOLEAN).map(({ flag
 /** An object's name that is also a valid label value. */
 const QUEUE_NAME = /^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$/;
 /** The report is held until the end, so what one file adds to it is bounded. */
-const MOST_ENTRIES = 100_000;
+const MOST_OBJECTS = 100_000;
+const MOST_FINDINGS = 20_000;
 
 interface CheckFlags {
   print?: boolean;
@@ -122,10 +123,10 @@ async function judgeFiles(
       if (error instanceof Unreadable) return error;
       throw error;
     });
-    let entries = 0;
+    let [objects, findings] = [0, 0];
     for (const found of text instanceof Unreadable ? [text] : objectsIn(text)) {
-      if (++entries > MOST_ENTRIES) {
-        const message = `it has over ${MOST_ENTRIES} objects and findings, and the rest is not checked; split it into several files`;
+      if (++objects > MOST_OBJECTS || findings > MOST_FINDINGS) {
+        const message = `it has over ${MOST_OBJECTS} objects or ${MOST_FINDINGS} findings, and the rest is not checked; split it into several files`;
         report.unreadable.push({ file, message });
         break;
       }
@@ -135,7 +136,7 @@ async function judgeFiles(
       }
       const checked = checkOne(file, found);
       report.objects.push(checked);
-      entries += checked.findings.length;
+      findings += checked.findings.length;
     }
   }
   // A generator that failed upstream in a pipe must not pass for a sound manifest.

@@ -6,6 +6,8 @@ import { jobsIn } from './jobs.js';
 
 /** Each value of a job can lead to a finding. The largest real jobs have a few thousand. */
 const MOST_VALUES_IN_A_JOB = 25_000;
+/** An item may be a group of pods, which costs far more to judge than its few values suggest. */
+const LONGEST_LIST_IN_A_JOB = 5000;
 
 export interface SourceObject extends SourceDocument {
   value: Fields & { kind: string };
@@ -17,6 +19,11 @@ export function* objectsIn(text: string): Generator<SourceObject | Unreadable> {
     if (document instanceof Unreadable) yield document;
     else yield* unpack(document.value, [], document);
   }
+}
+
+function isTooLarge(job: Fields): boolean {
+  const { values, longest } = extentOf(job);
+  return values > MOST_VALUES_IN_A_JOB || longest > LONGEST_LIST_IN_A_JOB;
 }
 
 function* unpack(
@@ -38,9 +45,9 @@ function* unpack(
       const typed = kind && isFields(item) ? { apiVersion: value.apiVersion, kind, ...item } : item;
       yield* unpack(typed, [...at, 'items', index], document);
     }
-  } else if (jobsIn(value).length > 0 && extentOf(value).values > MOST_VALUES_IN_A_JOB) {
+  } else if (jobsIn(value).length > 0 && isTooLarge(value)) {
     yield new Unreadable(
-      `this job has over ${MOST_VALUES_IN_A_JOB} values; make it smaller`,
+      `this job has over ${MOST_VALUES_IN_A_JOB} values, or a list of over ${LONGEST_LIST_IN_A_JOB}; make it smaller`,
       lineOf([]),
     );
   } else {
