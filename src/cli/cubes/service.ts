@@ -28,13 +28,13 @@ export interface ServiceReport {
   gaps: Gap[];
 }
 
-/** `cubes test` takes back each hold that has this reason. */
+/** How the reason begins of a hold that `cubes test` will take back. */
 export const TEST_HOLD_REASON = 'a run of slicegate cubes test';
 
 /** The reason that a new hold or drain keeps if it gives none. */
 export function standingReason(node: Node): string {
   const reason = holdReasonOf(node) ?? '';
-  return reason === TEST_HOLD_REASON ? '' : reason;
+  return reason.startsWith(TEST_HOLD_REASON) ? '' : reason;
 }
 
 /** The taint is NoSchedule, so it stops no pod. A drain that is under way goes on. */
