@@ -19,11 +19,7 @@ export const EVICTION_MUTANTS = {
         'leaving.length > 0 ?',
         "!found.flat().some(({ cause }) => cause === 'taint') && leaving.length > 0 ?",
       ),
-      ...without(
-        'decide/repair/site.ts',
-        ' && !spares?.couldHave(replica, leaving.length, repair)',
-        '',
-      ),
+      ...without('decide/repair/site.ts', ' && !spares?.couldHave(replica, leaving.length)', ''),
     ],
     trace: {
       setup: { moveFailedSlices: true, quarantineAfterRunFailures: 1 },

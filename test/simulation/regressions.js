@@ -144,4 +144,25 @@ export const REGRESSIONS = {
       { do: 'crash', ms: 2000 },
     ],
   },
+  'a new leader words the wait for an earlier pod as the last one did': {
+    happens: 'TPUSliceDeadHost',
+    setup: { restartsEarly: true, teardownMs: 30000 },
+    steps: [
+      { do: 'submit', graceMs: 200000, replaces: 'ended' },
+      { do: 'make a Node NotReady', wait: 4000 },
+      { do: 'delete a Slice' },
+      { do: 'recreate', wait: 50000 },
+    ],
+  },
+  'a replica moves to a suspect, which an eviction would use too': {
+    happens: 'repair: Moving',
+    setup: { fleet: 'cubes', moveFailedSlices: true, teardownMs: 30000 },
+    steps: [
+      { do: 'submit', shape: 3, repairs: true },
+      { do: 'kill a host', ms: 70000, at: 'a pod is bound' },
+      { do: 'change a Slice', to: 'ACTIVATING', wait: 100000 },
+      { do: 'lag', kind: 'nodes', ms: 3000, at: 'a pod is bound' },
+      { do: 'kill a host' },
+    ],
+  },
 };

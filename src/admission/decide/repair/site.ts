@@ -76,7 +76,8 @@ export function chooseSite(state: RepairState, input: SiteInput): Site {
     snapshot.workload,
     replica.demand.members.map(({ podSet }) => podSet),
   );
-  const to = leaving.length > 0 ? spares?.take(replica, leaving, repair) : undefined;
+  const to =
+    leaving.length > 0 ? spares?.take(replica, leaving, repair, blocked.length > 0) : undefined;
   const moved =
     to &&
     wantedBy(replicaOn(replica.demand, spares!.placementAfter(replica, to)), snapshot.cluster);
@@ -91,7 +92,7 @@ export function chooseSite(state: RepairState, input: SiteInput): Site {
   const findings: Obstacle[] = blocked.length > 0 ? obstacles.flat() : notWhole;
   if (wanted && findings.length === 0) return { kind: 'in-place', wanted, confirm: [], wakeAt };
   const lasting = findings.filter(({ isLasting }) => isLasting);
-  const isLasting = lasting.length > 0 && !spares?.couldHave(replica, leaving.length, repair);
+  const isLasting = lasting.length > 0 && !spares?.couldHave(replica, leaving.length);
   const shown = isLasting ? lasting : findings;
   const noSpare = isLasting
     ? 'the block has no partition that the pods could move to'

@@ -62,10 +62,12 @@ export class Spares {
     replica: Replica,
     leaving: number[],
     repair: Pick<Repair, 'suspects' | 'move'>,
+    mustLeave = true,
   ): Record<string, string> | undefined {
-    const free = this.freeIn(this.blockOf(replica)).filter(
-      (id) => !repair.suspects.includes(id) && !this.isPromised(id),
-    );
+    const all = this.freeIn(this.blockOf(replica)).filter((id) => !this.isPromised(id));
+    const trusted = all.filter((id) => !repair.suspects.includes(id));
+    // An eviction would put the job on a suspect too, so one will do if the replica cannot stay.
+    const free = mustLeave && trusted.length < leaving.length ? all : trusted;
     if (free.length < leaving.length) return undefined;
     // A move that is stored keeps its spares, since another Workload may have left them to it.
     const stored = leaving.map((at) => repair.move?.to[at] ?? '');
@@ -77,14 +79,14 @@ export class Spares {
   }
 
   /** Whether the block has this many suitable partitions besides the job's own, free or not. */
-  couldHave(replica: Replica, count: number, { suspects }: Repair): boolean {
+  couldHave(replica: Replica, count: number): boolean {
     const { cluster, workload } = this.snapshot;
     const isOwn = (node: TrimmedNode): boolean =>
       cluster.workloadsOn(hostnameOf(node) ?? '').includes(workload);
     let found = 0;
     return this.idsIn(this.blockOf(replica)).some((id) => {
       const nodes = this.nodesIn(id);
-      return !suspects.includes(id) && !nodes.some(isOwn) && this.admits(nodes) && ++found >= count;
+      return !nodes.some(isOwn) && this.admits(nodes) && ++found >= count;
     });
   }
 

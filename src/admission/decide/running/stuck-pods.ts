@@ -46,7 +46,8 @@ export function findStuckPods(
   );
   // A Slice that GKE still calls ready keeps a dead host's pod from being removed. An eviction ends that.
   const sheltered = deadHostPods(snapshot, policy).filter(
-    ({ pod, shelter }) => shelter && policy.deadHostGraceMs > 0 && pods.replicaOf(pod),
+    ({ pod, shelter, dueAt }) =>
+      shelter && policy.deadHostGraceMs > 0 && now >= dueAt && pods.replicaOf(pod),
   );
   if (waiting.length + sheltered.length === 0) return [];
   const podSets = new Map(

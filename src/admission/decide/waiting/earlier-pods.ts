@@ -45,6 +45,13 @@ export function earlierPodReads({ workload, cluster }: WorkloadSnapshot): Read[]
   return pods.length > 0 ? [...reads, { kind: 'jobs', pods }] : reads;
 }
 
+/** The read of those Jobs of earlier pods that this leader has not seen yet. */
+export function unreadJobs({ workload, cluster }: WorkloadSnapshot): Read[] {
+  const earlier = samplesOf(cluster.terminatingPodsOf(keyOf(workload.metadata)));
+  const pods = earlier.filter((pod) => cluster.jobOf(pod) === undefined);
+  return pods.length > 0 ? [{ kind: 'jobs', pods }] : [];
+}
+
 /** The Jobs of a pod set come from one template, and a restart leaves the oldest last, so its pod speaks for all. */
 function samplesOf(pods: Pod[]): Pod[] {
   const ofJobs = pods.filter(({ controller }) => controller?.kind === 'Job');

@@ -34,7 +34,7 @@ import { podsUsing } from '../occupancy.js';
 import { describeTerminating, graceEndOf } from '../dead-host.js';
 import { waitForProbes } from '../hardware/suspects.js';
 import { awaitLabels } from '../unlabelled-failure.js';
-import { earlierPodReads, harmfulEarlierPods } from './earlier-pods.js';
+import { earlierPodReads, harmfulEarlierPods, unreadJobs } from './earlier-pods.js';
 import { findRival } from './rivals.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import {
@@ -234,11 +234,14 @@ const RULES: Rules<Input> = {
       ]),
       input.earlierPods.length > 0 ? `. Also, ${describeEarlierPods(input)}` : '',
     );
+    const steps = stepsOf(progress);
     return {
       ...decision,
       ...follow(input),
       finalizer: true,
-      ...stepsOf(progress),
+      ...steps,
+      // Only the message depends on this read, so no create waits for it.
+      confirm: steps.changes.length > 0 ? [] : unreadJobs(input.snapshot),
       wakeAt: earliest([decision.deadline, ...progress.map(({ wakeAt }) => wakeAt)]),
     };
   },
