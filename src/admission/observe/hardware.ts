@@ -16,6 +16,7 @@ import { EVIDENCE_SPAN_MS } from '../decide/hardware/blame.js';
 import { showsFailure } from '../decide/hardware/crashes.js';
 import type { Crash, HardwareSnapshot } from '../decide/hardware/plan.js';
 import { unprobedIn } from '../decide/hardware/suspects.js';
+import { repairsOf } from '../decide/replicas/record.js';
 import type { FailureHistory } from './failure-history.js';
 import type { ClusterView } from './view.js';
 import { onNodeChange } from './wake.js';
@@ -96,6 +97,10 @@ export class HardwareView {
           ? { ...crash, workload }
           : { ...crash, isGone: true };
       }),
+      repairsOf: (key) => {
+        const workload = view.stores.workloads.get(key);
+        return workload ? repairsOf(workload) : [];
+      },
       isReported: (slice) =>
         crashes.get(slice.metadata.uid)?.isReported ?? history.isReported(slice),
     };

@@ -5,6 +5,7 @@ import { Confirmation, UnsettledError } from '../apply/confirm.js';
 import { HardwareApplier } from '../apply/hardware.js';
 import { showsFailure } from '../decide/hardware/crashes.js';
 import { decideHardware } from '../decide/hardware/decide.js';
+import { isOpen, repairsOf } from '../decide/replicas/record.js';
 import { hasJustCrashed } from '../observe/hardware.js';
 import { PRIORITY } from '../observe/keys.js';
 import { onNodeChange, onPodLeaving } from '../observe/wake.js';
@@ -41,9 +42,14 @@ export const hardwareReconciler: Reconciler = {
         wake();
       else wakeSuspects();
     });
-    workloads.onChange((before, after) =>
-      before && after && hasJustCrashed(before, after) ? wake() : wakeSuspects(),
-    );
+    workloads.onChange((before, after) => {
+      const mayHaveMoved =
+        policy.taintFailedPartitions &&
+        after &&
+        repairsOf(after).some((one) => one.blamed && isOpen(one));
+      if (mayHaveMoved || (before && after && hasJustCrashed(before, after))) wake();
+      else wakeSuspects();
+    });
     onPodLeaving(view, wakeSuspects);
   },
 

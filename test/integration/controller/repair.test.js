@@ -1,4 +1,5 @@
 import { beforeAll, describe, expect, test } from '@jest/globals';
+import { NODES } from '../../../src/kube/resources.js';
 import { CUSTOM, PODS } from '../../../src/sandbox/kinds.js';
 import { assignedHostnames } from '../../../src/workload/assignment.js';
 import { hostsOf, useScene } from '../../support/scene.js';
@@ -296,4 +297,25 @@ describe('a repair that waits for its cube', () => {
     await breakCube(before);
     await endsInRetry(before, /within --repair-timeout=2s: .*UNHEALTHY/);
   });
+});
+
+test('a partition that a replica leaves before its label is tainted once it has moved', async () => {
+  await scene.use('--taint-failed-partitions');
+  // A tenth of the fleet may be tainted.
+  await scene.cubes(10);
+  const before = await repairable(1);
+  const { job, cube, spare, name } = before;
+  const since = scene.tap.requests.length;
+  await scene.gke.failSlice(name, 'Partition is in failed state');
+  await replacePod(before, spare);
+  await until('the partition that it left is tainted', async () => {
+    const { spec } = await scene.api.get(NODES, { name: cube.nodes[0] });
+    return spec.taints.some(({ key }) => key === 'slicegate.dev/quarantined');
+  });
+  const writes = scene.tap
+    .writes(since)
+    .filter((it) => [job.name, ...cube.nodes].includes(it.name));
+  expect(writes.findIndex(({ kind }) => kind === 'nodes')).toBeGreaterThan(
+    writes.findIndex(isRewrite),
+  );
 });

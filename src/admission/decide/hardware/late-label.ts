@@ -1,10 +1,13 @@
 import type { Policy } from '../../../config/policy.js';
 import { hostnameOf } from '../../../node/labels.js';
 import { hasQuarantineMarks, isHeld, markOf } from '../../../node/quarantine-marks.js';
+import type { Workload } from '../../../workload/workload.js';
 import { isOpen, repairsOf } from '../replicas/record.js';
+import type { ClusterIndex } from '../snapshot.js';
 import { labelDeadline, labelDeadlineOf, lacksLabel } from '../unlabelled-failure.js';
+import { isLabelled } from './blame.js';
 import { quarantineLimit } from './due.js';
-import { isExcused } from './history.js';
+import { type Failure, hasFormedSinceFailure, isExcused } from './history.js';
 import type { HardwareSnapshot, Marking, Steps } from './plan.js';
 
 /**
@@ -17,19 +20,45 @@ export function coverLateLabels(snapshot: HardwareSnapshot, policy: Policy): Ste
   const markings = history.failures.flatMap((failure): Marking[] => {
     const { at, when, partitions } = failure;
     if (now >= labelDeadline(at) || when === 'probe' || partitions.length !== 1) return [];
-    const slice = cluster.sliceByName(failure.slice);
-    if (slice?.metadata.uid !== failure.uid || isExcused(failure)) return [];
-    const until = labelDeadlineOf(slice);
+    if (isExcused(failure)) return [];
+    const until = whileFailed(failure, snapshot) ?? onceVacated(failure, snapshot) ?? now;
     const nodes = cluster.nodesIn(partitions[0]!);
     const [node] = nodes;
-    if (!node || now >= until || !lacksLabel(slice, cluster)) return [];
+    if (!node || now >= until) return [];
     if (nodes.some((one) => markOf(one) || isHeld(one))) return [];
-    // Kueue can evict a job for a taint, so it waits until the replica under repair has moved.
-    const placed = cluster.workloadsOn(hostnameOf(node) ?? '');
-    if (placed.some((workload) => repairsOf(workload).some(isOpen))) return [];
     const cause = `GKE has yet to label partition ${partitions[0]}, on which Slice ${failure.slice} is ${failure.message}`;
     return [{ node, mark: 'quarantined', until, cause }];
   });
   const room = quarantineLimit(fleetNodes, 1) - marked.filter(hasQuarantineMarks).length;
   return { markings: markings.slice(0, Math.max(0, room)) };
+}
+
+/** When the label is due, if the failed Slice is still there. */
+function whileFailed(failure: Failure, { cluster }: HardwareSnapshot): number | undefined {
+  const slice = cluster.sliceByName(failure.slice);
+  if (slice?.metadata.uid !== failure.uid || !lacksLabel(slice, cluster)) return undefined;
+  // Kueue can evict a job for a taint, so it waits until the replica under repair has moved.
+  const isRepaired = placedOn(failure, cluster).some((one) => repairsOf(one).some(isOpen));
+  return isRepaired ? undefined : labelDeadlineOf(slice);
+}
+
+/** A repair deletes the Slice before it moves, so only its record still tells that GKE blamed it. */
+function onceVacated(failure: Failure, snapshot: HardwareSnapshot): number | undefined {
+  const { cluster, history } = snapshot;
+  const partition = failure.partitions[0]!;
+  const repair = snapshot
+    .repairsOf(failure.workload ?? '')
+    .find(({ blamed }) => blamed === failure.slice);
+  const isOpenToKueue =
+    repair !== undefined &&
+    placedOn(failure, cluster).length === 0 &&
+    !hasFormedSinceFailure(history, partition) &&
+    !isLabelled(partition, 'UNHEALTHY', cluster);
+  return isOpenToKueue ? labelDeadline(repair.failedAt) : undefined;
+}
+
+function placedOn({ partitions }: Failure, cluster: ClusterIndex): Workload[] {
+  return cluster
+    .nodesIn(partitions[0]!)
+    .flatMap((node) => cluster.workloadsOn(hostnameOf(node) ?? ''));
 }

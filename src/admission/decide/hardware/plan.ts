@@ -3,6 +3,7 @@ import type { TrimmedNode } from '../../../node/trim.js';
 import type { Slice } from '../../../slice/slice.js';
 import type { Workload } from '../../../workload/workload.js';
 import type { Read, SliceChange } from '../plan.js';
+import type { Repair } from '../replicas/record.js';
 import type { ClusterIndex } from '../snapshot.js';
 import type { Incident } from './blame.js';
 import type { History, PastQuarantine } from './history.js';
@@ -33,6 +34,7 @@ export interface HardwareSnapshot {
   probes: Slice[];
   handMade: Slice[];
   crashes: Crash[];
+  repairsOf(workloadKey: string): Repair[];
   /** Whether the Slice's failure has been added to the history, which may have dropped it since. */
   isReported(slice: Slice): boolean;
 }
