@@ -119,7 +119,7 @@ const FLEET = {
   },
   formReplacements: {
     ...row('--form-replacements', BOOLEAN, 'false', 'fleet'),
-    help: "with reuse, form an idle Slice on a spare partition while Kueue waits for an evicted job's pods to stop",
+    help: 'with reuse, form an idle Slice on a spare partition while a job waits for its old pods to stop',
     page: '../concepts/reuse-and-quarantine.md#replacements',
   },
   taintFailedPartitions: {

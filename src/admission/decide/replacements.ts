@@ -13,10 +13,32 @@ import { Spares } from './repair/spares.js';
 import { type Replica, replicaOn } from './replicas/replica.js';
 import type { WorkloadSnapshot } from './snapshot.js';
 import { assess } from './waiting/assessment.js';
-import { wantedBy } from './wanted.js';
+import { wantedBy, type WantedSlice } from './wanted.js';
 
-/** An eviction can hang for days, and a spare that does not form must not be tried for that long. */
+/** Old pods can stay for days, and a spare that does not form must not be tried for that long. */
 const FORMED_WITHIN_MS = 10_000;
+
+/** Whether a replica that lost its Slice at this time may get a replacement now. */
+export function mayFormReplacement(
+  since: number,
+  { workload, now, createFailure }: WorkloadSnapshot,
+  policy: Policy,
+): boolean {
+  const isOn = policy.formReplacements && policy.reuseSlices && !enforcesDeletion(workload);
+  return isOn && !createFailure && now <= since + FORMED_WITHIN_MS;
+}
+
+/** The create of an idle Slice on a spare. Nothing is dismantled for it, since it may go unused. */
+export function replacementOn(
+  { name, spec }: WantedSlice,
+  { cluster, now, policyCheck }: WorkloadSnapshot,
+  policy: Policy,
+): SliceChange[] {
+  if (slicesOverlapping(cluster, spec).length > 0) return [];
+  const marks = idleMarks(now, policyCheck);
+  if (policy.gkeSideRetry) marks.annotations[RETRY_ANNOTATION] = 'true';
+  return [{ kind: 'create', manifest: { metadata: { name, ...marks }, spec } }];
+}
 
 /**
  * Kueue places some kinds of job again only when their pods have gone. Meanwhile, each replica on
@@ -26,11 +48,10 @@ export function formReplacements(
   snapshot: WorkloadSnapshot,
   policy: Policy,
 ): Pick<Decision, 'changes' | 'confirm'> {
-  const { workload, cluster, checks, now } = snapshot;
-  if (!policy.formReplacements || !policy.reuseSlices || enforcesDeletion(workload)) return {};
-  if (stageOf(workload) !== 'evicted' || checks.length === 0 || snapshot.createFailure) return {};
+  const { workload, cluster, checks } = snapshot;
+  if (stageOf(workload) !== 'evicted' || checks.length === 0) return {};
   const evicted = findCondition(workload.status?.conditions, 'Evicted');
-  if (now > (timeOf(evicted?.lastTransitionTime) ?? 0) + FORMED_WITHIN_MS) return {};
+  if (!mayFormReplacement(timeOf(evicted?.lastTransitionTime) ?? 0, snapshot, policy)) return {};
   if (!cluster.podsOf(keyOf(workload.metadata)).some(holdsUpEviction)) return {};
 
   // Nothing tells which cubes Kueue will put together for a larger Slice.
@@ -48,11 +69,8 @@ export function formReplacements(
       const spares = new Spares(snapshot, replica, promised);
       const to = spares.take(replica, [0], { suspects: [] });
       const moved = to && replicaOn(replica.demand, spares.placementAfter(replica, to));
-      const { name, spec } = (moved && wantedBy(moved, cluster).wanted) ?? {};
-      if (!name || !spec || slicesOverlapping(cluster, spec).length > 0) return [];
-      const marks = idleMarks(now, snapshot.policyCheck);
-      if (policy.gkeSideRetry) marks.annotations[RETRY_ANNOTATION] = 'true';
-      return [{ kind: 'create', manifest: { metadata: { name, ...marks }, spec } }];
+      const wanted = moved && wantedBy(moved, cluster).wanted;
+      return wanted ? replacementOn(wanted, snapshot, policy) : [];
     });
   return changes.length > 0
     ? { changes, confirm: [flavorRead(workload, workload.spec.podSets)] }

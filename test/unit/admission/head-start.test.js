@@ -76,6 +76,19 @@ describe('under --form-replacements', () => {
     expect(Object.keys(created[0].metadata.annotations)).toEqual(['slicegate.dev/idle-since']);
   });
 
+  test.each([
+    [true, ['record', 'create d']],
+    [false, ['record']],
+  ])('an elastic job forms its spare while its old Slice is dismantled: %s', (isOn, writes) => {
+    const w = new World();
+    Object.assign(w.policy, { formReplacements: isOn, reuseSlices: true, moveFailedSlices: true });
+    w.running([w.a, w.b, w.c], { recovery: 'repair' });
+    w.job.spec.podSets[0].template.metadata.annotations['slicegate.dev/min-replicas'] = '2';
+    w.slice(w.a, 'FAILED', { metadata: terminating() });
+    w.health(w.a, 'UNHEALTHY');
+    expect(outcomeOf(w)).toEqual(['repairing', ...writes]);
+  });
+
   test('a second free partition gets none while the first is forming', () => {
     const { created } = evicted((w) => {
       w.reassign([...w.a.nodes, ...w.b.nodes]);

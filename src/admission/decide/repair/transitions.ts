@@ -5,6 +5,7 @@ import { isBound, type Pod } from '../../../workload/pod.js';
 import { describeTerminating } from '../dead-host.js';
 import { type Action, earliest, type NewSlice, type Read, type SliceChange } from '../plan.js';
 import { formingLimit, type Progress, progressOf } from '../progress.js';
+import { mayFormReplacement, replacementOn } from '../replacements.js';
 import { hasMoved, type Repair } from '../replicas/record.js';
 import { isLive, type ReplicaPods } from '../replicas/replica-pods.js';
 import { sizeOf } from '../replicas/replica.js';
@@ -57,11 +58,25 @@ export function transitionOf(state: RepairState, input: TransitionInput): Transi
   const nodelessSince = next.nodeless && (state.repair.nodelessSince ?? input.snapshot.now);
   return {
     ...next,
+    changes: [...(next.changes ?? []), ...headStart(state, site, next, input)],
     repair: { ...next.repair, nodelessSince },
     hopeless: tooManyFailures(state) ?? next.hopeless ?? noWayOut(site),
     confirm: [...site.confirm, ...(next.confirm ?? [])],
     wakeAt: earliest([site.wakeAt, next.wakeAt]),
   };
+}
+
+/** No pod can be sent to the spare until a crowded pod set has moved, so its Slice can form meanwhile. */
+function headStart(
+  { repair }: RepairState,
+  site: Site,
+  next: Transition,
+  { order, snapshot, policy }: TransitionInput,
+): SliceChange[] {
+  const isWaiting = site.kind === 'elsewhere' && order.isCrowded && !next.move;
+  return isWaiting && mayFormReplacement(repair.failedAt, snapshot, policy)
+    ? replacementOn(site.wanted, snapshot, policy)
+    : [];
 }
 
 function unserved(
