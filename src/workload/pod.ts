@@ -6,6 +6,7 @@ import { labelValue } from '../slice/ownership.js';
 import { jobOf } from './lifecycle.js';
 import { type PodProgress, type PodStatus, progressOfPod } from './pod-state.js';
 import { type PodSpec, tpusPerPod } from './pod-template.js';
+import { SHAPE_ANNOTATION } from './request.js';
 import type { Workload } from './workload.js';
 
 const POD_SET_LABEL = 'kueue.x-k8s.io/podset';
@@ -32,6 +33,8 @@ export const JOB_TRACKING_FINALIZER = 'batch.kubernetes.io/job-tracking';
 export interface Pod extends KubeObject, Partial<PodProgress> {
   spec?: PodSpec;
   usesTpus?: boolean;
+  /** It has the annotation that asks for a Slice. */
+  namesShape?: boolean;
   createdAt?: number;
   podSet?: string;
   /** Which replica of its pod set it is in, if its job's controller says. */
@@ -102,6 +105,7 @@ export function trimPod(pod: Pod & { status?: PodStatus }): Pod {
     metadata: { name, namespace, uid, resourceVersion, deletionTimestamp, annotations, finalizers },
     spec: { nodeName },
     usesTpus: tpusPerPod(pod.spec) !== 0,
+    namesShape: pod.metadata.annotations?.[SHAPE_ANNOTATION] !== undefined,
     createdAt: timeOf(pod.metadata.creationTimestamp),
     podSet: labels?.[POD_SET_LABEL],
     replica: REPLICA_LABELS.map((label) => labels?.[label]).find(Boolean),

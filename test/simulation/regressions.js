@@ -165,4 +165,27 @@ export const REGRESSIONS = {
       { do: 'kill a host' },
     ],
   },
+  "the wait for one Slice's label does not keep a dead host's pod": {
+    happens: 'quarantined',
+    setup: {
+      quarantineAfter: 2,
+      taintFailedPartitions: true,
+      deadHostGraceMs: 10000,
+      kueueMs: 300,
+    },
+    steps: [
+      { do: 'submit' },
+      { do: 'kill a host', at: 'a pod is bound' },
+      { do: 'fail a cube', to: 'UNHEALTHY', labelMs: 1500, ms: 3000 },
+      { do: 'fail a cube', to: 'UNHEALTHY', labelMs: 15000, wait: 2302 },
+    ],
+  },
+  'a new leader counts the same earlier pods': {
+    happens: 'earlier-pods',
+    setup: { fleet: 'cubes', restartsEarly: true },
+    steps: [
+      { do: 'submit', shape: 1, graceMs: 200000, replaces: 'ended' },
+      { do: 'fail every Slice', to: 'UNHEALTHY', at: 'a pod is bound' },
+    ],
+  },
 };

@@ -1,6 +1,7 @@
 import PQueue from 'p-queue';
 import { setCondition } from '../../conditions/conditions.js';
 import { isNotFound, isRefusal, messageOf } from '../../kube/errors.js';
+import { referenceTo } from '../../kube/events.js';
 import { patchIfChanged } from '../../kube/patch.js';
 import type { PodStatus } from '../../workload/pod-state.js';
 import { JOB_TRACKING_FINALIZER, KUEUE_PODS, type Pod, PODS } from '../../workload/pod.js';
@@ -53,7 +54,11 @@ export class PodWriter {
   }
 
   /** A refusal is remembered, so that the next plan tells the user what to run instead. */
-  async removeFromDeadHosts(key: string, workload: Workload, pods: Pod[]): Promise<void> {
+  async removeFromDeadHosts(
+    key: string,
+    workload: Workload | undefined,
+    pods: Pod[],
+  ): Promise<void> {
     const { clock, log } = this.context;
     try {
       await this.forEach(key, pods, (pod) => this.force(key, workload, pod));
@@ -68,7 +73,7 @@ export class PodWriter {
   }
 
   /** The deletion goes first, because our watch loses sight of a pod as soon as it has failed. */
-  private async force(key: string, workload: Workload, pod: Pod): Promise<void> {
+  private async force(key: string, workload: Workload | undefined, pod: Pod): Promise<void> {
     const { api, caches, clock, log, observer } = this.context;
     const { name, uid } = pod.metadata;
     const node = pod.spec?.nodeName;
@@ -88,7 +93,9 @@ export class PodWriter {
     caches.pods.learnGone(pod);
     log.warn({ workload: key, pod: name, node }, "removed a dead host's pod");
     observer.onDeadHostPodRemoved?.();
-    this.writers.recorder.warn(workload, 'DeadHostPodRemoved', message);
+    const { recorder } = this.writers;
+    if (workload) recorder.warn(workload, 'DeadHostPodRemoved', message);
+    else recorder.later(referenceTo(PODS, pod), 'Warning', 'DeadHostPodRemoved', message);
   }
 
   private async forEach(

@@ -14,7 +14,7 @@ import type { Slice } from '../../slice/slice.js';
 import { hasFinalizer } from '../../workload/lifecycle.js';
 import type { Pod } from '../../workload/pod.js';
 import { type Action, deadlineAfter, earliest, type Plan, type Read } from './plan.js';
-import type { WorkloadSnapshot } from './snapshot.js';
+import type { Snapshot } from './snapshot.js';
 import { hasRoomFor } from './status.js';
 
 /** It is True while a dead host keeps a pod of the job that slicegate may not remove. */
@@ -35,10 +35,12 @@ export interface DeadHostPod {
 }
 
 /** Only a job that is ours, and only on hosts that need a Slice. The first by name comes first. */
-export function deadHostPods(snapshot: WorkloadSnapshot, policy: Policy): DeadHostPod[] {
-  const { workload, checks, cluster } = snapshot;
-  if (checks.length === 0 && !hasFinalizer(workload)) return [];
-  const found = cluster.terminatingPodsOf(keyOf(workload.metadata)).flatMap((pod) => {
+export function deadHostPods(snapshot: Snapshot, policy: Policy): DeadHostPod[] {
+  const { workload, checks, cluster, namespace, name } = snapshot;
+  if (workload && checks.length === 0 && !hasFinalizer(workload)) return [];
+  const found = cluster.terminatingPodsOf(keyOf({ namespace, name })).flatMap((pod) => {
+    // Once its Workload is gone, only the pod can tell that its Slice came from a slice controller.
+    if (!workload && !pod.namesShape) return [];
     const node = cluster.nodeByName(pod.spec?.nodeName ?? '');
     if (!node?.isSilent || partitionsOfNode(node).length === 0) return [];
     const dueAt = Math.max(
@@ -66,11 +68,7 @@ export function freeingCommand(pods: Pod[], kubectl = 'kubectl'): string {
 }
 
 /** Names one of these terminating pods and its node, and says what will make it go. */
-export function describeTerminating(
-  pods: Pod[],
-  snapshot: WorkloadSnapshot,
-  policy: Policy,
-): string {
+export function describeTerminating(pods: Pod[], snapshot: Snapshot, policy: Policy): string {
   const dead = deadHostPods(snapshot, policy).filter(({ pod }) => pods.includes(pod));
   const { metadata, spec } =
     dead[0]?.pod ?? pods.reduce((a, b) => (a.metadata.name <= b.metadata.name ? a : b));
@@ -80,7 +78,7 @@ export function describeTerminating(
   return dead[0] ? `${lead}, which is silent. ${wayOut(dead, snapshot, policy)}` : lead;
 }
 
-function wayOut(dead: DeadHostPod[], snapshot: WorkloadSnapshot, policy: Policy): string {
+function wayOut(dead: DeadHostPod[], snapshot: Snapshot, policy: Policy): string {
   const { dueAt, shelter } = dead[0]!;
   const obstacle = removalObstacle(snapshot, policy);
   if (obstacle)
@@ -90,7 +88,7 @@ function wayOut(dead: DeadHostPod[], snapshot: WorkloadSnapshot, policy: Policy)
     : `slicegate removes it at ${timestamp(dueAt)}`;
 }
 
-function removalObstacle(snapshot: WorkloadSnapshot, policy: Policy): string | undefined {
+function removalObstacle(snapshot: Snapshot, policy: Policy): string | undefined {
   if (policy.deadHostGraceMs === 0) return '--dead-host-grace is off';
   return snapshot.removalRefusedAt === undefined
     ? undefined
@@ -102,7 +100,7 @@ function removalObstacle(snapshot: WorkloadSnapshot, policy: Policy): string | u
  * eviction, a start or a repair. It is planned only when nothing else is to be written, so that it
  * delays no verdict and directly follows the live reads which show the host to be dead.
  */
-export function withDeadHostPods(plan: Plan, snapshot: WorkloadSnapshot, policy: Policy): Plan {
+export function withDeadHostPods(plan: Plan, snapshot: Snapshot, policy: Policy): Plan {
   const { now, removalRefusedAt = -Infinity } = snapshot;
   const dead = deadHostPods(snapshot, policy);
   const overdue = dead.filter(({ dueAt }) => now >= dueAt);
@@ -114,26 +112,30 @@ export function withDeadHostPods(plan: Plan, snapshot: WorkloadSnapshot, policy:
     later: conditionWrite(overdue, snapshot, policy) ?? plan.later,
     wakeAt: earliest([plan.wakeAt, ...times.filter((time) => time > now)]),
   };
-  if (removable.length === 0 || now < retryAt || plan.actions.length > 0) return informed;
+  // A failure is reported on every pass for as long as its label is awaited.
+  const isBusy = plan.actions.some(({ kind }) => kind !== 'quarantine');
+  if (removable.length === 0 || now < retryAt || isBusy) return informed;
   const nodes = removable.map(({ node }) => node);
   const proof: Read[] = [
     { kind: 'nodes', hostnames: nodes.map((node) => hostnameOf(node) ?? node.metadata.name) },
     { kind: 'pods-on', nodeNames: nodes.map(({ metadata }) => metadata.name) },
     { kind: 'owned-slices' },
   ];
+  if (!snapshot.workload) proof.push({ kind: 'workload' });
   return {
     ...informed,
     confirm: [...plan.confirm, ...proof],
-    actions: [{ kind: 'remove-dead-pods', pods: removable.map(({ pod }) => pod) }],
+    actions: [{ kind: 'remove-dead-pods', pods: removable.map(({ pod }) => pod) }, ...plan.actions],
   };
 }
 
 /** An evicted Workload gets no verdict, so this condition is where its user finds the way out. */
 function conditionWrite(
   overdue: DeadHostPod[],
-  snapshot: WorkloadSnapshot,
+  snapshot: Snapshot,
   policy: Policy,
 ): Action | undefined {
+  if (!snapshot.workload) return undefined;
   const { metadata, status } = snapshot.workload;
   const stored = findCondition(status?.conditions, DEAD_HOST_CONDITION);
   // A new leader has not heard the refusal yet, and must not take the condition back meanwhile.

@@ -37,8 +37,7 @@ export function decide(snapshot: Snapshot, policy: Policy): Plan {
   const decision: RuleDecision = existing
     ? firstMatch(RULES, { snapshot: existing, policy })
     : { rule: 'gone', reason: 'The Workload no longer exists' };
-  const plan = planFor(decision, snapshot, policy);
-  return existing ? withDeadHostPods(plan, existing, policy) : plan;
+  return withDeadHostPods(planFor(decision, snapshot, policy), snapshot, policy);
 }
 
 export function workloadSnapshotOf(snapshot: Snapshot): WorkloadSnapshot | undefined {

@@ -59,6 +59,7 @@ export interface CreateFailure {
 export interface Snapshot {
   now: number;
   namespace: string;
+  name: string;
   /** Undefined when no Workload has this name. */
   workload?: Workload;
   /** The Workload's entries for checks of ours. */

@@ -110,6 +110,7 @@ export class ClusterView implements ClusterIndex {
     return {
       now,
       namespace: idOf(key).namespace ?? '',
+      name: idOf(key).name,
       workload,
       checks,
       slices: this.slicesOf(key),

@@ -11,6 +11,7 @@ import { podSet, stamp } from '../../support/workloads.js';
 const scene = useScene(['--dead-host-grace=1s', '--pod-start-grace=1s']);
 
 const TRACKING = 'batch.kubernetes.io/job-tracking';
+const SHAPE = 'cloud.google.com/gke-tpu-slice-topology';
 const live = ({ metadata }) => scene.api.get(PODS, metadata);
 const stop = ({ metadata }) => scene.api.remove(PODS, metadata, undefined, 1);
 const setReady = (cube, status) =>
@@ -75,6 +76,22 @@ describe('a pod that does not go', () => {
       2,
       { phase: 'Failed', conditions: [{ type: 'DisruptionTarget', status: 'True' }] },
     ]);
+  });
+
+  test('is removed after its job was deleted, if it asked for a Slice', async () => {
+    const { job, cube, name } = await scene.running();
+    const startPod = (more) => {
+      const annotations = { 'kueue.x-k8s.io/workload': job.name, ...more };
+      return job.startPod(cube.nodes[0], { tpus: 32, metadata: { annotations } });
+    };
+    const [ours, other] = [await startPod({ [SHAPE]: '4x4x4' }), await startPod({})];
+    await scene.gke.failSlice(name);
+    await job.remove();
+    await until('the Workload is gone', async () => !(await job.get()));
+    await Promise.all([ours, other].map(stop));
+    await setReady(cube, 'Unknown');
+    await until('its pod is gone', async () => !(await live(ours)));
+    expect(await live(other)).toBeDefined();
   });
 
   test('does not hold back a job that it cannot harm', async () => {

@@ -32,7 +32,10 @@ export function manifestOf(pod, fleet) {
       name,
       namespace: NAMESPACE,
       labels,
-      annotations: { 'kueue.x-k8s.io/workload': job.name },
+      annotations: {
+        'kueue.x-k8s.io/workload': job.name,
+        ...(job.sort === 'tpu' && { 'cloud.google.com/gke-tpu-slice-topology': job.shape }),
+      },
       ownerReferences: [{ name: ownerName, uid: ownerName, controller: true, ...owner }],
       finalizers: isOfJob ? [TRACKING_FINALIZER] : undefined,
     },

@@ -168,6 +168,7 @@ const RULES: Rules<Input> = {
       ...pending(message, undefined),
       ...follow(input),
       finalizer: true,
+      confirm: unreadJobs(snapshot),
       missingPods: isOverdue ? { reason: 'EarlierPod', message } : undefined,
       wakeAt: isOverdue ? undefined : overdueAt,
     };
