@@ -4,6 +4,7 @@ const REPAIRABLE = { do: 'submit', replicas: 2, repairs: true };
 const FILLS_FLEET = { ...REPAIRABLE, shape: 2 };
 const CUBE_FAILS = { do: 'fail a cube', wait: 3000 };
 const CUBE_DIES = { ...CUBE_FAILS, to: 'UNHEALTHY' };
+const SLICE_FAILS = { do: 'change a Slice', to: 'FAILED', wait: 15_000 };
 const MOVES = { moveFailedSlices: true };
 
 /**
@@ -143,5 +144,54 @@ export const EVICTION_MUTANTS = {
       '',
     ),
     trace: { steps: [FILLS_FLEET, CUBE_DIES] },
+  },
+  'that look, once a watch has caught up': {
+    breaks: 17,
+    edits: without(
+      'decide/running/rules.ts',
+      ' || !wouldBePlacedAgain(snapshot, repairs.replicas)',
+      '',
+    ),
+    trace: {
+      steps: [FILLS_FLEET, CUBE_DIES, { do: 'lag', kind: 'nodes', ms: 20_000, wait: 3000 }],
+    },
+  },
+  'the Retry of a stalled repair whose failure was seen late': {
+    breaks: 29,
+    edits: without('decide/running/rules.ts', 'if (!stalled ||', 'if (true ||'),
+    trace: { steps: [REPAIRABLE, CUBE_DIES, { do: 'lag', kind: 'slices', ms: 3000 }] },
+  },
+  'the doubt whether GKE has blamed a partition': {
+    breaks: 19,
+    edits: without('decide/repair/state.ts', 'slice && blamesPartition(slice) ?', 'slice ?'),
+    trace: { steps: [REPAIRABLE, SLICE_FAILS] },
+  },
+  'the third try at a replica': {
+    breaks: 17,
+    edits: without('decide/repair/transitions.ts', 'MOST_FAILURES = 3', 'MOST_FAILURES = 2'),
+    trace: { steps: [{ do: 'submit', repairs: true }, SLICE_FAILS, SLICE_FAILS, SLICE_FAILS] },
+  },
+  'the order among two repairs of a job that has restarted before': {
+    breaks: 17,
+    edits: without('decide/repair/pod-order.ts', 'const isAtRisk = ', 'const isAtRisk = false && '),
+    trace: {
+      steps: [
+        { ...FILLS_FLEET, graceMs: 3000 },
+        { do: 'restart a job', wait: 3000 },
+        { do: 'fail every Slice', wait: 15_000 },
+      ],
+    },
+  },
+  "the grace of a silent Node's pod under a Slice that works": {
+    breaks: 7,
+    edits: without('decide/running/stuck-pods.ts', ' && now >= dueAt', ''),
+    trace: {
+      setup: { deadHostGraceMs: 10_000 },
+      steps: [
+        { do: 'submit', graceMs: 200_000 },
+        { do: 'restart a job', wait: 3000 },
+        { do: 'make a Node NotReady' },
+      ],
+    },
   },
 };

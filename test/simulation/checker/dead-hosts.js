@@ -8,6 +8,8 @@ export const DEAD_HOST_LIVENESS = [[30, deadPodsAreRemoved]];
 /** A removal that was refused is tried again after this long. */
 export const REFUSAL_PAUSE_MS = 60_000;
 
+export const SHELTERED = 'off a Slice that works';
+
 /** Why a bound pod may not be forced out at `now`, if it may not. */
 export function objectionTo({ name, host, sliceUid }, now, { server, ledger, policy }) {
   const { deletionTimestamp } = server.get('pods', name).metadata;
@@ -18,7 +20,7 @@ export function objectionTo({ name, host, sliceUid }, now, { server, ledger, pol
   if (!silentSince) return node ? 'off a Ready Node' : 'off a Node that is gone';
   if (!(now >= Date.parse(deletionTimestamp))) return 'before its own grace was over';
   if (now < silentSince + policy.deadHostGraceMs) return 'before its Node was silent for long';
-  if (!['failed', 'down', 'deleted'].includes(healthOf(slice))) return 'off a Slice that works';
+  if (!['failed', 'down', 'deleted'].includes(healthOf(slice))) return SHELTERED;
   return undefined;
 }
 

@@ -43,11 +43,12 @@ const DEAD_ENDS = {
   'an eviction is quicker': ({ isStranded, reservation, damagedAt }, world) =>
     isStranded &&
     world.clock.now() >= damagedAt + SHORTEST_WAIT_MS &&
-    hasRoom(
-      reservation.job,
-      [...freeHosts(world, reservation.uid), ...hostsBeingFreed(world)],
-      world,
-    ),
+    (world.network.isLagging() ||
+      hasRoom(
+        reservation.job,
+        [...freeHosts(world, reservation.uid), ...hostsBeingFreed(world)],
+        world,
+      )),
 };
 /** The replica's own nodes and Slice are read live. The rest of the fleet is not, so these may rest on a watch that lags. */
 const FROM_CACHES = ['its nodes are lost, and no spare is free', 'an eviction is quicker'];
@@ -198,20 +199,20 @@ export function runningReplicas(reservation, { ledger, pods, hosts }) {
 }
 
 function repairIsNoSlowerThanEviction(world, now) {
-  const { ledger, pods } = world;
+  const { ledger, pods, network } = world;
   for (const { name, workload, reservation, slices } of wantedSlices(world, isRunning)) {
     const { job, uid, damagedAt, hadSiteAt } = reservation;
     if (openRepairsOf(workload).length === 0 || !holds(workload, 'Admitted')) continue;
     if (job.sort !== 'tpu' || !job.repairs) continue;
     if (job.minReplicas && slices.some(({ health }) => health === 'ready')) continue;
+    // No label says since when it has been there, so the minute runs from when it could be seen.
+    const nodelessSince = ({ replica }) =>
+      Math.max(hadSiteAt.get(replica) ?? damagedAt.get(replica), network.disturbedUntil);
     const overdue = slices.find(
       ({ wanted, health }) =>
         health === 'deleted' &&
         !ledger.hasFinished(reservation, wanted) &&
-        now >
-          (hadSiteAt.get(wanted.replica) ?? damagedAt.get(wanted.replica)) +
-            LONGEST_WAIT_MS +
-            SLACK_MS &&
+        now > nodelessSince(wanted) + LONGEST_WAIT_MS + SLACK_MS &&
         isStranded(reservation, wanted, world),
     );
     if (!overdue) continue;

@@ -1,4 +1,5 @@
 import {
+  conditionOf,
   entryOf,
   healthOf,
   holds,
@@ -15,7 +16,7 @@ import {
   stateOf,
   TOPOLOGY_LABEL,
 } from '../models/objects.js';
-import { objectionTo } from './dead-hosts.js';
+import { objectionTo, SHELTERED } from './dead-hosts.js';
 import { enterDeadEnds, runningReplicas } from './evictions.js';
 
 const NOT_READY_GRACE_MS = 30_000;
@@ -107,6 +108,7 @@ export class Ledger {
   noteMishap(before, after) {
     const reservation = this.reservations.get(ownerUidOf(before));
     const [from, to] = [healthOf(before), healthOf(after)];
+    if (reservation && after && conditionOf(after, 'Ready')?.message) reservation.wasBlamed = true;
     if (!reservation || from === to || to === 'ready') return;
     if (!isRunning(this.world.server.get('workloads', reservation.name)) || to === 'unknown')
       return;
@@ -146,12 +148,15 @@ export class Ledger {
   }
 
   /** Kueue has ungated some of these pods with no regard for their ranks. */
-  noteLostRanks({ metadata }, pods) {
+  noteLostRanks({ metadata }, pods, { from, to }) {
     const reservation = this.reservations.get(metadata.uid);
     const { job } = reservation;
+    const isVacant = (rank) =>
+      !pods.some((pod) => pod.rank === rank && pod.host && !pod.isStopping);
+    const ranks = Array.from({ length: to - from }, (_, at) => from + at);
     // Kueue takes the host of a pod that has succeeded for vacant, which no repair can prevent.
     if (
-      pods.some(({ host, rank }) => !host && !job.stoppedByUs.has(rank)) ||
+      ranks.some((rank) => isVacant(rank) && !job.stoppedByUs.has(rank)) ||
       this.world.pods.succeeded.some((pod) => pod.job === job)
     )
       reservation.isRanklessByOthers = true;
@@ -331,6 +336,15 @@ export class Ledger {
       openRepairsOf(server.get('workloads', reservation.name)).length > 0
     )
       causes.add('lost a Slice');
+    for (const pod of pods.live) {
+      if (pod.workloadUid !== uid || pod.objection !== SHELTERED) continue;
+      if (objectionTo(pod, clock.now() - policy.podStartGraceMs, this.world) !== SHELTERED)
+        continue;
+      causes.add('stuck pod');
+      const slice = this.sliceFor(reservation, reservation.wanted[pod.replica]);
+      if (slice)
+        this.enterUnfit(reservation, pod.replica, slice, 'a pod of a sound replica cannot start');
+    }
     for (const pod of pods.waiting) {
       if (pod.workloadUid !== uid || !pod.host) continue;
       const node = server.get('nodes', pod.host);
@@ -425,6 +439,9 @@ export class Ledger {
         if (slice && this.factsOf(slice).hadFinished) this.enterRestart(slice, now);
         if (runs && health !== 'ready' && health !== 'unknown') {
           if (!damagedAt.has(wanted.replica)) damagedAt.set(wanted.replica, this.world.changedAt);
+          // A Slice that failed just before Ready is the replica's first failure.
+          if (!reservation.failures.has(wanted.replica))
+            reservation.failures.set(wanted.replica, 1);
           if (!holds(workload, 'Admitted'))
             reservation.setbacks.add('it failed before its admission');
           if (reservation.restarts.has(wanted.replica))

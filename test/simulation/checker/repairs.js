@@ -111,7 +111,7 @@ function everyRepairEnds(world, now) {
     if (awaitsOrder(reservation, repairs, world)) continue;
 
     const isPausing = repairs.some(
-      (repair) => now < repair.failedAt + pauseOf(repair, policy) + SLACK_MS,
+      (repair) => now < repair.failedAt + pauseOf(repair, reservation, policy) + SLACK_MS,
     );
     for (const { wanted, slice } of slices) {
       if (slice || ledger.hasFinished(reservation, wanted)) continue;
@@ -132,9 +132,9 @@ function everyRepairEnds(world, now) {
 }
 
 /** How long after its last failure a replica's own partitions are left alone. */
-function pauseOf({ failures, cause }, { retryDelayMs }) {
+function pauseOf({ failures, blamed }, { wasBlamed }, { retryDelayMs }) {
   if (failures > MOST_FAILURES) return FIRST_LONG_PAUSE_MS * 2 ** (failures - MOST_FAILURES - 1);
-  if (cause.includes('Partition is in failed state')) return LONGEST_LABEL_WAIT_MS;
+  if (blamed && wasBlamed) return LONGEST_LABEL_WAIT_MS;
   return failures > 1 ? retryDelayMs : 0;
 }
 

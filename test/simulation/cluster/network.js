@@ -50,6 +50,10 @@ export class Network {
     return isDisturbed && at >= this.disturbedSince - RECONCILE_MS;
   }
 
+  isLagging() {
+    return Object.values(this.lags).some(({ until }) => this.mayBeInFlight(until));
+  }
+
   lagOf(kind) {
     return this.lags[kind] ?? NO_LAG;
   }

@@ -235,7 +235,7 @@ export class Pods {
     const ungated = job.podSets.flatMap((podSet) => {
       const members = counted.filter((pod) => pod.podSet.name === podSet.name);
       const { pairs, keepsRanks } = ungate(members, byRank, podSet);
-      if (!keepsRanks && pairs.length > 0) ledger.noteLostRanks(workload, members);
+      if (!keepsRanks && pairs.length > 0) ledger.noteLostRanks(workload, members, podSet);
       return pairs;
     });
     for (const [pod, host] of ungated) {
