@@ -188,4 +188,64 @@ export const REGRESSIONS = {
       { do: 'fail every Slice', to: 'UNHEALTHY', at: 'a pod is bound' },
     ],
   },
+  'a downtime whose write lost its reply is closed': {
+    happens: '0 failures',
+    setup: { fleet: 'cubes', requestMs: 15, storesHistory: true },
+    steps: [
+      { do: 'lost reply', skip: 2, code: 500, times: 3, wait: 50000 },
+      { do: 'lag', kind: 'nodes', ms: 3000, gapMs: 100 },
+      { do: 'make a Node NotReady', ms: 100 },
+      { do: 'submit' },
+      { do: 'lost reply', code: 500, wait: 15000 },
+    ],
+  },
+  "a replacement does not keep a dead host's pod": {
+    happens: 'forming, idle',
+    setup: { reuseSlices: true, formReplacements: true, deadHostGraceMs: 10000 },
+    steps: [
+      { do: 'submit', replaces: 'gone' },
+      { do: 'kill a host', at: 'a pod is bound' },
+      { do: 'lag', kind: 'nodes', ms: 20000, merges: true },
+      { do: 'delete a Slice', wait: 12000 },
+    ],
+  },
+  'no pod is forced off a Slice that has gone back to forming': {
+    happens: 'draining',
+    setup: { deadHostGraceMs: 10000 },
+    steps: [
+      { do: 'submit', graceMs: 200000 },
+      { do: 'change a Slice', to: 'ACTIVATING', wait: 357 },
+      { do: 'make a Node NotReady', ms: 35000 },
+    ],
+  },
+  'a first split is not Rejected when its Retry is overwritten': {
+    happens: '"failure":"ReplicaSplit"',
+    setup: { formMs: 10 },
+    steps: [
+      { do: 'submit', shape: 1, replicas: 2, splits: 2 },
+      { do: "take over from Google's controller", at: 'a pod is bound' },
+      { do: 'older check entry', at: 'a verdict is stored' },
+    ],
+  },
+  'a repair is not given up for a replica that has finished unseen': {
+    happens: 'repair: WaitingForNodes',
+    setup: {},
+    steps: [
+      { do: 'submit', repairs: true },
+      { do: 'lag', kind: 'pods', ms: 200000, at: 'a pod is bound' },
+      { do: 'finish a replica' },
+      { do: 'fail every Slice', to: 'UNHEALTHY' },
+    ],
+  },
+  'a repair is not given up for a spare that only cached pods occupy': {
+    happens: 'repair: Moving',
+    setup: { moveFailedSlices: true },
+    steps: [
+      { do: 'lag', kind: 'pods', ms: 200000 },
+      { do: 'submit', shape: 5, repairs: true },
+      { do: 'fail a cube', to: 'UNHEALTHY', ms: 30000, at: 'a replica is moved' },
+      { do: 'lag', kind: 'nodes', ms: 3000, at: 'a pod is bound' },
+      { do: 'kill a host', pace: 1 },
+    ],
+  },
 };

@@ -9,7 +9,7 @@ import type { Policy } from '../../config/policy.js';
 import { keyOf } from '../../kube/types.js';
 import { hostnameOf, partitionsOfNode } from '../../node/labels.js';
 import type { TrimmedNode } from '../../node/trim.js';
-import { isReady, phaseOf } from '../../slice/phase.js';
+import { createdAt, isReady, phaseOf } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
 import { hasFinalizer } from '../../workload/lifecycle.js';
 import type { Pod } from '../../workload/pod.js';
@@ -22,6 +22,7 @@ export const DEAD_HOST_CONDITION = 'TPUSliceDeadHost';
 
 /** The right may be granted at any time, so a refused removal is tried again. */
 const REFUSAL_PAUSE_MS = 60_000;
+const NEXT_PASS_MS = 1000;
 const MOST_PODS_IN_A_COMMAND = 16;
 
 /** A terminating pod whose kubelet has gone silent, and so will not confirm that it has ended. */
@@ -49,10 +50,17 @@ export function deadHostPods(snapshot: Snapshot, policy: Policy): DeadHostPod[] 
     );
     const shelter = partitionsOfNode(node)
       .flatMap((partition) => cluster.slicesOn(partition))
-      .find((slice) => isReady(slice) || phaseOf(slice) === 'unknown');
+      .find((slice) => mayRunOn(slice, pod));
     return [{ pod, node, dueAt, shelter }];
   });
   return found.sort((a, b) => (a.pod.metadata.name < b.pod.metadata.name ? -1 : 1));
+}
+
+/** GKE can also take a pod's Slice back to forming, which is no failure yet. */
+function mayRunOn(slice: Slice, pod: Pod): boolean {
+  const phase = phaseOf(slice);
+  if (phase === 'forming') return createdAt(slice) <= (pod.createdAt ?? 0);
+  return isReady(slice) || phase === 'unknown';
 }
 
 /** A terminating pod's deletion time is the end of its grace period. */
@@ -114,7 +122,9 @@ export function withDeadHostPods(plan: Plan, snapshot: Snapshot, policy: Policy)
   };
   // A failure is reported on every pass for as long as its label is awaited.
   const isBusy = plan.actions.some(({ kind }) => kind !== 'quarantine');
-  if (removable.length === 0 || now < retryAt || isBusy) return informed;
+  if (removable.length === 0 || now < retryAt) return informed;
+  // Not every write wakes its Workload again.
+  if (isBusy) return { ...informed, wakeAt: earliest([informed.wakeAt, now + NEXT_PASS_MS]) };
   const nodes = removable.map(({ node }) => node);
   const proof: Read[] = [
     { kind: 'nodes', hostnames: nodes.map((node) => hostnameOf(node) ?? node.metadata.name) },

@@ -114,7 +114,11 @@ export class FailureHistory {
     for (const at of [this.history.failures.at(-1)?.at, ...Object.values(this.history.formed)])
       this.latestStamp = Math.max(this.latestStamp, at ?? -Infinity);
     this.noteFormed(this.slicesByState.get('ready'));
-    const ids = ({ failures, holds }: History): unknown => [failures.map(({ uid }) => uid), holds];
+    const ids = ({ failures, holds, downtimes }: History): unknown => [
+      failures.map(({ uid }) => uid),
+      holds,
+      downtimes.filter(({ until }) => until === undefined).length,
+    ];
     if (!isDeepStrictEqual(ids(before), ids(this.history))) this.notify();
   }
 

@@ -45,12 +45,12 @@ const RULES: Rules<Situation> = {
     const deleted = input.slices.filter(isTerminating).map(({ metadata }) => metadata.name);
     if (deleted.length > 0) {
       const message = `Slice ${listSome(deleted)} was deleted while the job ran`;
-      return stop(input, 'Deletion', message, mayHaveFinished(input));
+      return stop(input, 'Deletion', message, [{ kind: 'own-pods' }]);
     }
     const demand = input.serving.find(({ isMissing }) => isMissing)?.demand;
     if (!demand) return undefined;
     const message = `${describeDemand(demand)}: a ${demand.shape.name} Slice was deleted while the job ran`;
-    return stop(input, 'Deletion', message, [{ kind: 'owned-slices' }]);
+    return stop(input, 'Deletion', message, [{ kind: 'owned-slices' }, { kind: 'own-pods' }]);
   },
 
   'failure-unlabelled': (input) => {
@@ -121,7 +121,7 @@ const RULES: Rules<Situation> = {
     const last = lastFailureOf(workload);
     // A Retry of this very reservation may have been overwritten, and is then no earlier failure.
     const cameBack =
-      last?.reason === 'ReplicaSplit' && timeOf(last.lastTransitionTime)! <= admittedAt(workload);
+      last?.reason === 'ReplicaSplit' && timeOf(last.lastTransitionTime)! < admittedAt(workload);
     const cause =
       split.lastingCause ??
       (cameBack ? `It came back split after an eviction. To fix that, ${SPLIT_FIX}` : undefined);
@@ -162,7 +162,11 @@ const RULES: Rules<Situation> = {
       if (!stalled || !wouldBePlacedAgain(snapshot, repairs.replicas)) continue;
       const { repair, detail, nodeless = [], confirm = [] } = stalled;
       const message = `Could not repair ${repair.slice} (${repair.cause}): ${detail}. An eviction can place the whole job sooner`;
-      const reads: Read[] = [{ kind: 'owned-slices' }, queueRead(snapshot.workload)];
+      const reads: Read[] = [
+        { kind: 'owned-slices' },
+        { kind: 'own-pods' },
+        queueRead(snapshot.workload),
+      ];
       return stop(input, 'RuntimeFailure', message, [...nodeless, ...confirm, ...reads]);
     }
     return undefined;
