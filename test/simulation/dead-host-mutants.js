@@ -105,4 +105,12 @@ export const DEAD_HOST_MUTANTS = {
     edits: without('waiting/earlier-pods.ts', 'holdsHost(pod) ||', 'true ||'),
     trace: { steps: [{ do: 'submit' }, DIES] },
   },
+  'the removal from a Node that has its labels back': {
+    breaks: 30,
+    edits: without('dead-host.ts', 'if (!node?.isSilent ||', 'if (true ||'),
+    trace: {
+      setup: REMOVES,
+      steps: [{ do: 'submit' }, DIES, { do: 'relabel a Node', to: 'unlabelled', ms: 100 }],
+    },
+  },
 };

@@ -49,6 +49,7 @@ function deadPodsAreRemoved(world, now) {
     (pod) =>
       pod.isStopping &&
       hosts.isDead(pod.host) &&
+      !ledger.isLost(pod.host) &&
       !objectionTo(pod, now - SLACK_MS, world) &&
       ledger
         .slicesOn([pod.host])

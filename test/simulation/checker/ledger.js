@@ -108,7 +108,8 @@ export class Ledger {
   noteMishap(before, after) {
     const reservation = this.reservations.get(ownerUidOf(before));
     const [from, to] = [healthOf(before), healthOf(after)];
-    if (reservation && after && conditionOf(after, 'Ready')?.message) reservation.wasBlamed = true;
+    const job = this.world.kueue.jobs.get(ownerUidOf(before));
+    if (job && after && conditionOf(after, 'Ready')?.message) job.wasBlamed = true;
     if (!reservation || from === to || to === 'ready') return;
     if (!isRunning(this.world.server.get('workloads', reservation.name)) || to === 'unknown')
       return;
@@ -341,7 +342,8 @@ export class Ledger {
       if (objectionTo(pod, clock.now() - policy.podStartGraceMs, this.world) !== SHELTERED)
         continue;
       causes.add('stuck pod');
-      const slice = this.sliceFor(reservation, reservation.wanted[pod.replica]);
+      const wanted = reservation.wanted[pod.replica];
+      const slice = wanted && this.sliceFor(reservation, wanted);
       if (slice)
         this.enterUnfit(reservation, pod.replica, slice, 'a pod of a sound replica cannot start');
     }

@@ -111,7 +111,7 @@ function everyRepairEnds(world, now) {
     if (awaitsOrder(reservation, repairs, world)) continue;
 
     const isPausing = repairs.some(
-      (repair) => now < repair.failedAt + pauseOf(repair, reservation, policy) + SLACK_MS,
+      (repair) => now < repair.failedAt + pauseOf(repair, job, policy) + SLACK_MS,
     );
     for (const { wanted, slice } of slices) {
       if (slice || ledger.hasFinished(reservation, wanted)) continue;

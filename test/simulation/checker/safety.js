@@ -114,6 +114,7 @@ function noSliceTakenFromPods(
   const pod = facts.pods.find(
     (bound) =>
       pods.live.includes(bound) &&
+      (isDeleted || bound.workloadUid !== ownerUidOf(after)) &&
       !(
         bound.job.repairs &&
         ledger.reservations.get(bound.workloadUid)?.damagedAt.has(bound.replica)
