@@ -13,10 +13,9 @@ import {
 } from '../../node/quarantine-marks.js';
 import type { TrimmedNode } from '../../node/trim.js';
 import type { Reader } from '../inspect/reader.js';
-import { changeNodes } from './service.js';
+import { changeNodes, TEST_HOLD_REASON } from './service.js';
 
 /** It tells a test's hold from an operator's, and explains one that a killed command left. */
-const REASON = 'a run of slicegate cubes test';
 
 export function refuseIfTested(id: string, nodes: Node[]): void {
   if (nodes.some((node) => testHolding(node)))
@@ -29,7 +28,7 @@ export function refuseIfTested(id: string, nodes: Node[]): void {
 export class TestHold {
   /** A patch whose answer is lost may have been stored. */
   mayExist = false;
-  private readonly reason = `${REASON} (${randomUUID().slice(0, 8)})`;
+  private readonly reason = `${TEST_HOLD_REASON} (${randomUUID().slice(0, 8)})`;
 
   constructor(
     private readonly reader: Reader,
@@ -80,5 +79,7 @@ export class TestHold {
 /** The reason of the Node's hold, if that is a test's. */
 function testHolding(node: Node): string | undefined {
   const reason = holdReasonOf(node);
-  return hasHoldTaint(node) && !isDrained(node) && reason?.startsWith(REASON) ? reason : undefined;
+  return hasHoldTaint(node) && !isDrained(node) && reason?.startsWith(TEST_HOLD_REASON)
+    ? reason
+    : undefined;
 }
