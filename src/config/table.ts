@@ -124,7 +124,7 @@ const FLEET = {
   },
   taintFailedPartitions: {
     ...row('--taint-failed-partitions', BOOLEAN, 'false', 'fleet'),
-    help: "taint a partition that GKE reports as failed for 30 s, so that its job need not wait for GKE's label",
+    help: 'taint a partition for 30 s if GKE blames it or a Slice fails to form on it alone, so that the job goes elsewhere at once',
     page: '../concepts/dead-hosts.md#keeping-off-the-broken-partition',
   },
   quarantineAfter: {

@@ -66,7 +66,7 @@ export function awaitLabels(
   };
 }
 
-function hasOnePartition({ spec }: Slice): boolean {
+export function hasOnePartition({ spec }: Slice): boolean {
   return spec.partitionIds.length === 1;
 }
 

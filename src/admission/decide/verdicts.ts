@@ -50,14 +50,16 @@ export function placeAgain(
   message: string,
   checks: CheckEntry[],
   policy: Policy,
+  goesElsewhere = false,
 ): Verdict {
   const earlierFailures = Math.max(0, ...checks.map(({ retryCount }) => Number(retryCount) || 0));
   if (policy.maxRetries > 0 && earlierFailures >= policy.maxRetries) {
     const givenUp = `Gave up after ${counted(earlierFailures + 1, 'failure')} in a row (--max-retries=${policy.maxRetries}); fix the cause, then delete the Workload`;
     return { state: 'Rejected', failure, message: `${givenUp}. ${message}` };
   }
-  const doubled =
-    earlierFailures === 0 ? 0 : policy.retryDelayMs * 2 ** Math.min(earlierFailures - 1, 30);
+  // The taint may be refused or tolerated, so a job that goes elsewhere is spared only one step.
+  const steps = earlierFailures - Number(goesElsewhere);
+  const doubled = steps <= 0 ? 0 : policy.retryDelayMs * 2 ** Math.min(steps - 1, 30);
   const delayMs = Math.min(doubled, Math.max(LONGEST_RETRY_DELAY_MS, policy.retryDelayMs));
   return { state: 'Retry', failure, message, delaySeconds: Math.ceil(delayMs / 1000) };
 }

@@ -439,6 +439,15 @@ describe('under --taint-failed-partitions', () => {
     expect([f.marks, f.history.current.quarantines]).toEqual([{}, []]);
   });
 
+  test('so is one on which a Slice fails to form, and a second failure quarantines it', () => {
+    const f = new Fleet(40, { taintFailedPartitions: true });
+    const marksAfter = (ms) => ((f.now += ms), f.settle(), f.marks);
+    f.failToForm([3]);
+    expect([marksAfter(30 * SECOND), marksAfter(2 * SECOND)]).toEqual([{ 3: 'quarantined' }, {}]);
+    f.failToForm([3]);
+    expect(marksAfter(29 * MINUTE)).toEqual({ 3: 'quarantined' });
+  });
+
   test('a quarantine that the same failure earns keeps its whole length', () => {
     const f = failed([3], { quarantineAfterRunFailures: 1 });
     f.now += 29 * MINUTE;

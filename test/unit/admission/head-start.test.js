@@ -27,6 +27,17 @@ describe('under --taint-failed-partitions', () => {
     expect(outcomeOf(w)).toEqual(['slice-failed', 'blame a', 'Retry', 'delete a']);
   });
 
+  test.each([
+    [1, 0],
+    [2, 10],
+  ])('a failure to form after %i others is retried in %i s', (retryCount, delaySeconds) => {
+    const w = new World();
+    w.policy.taintFailedPartitions = true;
+    Object.assign(w.reserved([w.a]).status.admissionChecks[0], { retryCount });
+    w.slice(w.a, 'FAILED');
+    expect(w.plan().verdict).toMatchObject({ state: 'Retry', delaySeconds });
+  });
+
   test('a job that tolerates the taint still waits for the label', () => {
     const w = failed({ tolerations: [{ operator: 'Exists' }] });
     w.taint(w.a.nodes[0], OUR_TAINT);

@@ -1,10 +1,12 @@
 import { isQuarantineOn, type Policy } from '../../../config/policy.js';
 import { counted } from '../../../text/wording.js';
+import { labelDeadline } from '../unlabelled-failure.js';
 import {
   acquittalOf,
   type Failure,
   failuresAgainst,
   type History,
+  isExcused,
   isProvenFaultOf,
 } from './history.js';
 
@@ -14,6 +16,8 @@ export interface Due {
   /** A suspect is held for a probe, since it has only failed together with other cubes. */
   as: 'quarantined' | 'suspect';
   cause: string;
+  /** The end of a taint that only sends the job's next attempt elsewhere. */
+  briefUntil?: number;
 }
 
 /** The most nodes in quarantine at a time, so that a cloud-wide fault cannot empty the fleet. */
@@ -23,6 +27,19 @@ export function quarantineLimit(fleetNodes: number, sliceNodes: number): number 
 
 /** The partitions that this failure has yet to take out of service, with the likeliest culprit first. */
 export function dueAfter(failure: Failure, history: History, policy: Policy): Due[] {
+  const due = overThreshold(failure, history, policy);
+  const { when, partitions, pending = [], at } = failure;
+  const isBrief = policy.taintFailedPartitions && when === 'forming' && partitions.length === 1;
+  if (due.length > 0 || !isBrief || isExcused(failure)) return due;
+  return pending.map((partition) => ({
+    partition,
+    as: 'quarantined',
+    cause: `Slice ${failure.slice} failed to form on partition ${partition}: ${failure.message}`,
+    briefUntil: labelDeadline(at),
+  }));
+}
+
+function overThreshold(failure: Failure, history: History, policy: Policy): Due[] {
   const threshold = {
     forming: policy.quarantineAfter,
     running: policy.quarantineAfterRunFailures,

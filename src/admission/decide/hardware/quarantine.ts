@@ -51,7 +51,7 @@ export function takeOutOfService(snapshot: HardwareSnapshot, policy: Policy): St
         return true;
     }
     if (isOverLimit) {
-      overLimit.push(partition);
+      if (!due.briefUntil) overLimit.push(partition);
       return false;
     }
     for (const node of added) tainted.add(node);
@@ -119,12 +119,12 @@ function isOutOfService(node: TrimmedNode, { as }: Due, now: number): boolean {
  * gets none if a Slice of any shape has come to use its nodes.
  */
 function isMoot(
-  { partition, as }: Due,
+  { partition, as, briefUntil }: Due,
   failure: Failure,
   { now, cluster, history }: HardwareSnapshot,
   policy: Policy,
 ): boolean {
-  if (as === 'quarantined') return now > failure.at + policy.quarantineDurationMs;
+  if (as === 'quarantined') return now >= (briefUntil ?? failure.at + policy.quarantineDurationMs);
   const nodes = cluster.nodesIn(partition);
   return (
     hasFormedSinceFailure(history, partition) ||
@@ -137,7 +137,7 @@ function isMoot(
 
 function markingsFor(
   nodes: TrimmedNode[],
-  { partition, as: mark, cause }: Due,
+  { partition, as: mark, cause, briefUntil }: Due,
   { uid: failure }: Failure,
   { now, history }: HardwareSnapshot,
   policy: Policy,
@@ -148,9 +148,11 @@ function markingsFor(
   );
   const durationMs =
     mark === 'suspect' ? suspectHoldMs(policy) : quarantineDuration(partition, history, policy);
-  const until = begun?.until ?? now + durationMs;
+  const until = briefUntil ?? begun?.until ?? now + durationMs;
   const record =
-    mark === 'suspect' || begun ? undefined : { partition, at: now, until, cause, failure };
+    mark === 'suspect' || begun || briefUntil
+      ? undefined
+      : { partition, at: now, until, cause, failure };
   const answers = { failure, partition };
   return nodes.map((node) => ({ node, mark, until, cause, answers, record }));
 }

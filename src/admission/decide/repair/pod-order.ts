@@ -27,6 +27,7 @@ const MISPLACEMENT_PAUSE_MS = 5 * 60_000;
 export class PodOrder {
   /** Several replicas can have vacant hosts. */
   readonly isCrowded: boolean;
+  readonly hasSeveralRepairs: boolean;
   /** The pods that Kueue has sent to the wrong host, and that have not been bound there yet. */
   readonly misplaced: Pod[] = [];
   /** The pods that keep Kueue from going by rank until they have gone. */
@@ -53,7 +54,8 @@ export class PodOrder {
     );
     // A job that has not asked for repair must not have its pods deleted.
     const isAtRisk = canSplit(workload, demand) && states.some(({ repair }) => !repair.isRestart);
-    this.isCrowded = isAtRisk && (states.length > 1 || hasFinished || isElastic);
+    this.hasSeveralRepairs = states.length > 1;
+    this.isCrowded = isAtRisk && (this.hasSeveralRepairs || hasFinished || isElastic);
     if (!isAtRisk) return;
 
     const isMember = (pod: Pod): boolean =>

@@ -73,7 +73,8 @@ function headStart(
   next: Transition,
   { order, snapshot, policy }: TransitionInput,
 ): SliceChange[] {
-  const isWaiting = site.kind === 'elsewhere' && order.isCrowded && !next.move;
+  const isWaiting =
+    site.kind === 'elsewhere' && order.isCrowded && !order.hasSeveralRepairs && !next.move;
   return isWaiting && mayFormReplacement(repair.failedAt, snapshot, policy)
     ? replacementOn(site.wanted, snapshot, policy)
     : [];
@@ -231,8 +232,12 @@ function moving(state: RepairState, site: Sited<'elsewhere'>, input: TransitionI
       isIdle(one) && one.spec.topology === wanted.spec.topology && !sameSpec(one.spec, wanted.spec),
   );
   if (lookalikes.length > 0) return { repair, detail: progress.awaited, progress };
-  const unsettled =
-    input.order.isCrowded && state.name === 'Placing' ? settle(repair, state, input) : undefined;
+  // Kueue evicts a job that has two dead hosts, so several replicas leave theirs at once. They can
+  // if the spare has no Slice yet, on which a misplaced pod could start.
+  const { isCrowded, hasSeveralRepairs } = input.order;
+  const isWarm = progress.holders.some((one) => sameSpec(one.spec, wanted.spec));
+  const mustSettle = isCrowded && state.name === 'Placing' && (isWarm || !hasSeveralRepairs);
+  const unsettled = mustSettle ? settle(repair, state, input) : undefined;
   if (unsettled) return unsettled;
   if (!input.order.takeTurn(state)) return { repair, detail: AWAITS_TURN };
   const hostnames = new Map(

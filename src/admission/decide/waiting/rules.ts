@@ -33,7 +33,7 @@ import {
 import { podsUsing } from '../occupancy.js';
 import { describeTerminating, graceEndOf } from '../dead-host.js';
 import { waitForProbes } from '../hardware/suspects.js';
-import { awaitLabels } from '../unlabelled-failure.js';
+import { awaitLabels, hasOnePartition } from '../unlabelled-failure.js';
 import { earlierPodReads, harmfulEarlierPods, unreadJobs } from './earlier-pods.js';
 import { findRival } from './rivals.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
@@ -317,9 +317,10 @@ function retry(
   unformed: Slice[] = [],
 ): Decision {
   const failedToForm = unformed.filter((slice) => !isReady(slice));
+  const goesElsewhere = policy.taintFailedPartitions && failedToForm.some(hasOnePartition);
   return {
     reason: message,
-    verdict: placeAgain(failure, message, snapshot.checks, policy),
+    verdict: placeAgain(failure, message, snapshot.checks, policy, goesElsewhere),
     failedToForm,
     release: snapshot.own.filter((slice) => isBroken(slice) || failedToForm.includes(slice)),
   };
