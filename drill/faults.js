@@ -48,7 +48,10 @@ const SCRIPTS = {
   async preemption(site) {
     site.note('an urgent job arrives');
     const urgent = await site.submit(neighbour('urgent', site.plan.urgentShape, 'urgent'));
-    if (!(await site.until(() => urgent.wholeSince))) return;
+    if (!(await site.until(() => urgent.wholeSince))) {
+      site.findings.push({ kind: 'stuck', text: 'the urgent job did not train' });
+      return;
+    }
     site.note('the urgent job trains, and ends');
     await site.stack.kubelet.finish(urgent.training[0].pods);
   },

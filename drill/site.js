@@ -28,8 +28,8 @@ export function routeChanges(caches) {
 export class Site {
   /** The hosts that cannot train, whatever the cluster says of them. */
   broken = new Set();
-  /** `{ kind, text }` for each pod that started split, or was forced off a live host. */
-  podFaults = [];
+  /** `{ kind, text }` for each pod that started split or was forced off a live host, and for a stuck neighbour. */
+  findings = [];
   /** When waits give up. */
   deadline;
   #objects = { pods: new Map(), nodes: new Map(), slices: new Map(), workloads: new Map() };
@@ -88,7 +88,7 @@ export class Site {
     else this.#objects[kind].delete(name);
     this.timeline.noteChange(now(), kind, before, after);
     const fault = kind === 'pods' && faultOfPodChange(before, after, () => this.objects);
-    if (fault) this.podFaults.push(fault);
+    if (fault) this.findings.push(fault);
     this.#look();
   }
 

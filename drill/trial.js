@@ -88,7 +88,7 @@ export class Trial {
       );
       for (const text of left()) this.#find('left behind', text);
     });
-    this.result.findings.push(...this.#site.podFaults);
+    this.result.findings.push(...this.#site.findings);
     this.result.timeline = this.#site.timeline.linesFrom(this.#start);
     await this.#stage((site) => site.close());
     return this.result;

@@ -111,6 +111,22 @@ describe('under --form-replacements', () => {
     expect(created).toEqual([]);
   });
 
+  test('only one is formed, though every spare has maintenance scheduled', () => {
+    const { w, created } = evicted((w) => {
+      w.job.spec.podSets[0].count = 8;
+      w.job.spec.podSets[0].topologyRequest.subGroupCount = 2;
+      w.reassign([...w.a.nodes, ...w.b.nodes]);
+      w.dropSlice(w.c);
+      w.dropPods(w.c.nodes);
+      w.label([...w.c.nodes, ...w.d.nodes], {
+        'cloud.google.com/scheduled-maintenance-time': String(NOW / 1000 + 86_400),
+      });
+    });
+    expect(created.map(({ spec }) => spec.partitionIds)).toEqual([[w.c.id]]);
+    w.slice(w.c, 'ACTIVATING', { owner: 'idle' });
+    expect(outcomeOf(w).filter((write) => write.startsWith('create'))).toEqual([]);
+  });
+
   test.each([
     ['the option is off', (w) => (w.policy.formReplacements = false)],
     ['reuse is off', (w) => (w.policy.reuseSlices = false)],

@@ -1,4 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
+import { strike } from '../../../drill/faults.js';
 import { floorOf } from '../../../drill/floor.js';
 import { JOBS } from '../../../drill/jobs.js';
 import { planOf } from '../../../drill/plan.js';
@@ -68,6 +69,18 @@ test.each([
   ['evict', { fault: 'fleet-wide blip', breaks: [] }, ['a', 'b', 'c']],
 ])('under %s and %j, the replicas %j must run on', (recovery, changes, spared) => {
   expect(replicasToSpare(planWith(changes, { recovery }), ['a', 'b', 'c'])).toEqual(spared);
+});
+
+test('an urgent job that never trains is a finding, whatever becomes of the job it preempted', async () => {
+  const site = {
+    plan: planWith({ fault: 'preemption', breaks: [], urgentShape: '2x2x1' }),
+    findings: [],
+    note() {},
+    submit: async () => ({ wholeSince: undefined }),
+    until: async (probe) => probe(),
+  };
+  await strike(site, []);
+  expect(site.findings.map(({ kind }) => kind)).toEqual(['stuck']);
 });
 
 describe('the verdict', () => {

@@ -171,14 +171,15 @@ export class Spares {
   /** The best `count` of these free partitions: an idle Slice that fits exactly, or the tightest fits. */
   private best(free: string[], count: number): string[] {
     for (const id of free) if (!this.costs.has(id)) this.costs.set(id, this.costOf(id));
-    const untroubled = new Set(free.filter((id) => this.costs.get(id)! < COST_OF_MAINTENANCE));
+    const untroubled = free.filter((id) => this.costs.get(id)! < COST_OF_MAINTENANCE);
+    const eligible = new Set(untroubled.length >= count ? untroubled : free);
     const fitting = free
       .flatMap((id) => this.snapshot.cluster.slicesOn(this.keyOf(id)))
       .filter(
         (slice) =>
           !isTerminating(slice) &&
           slice.spec.topology === this.demand.shape.name &&
-          slice.spec.partitionIds.every((id) => untroubled.has(id)),
+          slice.spec.partitionIds.every((id) => eligible.has(id)),
       );
     const warm = fitting.find(isReady) ?? fitting.find((slice) => phaseOf(slice) === 'forming');
     if (warm?.spec.partitionIds.length === count) return warm.spec.partitionIds;
