@@ -3,8 +3,9 @@ import { NODES } from '../../src/kube/resources.js';
 import { holds } from '../../src/sandbox/conditions.js';
 import { planFleet } from '../../src/sandbox/fleet.js';
 import { CUSTOM, PODS } from '../../src/sandbox/kinds.js';
+import { ON_SIGTERM } from '../../src/sandbox/kubelet.js';
 import { eventually } from '../support/until.js';
-import { job, repairable } from './harness/jobs.js';
+import { annotated, job, repairable } from './harness/jobs.js';
 import { hostsOf, repaired, running } from './harness/replicas.js';
 import { RECOMMENDED_GATES } from './harness/settings.js';
 import { useStack } from './harness/stack.js';
@@ -123,6 +124,20 @@ test("GKE's maintenance has any other job placed again, and counts no failure", 
   expect(hostsOf(await site.runs(one, { evictions: ['AdmissionCheck'] }))).not.toContain(host);
   const { stdout } = await slicegate.command('cubes', site.cubes[0].id, '-o=json');
   expect(JSON.parse(stdout)).toMatchObject({ state: 'held', failures: 0, sharedFailures: 0 });
+});
+
+test('a pod that GKE stops for maintenance, and that exits with 0, is not done', async (stack) => {
+  const { site, nodes, cluster } = stack;
+  const manifest = annotated(job(), { [ON_SIGTERM]: 'save' });
+  manifest.spec.podReplacementPolicy = 'Failed';
+  const one = await site.submit(manifest);
+  const pods = await site.runs(one);
+  await cluster.api.remove(PODS, pods[0].metadata);
+  await nodes.taint(hostsUnder([pods[0]]), {
+    key: 'cloud.google.com/impending-node-termination',
+    effect: 'NoSchedule',
+  });
+  await site.runs(one, { evictions: ['AdmissionCheck'], replacing: pods });
 });
 
 test(

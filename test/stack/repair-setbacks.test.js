@@ -93,6 +93,19 @@ test(
   { cubes: 2 },
 );
 
+test(
+  'two hosts that die at once cost no eviction, given spares',
+  async ({ site, outages }) => {
+    const first = await running(site, repairable(3, '2x2x4'));
+    const second = replicaIn(site, first.set, 1);
+    const deaths = [first, second].map(({ host }) => outages.killHost(host).shown);
+    await Promise.all(deaths);
+    const lost = [...first.lost, ...second.lost];
+    await repaired(site, { ...first, lost, others: site.pods(first.set, 2) });
+  },
+  { cubes: 2 },
+);
+
 test('a crash and then a repair do not use up backoffLimitPerIndex: 1', async (stack) => {
   const { site, kubelet, outages } = stack;
   const manifest = repairing(job());

@@ -118,6 +118,8 @@ export class Applier {
         const pods = await this.forRepair(key, UNTRACKING, untracking);
         return this.forRepair(key, 'deleting its pods', this.pods.delete(key, pods));
       }
+      case 'untrack-pods':
+        return this.pods.untrackStopped(key, action.pods);
       case 'remove-dead-pods':
         return this.pods.removeFromDeadHosts(key, workload, action.pods);
     }

@@ -53,20 +53,29 @@ export class PodWriter {
     log.info({ workload: key, pods: pods.length }, 'deleted the pods of a failed Slice');
   }
 
-  /** A refusal is remembered, so that the next plan tells the user what to run instead. */
-  async removeFromDeadHosts(
+  untrackStopped(key: string, pods: Pod[]): Promise<void> {
+    return this.notingRefusal(key, 'cannot untrack a stopped pod', this.untrack(key, pods));
+  }
+
+  removeFromDeadHosts(key: string, workload: Workload | undefined, pods: Pod[]): Promise<void> {
+    const removal = this.forEach(key, pods, (pod) => this.force(key, workload, pod));
+    return this.notingRefusal(key, "cannot remove a dead host's pod", removal);
+  }
+
+  /** A refusal is remembered, so that the next plan pauses, and tells the user what to run instead. */
+  private async notingRefusal(
     key: string,
-    workload: Workload | undefined,
-    pods: Pod[],
+    warning: string,
+    write: Promise<unknown>,
   ): Promise<void> {
     const { clock, log } = this.context;
     try {
-      await this.forEach(key, pods, (pod) => this.force(key, workload, pod));
+      await write;
       this.writers.memories.update(key, { removalRefusedAt: undefined });
     } catch (error) {
       if (isRefusal(error)) {
         this.writers.memories.update(key, { removalRefusedAt: clock.now() });
-        log.warn({ workload: key, cause: messageOf(error) }, "cannot remove a dead host's pod");
+        log.warn({ workload: key, cause: messageOf(error) }, warning);
       }
       throw error;
     }

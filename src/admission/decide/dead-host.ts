@@ -21,7 +21,7 @@ import { hasRoomFor } from './status.js';
 export const DEAD_HOST_CONDITION = 'TPUSliceDeadHost';
 
 /** The right may be granted at any time, so a refused removal is tried again. */
-const REFUSAL_PAUSE_MS = 60_000;
+export const REFUSAL_PAUSE_MS = 60_000;
 const NEXT_PASS_MS = 1000;
 const MOST_PODS_IN_A_COMMAND = 16;
 

@@ -29,6 +29,7 @@ import { promoted, storedReport } from './annotations.js';
 import { formReplacements } from './replacements.js';
 import { judgeRunning } from './running/rules.js';
 import type { Snapshot, WorkloadSnapshot } from './snapshot.js';
+import { withVacatedPods } from './vacated-pods.js';
 import { judgeWaiting } from './waiting/rules.js';
 
 /** What to do about one Workload. Pure: the controller, `explain` and the simulation all call it. */
@@ -37,7 +38,8 @@ export function decide(snapshot: Snapshot, policy: Policy): Plan {
   const decision: RuleDecision = existing
     ? firstMatch(RULES, { snapshot: existing, policy })
     : { rule: 'gone', reason: 'The Workload no longer exists' };
-  return withDeadHostPods(planFor(decision, snapshot, policy), snapshot, policy);
+  const plan = withVacatedPods(planFor(decision, snapshot, policy), snapshot, policy);
+  return withDeadHostPods(plan, snapshot, policy);
 }
 
 export function workloadSnapshotOf(snapshot: Snapshot): WorkloadSnapshot | undefined {

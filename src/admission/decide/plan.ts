@@ -74,6 +74,8 @@ export type Action =
   /** Rewrites the assignment of these pod sets. `hostnames` maps each old host to its new one. */
   | { kind: 'move'; podSets: PodSet[]; hostnames: Map<string, string>; takes: NewSlice }
   | { kind: 'delete-pods'; pods: Pod[] }
+  /** Takes their Job's finalizer off pods that someone else has deleted. */
+  | { kind: 'untrack-pods'; pods: Pod[] }
   /** Forces terminating pods off hosts that will never confirm their end. */
   | { kind: 'remove-dead-pods'; pods: Pod[] }
   | { kind: 'priority'; isRaised: boolean }

@@ -73,7 +73,7 @@ export interface Snapshot {
   createFailure?: CreateFailure;
   /** Why the server refused a write that a repair needs. It is kept in memory only. */
   repairRefusal?: string;
-  /** When the server last refused to remove a dead host's pod. It is kept in memory only. */
+  /** When the server last refused a write to a terminating pod. It is kept in memory only. */
   removalRefusedAt?: number;
   /** The partitions that the failure history says are still to be probed. */
   unprobed?: ReadonlySet<string>;

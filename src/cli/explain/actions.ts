@@ -32,6 +32,8 @@ export function describeAction(action: Action, workload: Workload): string[] {
       return [`move ${counted(action.hostnames.size, 'host')} of its assignment`];
     case 'delete-pods':
       return [`delete ${counted(action.pods.length, 'pod')} of the failed Slice`];
+    case 'untrack-pods':
+      return [`keep ${counted(action.pods.length, 'stopped pod')} from counting as done`];
     case 'remove-dead-pods':
       return [`force ${counted(action.pods.length, 'pod')} off a dead host`];
     case 'priority':

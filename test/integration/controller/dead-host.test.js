@@ -123,6 +123,19 @@ test("the Retry for broken hardware follows GKE's label", async () => {
   await job.until('Retry', /Partition is in failed state/);
 });
 
+test("a pod that is stopped on a drained node leaves its Job's count, and no other does", async () => {
+  const { job, cube } = await scene.running();
+  const [other] = await scene.cubes();
+  const start = ({ nodes }) =>
+    job.startPod(nodes[0], { tpus: 64, metadata: { finalizers: [TRACKING] } });
+  const pods = [await start(other), await start(cube)];
+  for (const pod of pods) await stop(pod);
+  const taints = [{ key: 'slicegate.dev/held', value: 'drain', effect: 'NoSchedule' }];
+  await scene.patchNode(cube, { spec: { taints } });
+  await until('its finalizer is off', async () => !(await live(pods[1])).metadata.finalizers);
+  expect((await live(pods[0])).metadata.finalizers).toEqual([TRACKING]);
+});
+
 test('a job whose pods are never created keeps running, with a condition until they come', async () => {
   const { job, cube } = await scene.running();
   await untilCondition(job, 'TPUSlicePodsMissing', { reason: 'NotCreated' });
