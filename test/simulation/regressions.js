@@ -248,4 +248,15 @@ export const REGRESSIONS = {
       { do: 'kill a host', pace: 1 },
     ],
   },
+  'a quarantine does not end the repair of a replica that has finished unseen': {
+    happens: 'quarantined',
+    setup: { quarantineAfterRunFailures: 2 },
+    steps: [
+      { do: 'submit', repairs: true },
+      { do: 'change a Slice', to: 'INCOMPLETE', at: 'a repair goes on' },
+      { do: 'lag', kind: 'pods', ms: 200000 },
+      { do: 'finish a replica', at: 'a pod is bound' },
+      { do: 'fail a cube', to: 'UNHEALTHY', ms: 3000 },
+    ],
+  },
 };

@@ -586,7 +586,7 @@ const WHILE_THE_JOB_RUNS = {
       when: 'it came back split',
       given: (w) => (
         split(w),
-        setCondition(w.job, 'TPUSliceFailure', 'True', 'ReplicaSplit', NOW - MINUTE)
+        setCondition(w.job, 'TPUSliceFailure', 'True', 'ReplicaSplit', NOW - 2 * MINUTE)
       ),
       ...rejected(/came back split/),
     },

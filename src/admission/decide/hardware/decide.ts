@@ -9,7 +9,7 @@ import { probeSuspects } from './probe.js';
 import { endQuarantines, takeOutOfService } from './quarantine.js';
 import { carryHolds, recordDowntime } from './service.js';
 
-type Rule = (snapshot: HardwareSnapshot, policy: Policy) => Steps;
+type Rule = (snapshot: HardwareSnapshot, policy: Policy, earlier: Steps[]) => Steps;
 
 /**
  * Every rule applies, and sees the history as the rules before it left it. Where two would write to
@@ -30,11 +30,11 @@ const RULES: Rule[] = [
 /** What to do about the fleet's hardware. Pure, as the decision on a Workload is. */
 export function decideHardware(snapshot: HardwareSnapshot, policy: Policy): HardwarePlan {
   let { history } = snapshot;
-  const all = RULES.map((rule) => {
-    const steps = rule({ ...snapshot, history }, policy);
-    history = steps.history ?? history;
-    return steps;
-  });
+  const all: Steps[] = [];
+  for (const rule of RULES) {
+    all.push(rule({ ...snapshot, history }, policy, all));
+    history = all.at(-1)!.history ?? history;
+  }
   const written = new Set<object>();
   const isFirst = ({ node }: { node: object }): boolean =>
     !written.has(node) && Boolean(written.add(node));

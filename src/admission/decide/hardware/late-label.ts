@@ -14,7 +14,11 @@ import type { HardwareSnapshot, Marking, Steps } from './plan.js';
  * Keeps Kueue off a partition that GKE has reported as failed, until its label is due. A replica
  * needs the whole partition, so a taint on one Node is enough.
  */
-export function coverLateLabels(snapshot: HardwareSnapshot, policy: Policy): Steps {
+export function coverLateLabels(
+  snapshot: HardwareSnapshot,
+  policy: Policy,
+  earlier: Steps[],
+): Steps {
   const { history, cluster, now, marked, fleetNodes } = snapshot;
   if (!policy.taintFailedPartitions) return {};
   const markings = history.failures.flatMap((failure): Marking[] => {
@@ -29,7 +33,8 @@ export function coverLateLabels(snapshot: HardwareSnapshot, policy: Policy): Ste
     const cause = `GKE has yet to label partition ${partitions[0]}, on which Slice ${failure.slice} is ${failure.message}`;
     return [{ node, mark: 'quarantined', until, cause }];
   });
-  const room = quarantineLimit(fleetNodes, 1) - marked.filter(hasQuarantineMarks).length;
+  const planned = earlier.flatMap((steps) => steps.markings ?? []).length;
+  const room = quarantineLimit(fleetNodes, 1) - marked.filter(hasQuarantineMarks).length - planned;
   return { markings: markings.slice(0, Math.max(0, room)) };
 }
 

@@ -54,23 +54,23 @@ export function setbackOf(
   { repairRefusal, now }: WorkloadSnapshot,
   policy: Policy,
 ): Setback | undefined {
-  // Its new Slice may be in place already, though the cache does not show that yet.
+  // Its new Slice may be in place, or its pods done, though the cache does not show that yet.
   const failed = (why: string, evidence: Read[] = []): Setback => ({
     message: `Could not repair ${repair.slice} (${repair.cause})${why}`,
-    evidence: [...evidence, { kind: 'owned-slices' }],
+    evidence: [...evidence, { kind: 'owned-slices' }, { kind: 'own-pods' }],
   });
   if (hopeless) return failed(`: ${hopeless.message}`, hopeless.evidence);
   if (repairRefusal) return failed(`: ${repairRefusal}`);
   if (order.isHopeless) {
     const why = `: Kueue sent its pods to another replica's hosts ${MOST_MISPLACEMENTS + 1} times`;
-    return failed(why, [{ kind: 'own-pods' }]);
+    return failed(why);
   }
   if (now < timeLimitOf(repair, policy)) return undefined;
   const limit = repair.isRestart
     ? `--activation-timeout=${formatDuration(policy.activationTimeoutMs)}`
     : `--repair-timeout=${formatDuration(policy.repairTimeoutMs)}`;
   const doing = `${REPAIR_STEPS[repair.step]}${detail ? ` (${detail})` : ''}`;
-  return failed(` within ${limit}: slicegate was ${doing}`, [{ kind: 'own-pods' }]);
+  return failed(` within ${limit}: slicegate was ${doing}`);
 }
 
 /** When a replica that has no nodes to go to has waited long enough. */
