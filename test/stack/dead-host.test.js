@@ -107,8 +107,9 @@ describe('a dead host', () => {
         const { stdout } = await slicegate.command('explain', '-n', site.name, target);
         return /^\s*(?:\$ )?(kubectl .*--force.*)$/m.exec(stdout)?.[1];
       });
-      await site.until('its check gives one too', () =>
-        site.verdicts(running).some(({ message }) => /kubectl .*--force/.test(message)),
+      // An evicted Workload gets no verdict, so its command is in a condition.
+      await site.until('its Workload gives one too', () =>
+        /kubectl .*--force/.test(JSON.stringify(site.workloads(running)[0].status)),
       );
       expect(uidsOf(site.pods(running))).toContain(pod.metadata.uid);
       expect(await run('/bin/sh', ['-c', command], { env })).toMatchObject({ code: 0 });

@@ -152,7 +152,10 @@ describe('a move', () => {
 
   test.alone('is taken up again after each crash of slicegate', async (stack) => {
     const { site, gke, slicegate } = stack;
-    const before = await running(site, repairable());
+    const manifest = repairable();
+    // The Job then waits for its old pods, which keeps the repair at its last step.
+    manifest.spec.replicatedJobs[0].template.spec.podReplacementPolicy = 'Failed';
+    const before = await running(site, manifest);
     const drain = site.during(gke.holdDraining(site.name));
     const form = site.during(gke.holdForming(site.name));
     const letGo = site.hang(before.lost);
@@ -193,7 +196,7 @@ describe('a job that is evicted from a StrictFIFO queue', () => {
   /** It holds three quarters of a cube, and a newer job waits for two. */
   async function evictedBeforeNewerJob(stack) {
     const { site, cluster } = stack;
-    const strict = { spec: { queueingStrategy: 'StrictFIFO' } };
+    const strict = { spec: { queueingStrategy: 'StrictFIFO', preemption: null } };
     await cluster.mergePatch(CUSTOM.ClusterQueue, { name: site.name }, strict);
     const before = await running(site, repairable(3, '2x2x4', 'evict'));
     const newer = await queued(site, repairable(2, '2x2x4', 'evict'));
