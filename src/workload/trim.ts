@@ -1,5 +1,6 @@
 import * as z from 'zod/mini';
 import { objectsIn } from '../conditions/conditions.js';
+import { managesAssignment } from './field-ownership.js';
 import { jobOf } from './lifecycle.js';
 import { NODE_RESOURCES } from './pod-template.js';
 import { MIN_REPLICAS_ANNOTATION, RECOVERY_ANNOTATION } from './recovery.js';
@@ -97,8 +98,9 @@ export function trimWorkload(workload: Workload): Workload {
   const { admission, admissionChecks, conditions, requeueState, unhealthyNodes } =
     workload.status ?? {};
   const issue = error?.issues[0];
+  const managedFields = managesAssignment(workload) ? metadata.managedFields : undefined;
   return {
-    metadata: { ...metadata, managedFields: undefined, ownerReferences: job && [job] },
+    metadata: { ...metadata, managedFields, ownerReferences: job && [job] },
     malformed:
       issue &&
       `${dotPath(issue.path)} is not ${'expected' in issue ? `of type ${issue.expected}` : 'valid'}`,

@@ -65,6 +65,18 @@ describe('repair in place', () => {
 });
 
 describe('a move', () => {
+  test('does not keep Kueue from evicting the job later', async (stack) => {
+    const { site } = stack;
+    const before = await running(site, repairable());
+    await breakHardware(stack, before);
+    await repaired(site, before);
+    await site.update(site.workloads(before.set)[0], ({ spec }) => (spec.active = false));
+    await site.until(
+      'its quota is free',
+      () => !holds(site.workloads(before.set)[0], 'QuotaReserved'),
+    );
+  });
+
   test(
     'puts one cube of four on the spare, while a job that needs two stays queued',
     async (stack) => {

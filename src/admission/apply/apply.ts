@@ -1,5 +1,6 @@
 import { isConflict, isNotFound, isRefusal, messageOf } from '../../kube/errors.js';
 import { withHostsReplaced } from '../../workload/assignment.js';
+import { withAssignmentDisowned } from '../../workload/field-ownership.js';
 import { withPriority } from '../decide/running/queue-position.js';
 import { withRecord } from '../decide/replicas/record.js';
 import type { Memories } from './memory.js';
@@ -113,6 +114,8 @@ export class Applier {
           this.patch(key, workload, moved, 'status'),
         );
       }
+      case 'disown-assignment':
+        return this.patch(key, workload, withAssignmentDisowned(workload));
       case 'delete-pods': {
         const untracking = this.pods.untrack(key, action.pods);
         const pods = await this.forRepair(key, UNTRACKING, untracking);

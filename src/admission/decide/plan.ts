@@ -73,6 +73,8 @@ export type Action =
   | { kind: 'record'; record: ReplicaRecord; takes?: NewSlice[] }
   /** Rewrites the assignment of these pod sets. `hostnames` maps each old host to its new one. */
   | { kind: 'move'; podSets: PodSet[]; hostnames: Map<string, string>; takes: NewSlice }
+  /** Leaves the assignment to Kueue again after a move. */
+  | { kind: 'disown-assignment' }
   | { kind: 'delete-pods'; pods: Pod[] }
   /** Takes their Job's finalizer off pods that someone else has deleted. */
   | { kind: 'untrack-pods'; pods: Pod[] }

@@ -1,6 +1,7 @@
 import { isTrue } from '../../conditions/conditions.js';
 import { isOwnedBy } from '../../slice/ownership.js';
 import type { Slice } from '../../slice/slice.js';
+import { managesAssignment } from '../../workload/field-ownership.js';
 import { hasEnded, hasFinalizer, isAdmitted, stageOf } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
 import { podsOnRead, releaseRead } from './occupancy.js';
@@ -25,6 +26,8 @@ import { withVerdict } from './status.js';
 
 /** The order of a plan's writes, which is what makes a crash between any two of them safe. */
 const PHASES = [
+  // Kueue cannot end an eviction until this is done.
+  'disown',
   // Ready must not be stored beside the record of an earlier reservation.
   'clear-for-verdict',
   // No Slice exists without it.
@@ -120,6 +123,7 @@ function workloadWrites(
   const metadata = metadataWrites(workload, decision, policy, movesState);
   const writes: Writes = {
     ...metadata.writes,
+    disown: managesAssignment(workload) ? [{ kind: 'disown-assignment' }] : [],
     [movesState ? 'clear-for-verdict' : 'clear']: leftoversOf(workload, snapshot, decision, policy),
     announce: before,
     blame: failureReports(decision),

@@ -30,6 +30,8 @@ export function describeAction(action: Action, workload: Workload): string[] {
       return ['update its record of replicas'];
     case 'move':
       return [`move ${counted(action.hostnames.size, 'host')} of its assignment`];
+    case 'disown-assignment':
+      return ['leave its assignment to Kueue again'];
     case 'delete-pods':
       return [`delete ${counted(action.pods.length, 'pod')} of the failed Slice`];
     case 'untrack-pods':

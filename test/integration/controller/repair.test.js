@@ -4,7 +4,7 @@ import { CUSTOM, PODS } from '../../../src/sandbox/kinds.js';
 import { assignedHostnames } from '../../../src/workload/assignment.js';
 import { hostsOf, useScene } from '../../support/scene.js';
 import { eventually, until } from '../../support/until.js';
-import { assignment, podSet } from '../../support/workloads.js';
+import { assignment, CONTROLLER, podSet } from '../../support/workloads.js';
 
 const scene = useScene([
   '--feature-gates=MoveFailedSlices=true',
@@ -318,4 +318,42 @@ test('a partition that a replica leaves before its label is tainted once it has 
   expect(writes.findIndex(({ kind }) => kind === 'nodes')).toBeGreaterThan(
     writes.findIndex(isRewrite),
   );
+});
+
+describe('Kueue can clear the assignment by a server-side apply', () => {
+  const managersOfAssignment = async (job) =>
+    (await job.get()).metadata.managedFields
+      .filter(({ fieldsV1 }) => fieldsV1['f:status']?.['f:admission'])
+      .map(({ manager }) => manager);
+  const isDisowned = (job) =>
+    until(
+      'slicegate manages none of it',
+      async () => !(await managersOfAssignment(job)).includes(CONTROLLER),
+    );
+
+  test('after a move', async () => {
+    await scene.use();
+    const before = await repairable(1);
+    await breakCube(before);
+    await replacePod(before, before.spare);
+    await isDisowned(before.job);
+    expect(assignedHostnames(await before.job.get(), before.job.podSets)).toContain(
+      before.spare.nodes[0],
+    );
+  });
+
+  test('after a move by an earlier release, which kept the fields', async () => {
+    const { job, cube } = await scene.running();
+    await scene.restart([], async () => {
+      const patch = JSON.stringify({
+        status: { unhealthyNodes: [{ name: cube.nodes[0] }], admission: { clusterQueue: 'other' } },
+      });
+      await scene.cluster.kubectl([
+        ...['patch', 'workload', job.name, '--namespace', job.namespace, '--subresource=status'],
+        ...['--type=merge', `--field-manager=${CONTROLLER}`, '--patch', patch],
+      ]);
+      expect(await managersOfAssignment(job)).toContain(CONTROLLER);
+    });
+    await isDisowned(job);
+  });
 });
