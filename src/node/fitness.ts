@@ -1,10 +1,10 @@
 import type { Taint } from '../kube/types.js';
-import {
-  type NodeSelectorTerm,
-  type PodSpec,
-  type Requirement,
-  type Toleration,
-  TPU_RESOURCE,
+import { TPU_RESOURCE } from './resources.js';
+import type {
+  NodeSelectorTerm,
+  PodSpec,
+  Requirement,
+  Toleration,
 } from '../workload/pod-template.js';
 import { SLICE_LABEL, TOPOLOGY_LABEL } from './labels.js';
 import type { TrimmedNode } from './trim.js';

@@ -1,7 +1,7 @@
 import { type Condition, findCondition, objectsIn, timeOf } from '../conditions/conditions.js';
 import type { Node } from '../kube/types.js';
-import { NODE_RESOURCES } from '../workload/pod-template.js';
-import { parseQuantity, type Quantity } from '../workload/quantity.js';
+import { NODE_RESOURCES } from './resources.js';
+import { parseQuantity, type Quantity } from './quantity.js';
 import { partitionsOfNode } from './labels.js';
 import { HOLD_KEY, QUARANTINED_UNTIL } from './quarantine-marks.js';
 

@@ -1,10 +1,6 @@
-import type { Quantity } from './quantity.js';
-import { parseQuantity } from './quantity.js';
-
-export const TPU_RESOURCE = 'google.com/tpu';
-
-/** The resources that decide whether a Node has room for a pod. */
-export const NODE_RESOURCES = [TPU_RESOURCE, 'cpu', 'memory', 'ephemeral-storage'];
+import type { Quantity } from '../node/quantity.js';
+import { parseQuantity } from '../node/quantity.js';
+import { TPU_RESOURCE } from '../node/resources.js';
 
 type Amounts = Record<string, Quantity | undefined>;
 

@@ -6,12 +6,12 @@ import {
   TOPOLOGY_LABEL,
 } from '../node/labels.js';
 import { ACCELERATOR, normalizeShape, parseShape, type Shape } from '../slice/shape.js';
+import { TPU_RESOURCE } from '../node/resources.js';
 import {
   allowsLabel,
   type PodTemplate,
   type Requirement,
   requirementsOf,
-  TPU_RESOURCE,
   tpusPerPod,
 } from './pod-template.js';
 

@@ -2,7 +2,7 @@ import * as z from 'zod/mini';
 import { objectsIn } from '../conditions/conditions.js';
 import { managesAssignment } from './field-ownership.js';
 import { jobOf } from './lifecycle.js';
-import { NODE_RESOURCES } from './pod-template.js';
+import { NODE_RESOURCES } from '../node/resources.js';
 import { MIN_REPLICAS_ANNOTATION, RECOVERY_ANNOTATION } from './recovery.js';
 import { SHAPE_ANNOTATION } from './request.js';
 import type { AdmissionCheck, Workload } from './workload.js';

@@ -88,7 +88,7 @@ export const DEAD_HOST_MUTANTS = {
       ...without('waiting/earlier-pods.ts', 'earlier.length === 0', 'true'),
       ...without(
         'running/rules.ts',
-        'terminatingPodsOf(keyOf(workload.metadata)).length === 0',
+        'terminatingPodsOf(workloadKey(workload.metadata)).length === 0',
         'podsOf',
       ),
     ],

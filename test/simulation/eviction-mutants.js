@@ -20,7 +20,7 @@ export const EVICTION_MUTANTS = {
         'leaving.length > 0 ?',
         "!found.flat().some(({ cause }) => cause === 'taint') && leaving.length > 0 ?",
       ),
-      ...without('decide/repair/site.ts', ' && !spares?.couldHave(replica, leaving.length)', ''),
+      ...without('decide/repair/site.ts', ' && !spares?.couldHave(replica, leaving)', ''),
     ],
     trace: {
       setup: { moveFailedSlices: true, quarantineAfterRunFailures: 1 },

@@ -11,10 +11,8 @@ import {
   repairable,
   statefulSet,
 } from './harness/jobs.js';
-import { chipsOf } from './harness/judge.js';
 import { hostsOf, reaches, repaired, replicaIn, running } from './harness/replicas.js';
 import { RECOMMENDED_GATES } from './harness/settings.js';
-import { uidsOf } from './harness/site.js';
 import { useStack } from './harness/stack.js';
 
 const test = useStack({
@@ -214,7 +212,13 @@ describe('a job that is evicted from a StrictFIFO queue', () => {
     const newer = await queued(site, repairable(2, '2x2x4', 'evict'));
     // Kueue orders a queue by timestamps of whole seconds.
     await sleep(1100);
+    // Kueue frees the quota a moment before it requeues the job, and the hold spans that race.
+    const setStopPolicy = (stopPolicy) =>
+      cluster.mergePatch(CUSTOM.ClusterQueue, { name: site.name }, { spec: { stopPolicy } });
+    await setStopPolicy('Hold');
     await breakHardware(stack, before);
+    await site.until('it is queued again', () => holds(site.workloads(before.set)[0], 'Requeued'));
+    await setStopPolicy('None');
     return { ...before, newer };
   }
 
@@ -235,54 +239,4 @@ describe('a job that is evicted from a StrictFIFO queue', () => {
     const priorities = site.versions(set).map(({ spec }) => spec.priority);
     expect(priorities.filter((one, at) => one !== priorities[at - 1])).toEqual([0, 1, 0]);
   });
-});
-
-describe('the chip-seconds that one failure costs are printed', () => {
-  const FORM_MS = 5000;
-
-  /** The chips of those replicas whose pods are all ready on an active Slice. */
-  function trainingChips(site, set, failed) {
-    const replicas = [0, 1, 2, 3].map((replica) => site.pods(set, replica));
-    const trains = (pods) =>
-      pods.length === 4 &&
-      pods.every((pod) => holds(pod, 'Ready') && !pod.metadata.deletionTimestamp) &&
-      !uidsOf(pods).some((uid) => uidsOf(failed).includes(uid)) &&
-      holds(site.sliceUnder(pods[0]) ?? {}, 'Ready');
-    return replicas
-      .filter(trains)
-      .flat()
-      .reduce((sum, pod) => sum + chipsOf(pod), 0);
-  }
-
-  for (const [recovery, evictions] of [
-    ['evict', ['AdmissionCheck']],
-    ['repair', []],
-  ]) {
-    test.alone(
-      `under ${recovery}`,
-      async (stack) => {
-        const { site, gke } = stack;
-        const before = await running(site, repairable(4, '2x2x4', recovery));
-        gke.options.formMs = FORM_MS;
-        site.during(() => (gke.options.formMs = 0));
-        await breakHardware(stack, before);
-
-        const start = performance.now();
-        let [last, chipSeconds] = [start, 0];
-        const meter = setInterval(() => {
-          const now = performance.now();
-          chipSeconds +=
-            ((64 - trainingChips(site, before.set, before.lost)) * (now - last)) / 1000;
-          last = now;
-        }, 50);
-        site.during(() => clearInterval(meter));
-        await site.runs(before.set, { evictions, replacing: before.lost });
-        const seconds = ((last - start) / 1000).toFixed(1);
-        process.stderr.write(
-          `${recovery}: ${Math.round(chipSeconds)} chip-seconds in ${seconds} s\n`,
-        );
-      },
-      { cubes: 2 },
-    );
-  }
 });

@@ -6,7 +6,7 @@ import {
   type WantedCondition,
 } from '../../conditions/conditions.js';
 import type { Policy } from '../../config/policy.js';
-import { keyOf } from '../../kube/types.js';
+import { workloadKey } from '../../workload/key.js';
 import { hostnameOf, partitionsOfNode } from '../../node/labels.js';
 import type { TrimmedNode } from '../../node/trim.js';
 import { createdAt, isReady, phaseOf } from '../../slice/phase.js';
@@ -39,7 +39,7 @@ export interface DeadHostPod {
 export function deadHostPods(snapshot: Snapshot, policy: Policy): DeadHostPod[] {
   const { workload, checks, cluster, namespace, name } = snapshot;
   if (workload && checks.length === 0 && !hasFinalizer(workload)) return [];
-  const found = cluster.terminatingPodsOf(keyOf({ namespace, name })).flatMap((pod) => {
+  const found = cluster.terminatingPodsOf(workloadKey({ namespace, name })).flatMap((pod) => {
     // Once its Workload is gone, only the pod can tell that its Slice came from a slice controller.
     if (!workload && !pod.namesShape) return [];
     const node = cluster.nodeByName(pod.spec?.nodeName ?? '');

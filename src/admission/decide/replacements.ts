@@ -1,6 +1,6 @@
 import { findCondition, timeOf } from '../../conditions/conditions.js';
 import type { Policy } from '../../config/policy.js';
-import { keyOf } from '../../kube/types.js';
+import { workloadKey } from '../../workload/key.js';
 import { idleMarks } from '../../slice/ownership.js';
 import { RETRY_ANNOTATION } from '../../slice/slice.js';
 import { stageOf } from '../../workload/lifecycle.js';
@@ -52,7 +52,7 @@ export function formReplacements(
   if (stageOf(workload) !== 'evicted' || checks.length === 0) return {};
   const evicted = findCondition(workload.status?.conditions, 'Evicted');
   if (!mayFormReplacement(timeOf(evicted?.lastTransitionTime) ?? 0, snapshot, policy)) return {};
-  if (!cluster.podsOf(keyOf(workload.metadata)).some(holdsUpEviction)) return {};
+  if (!cluster.podsOf(workloadKey(workload.metadata)).some(holdsUpEviction)) return {};
 
   // Nothing tells which cubes Kueue will put together for a larger Slice.
   const needsSpare = (replica: Replica): boolean =>

@@ -1,5 +1,5 @@
 import type { Policy } from '../../config/policy.js';
-import { keyOf } from '../../kube/types.js';
+import { workloadKey } from '../../workload/key.js';
 import { whyVacate } from '../../node/maintenance.js';
 import { JOB_TRACKING_FINALIZER } from '../../workload/pod.js';
 import { REFUSAL_PAUSE_MS } from './dead-host.js';
@@ -14,7 +14,7 @@ import type { Snapshot } from './snapshot.js';
 export function withVacatedPods(plan: Plan, snapshot: Snapshot, policy: Policy): Plan {
   const { checks, cluster, now, removalRefusedAt = -Infinity } = snapshot;
   if (checks.length === 0 || now < removalRefusedAt + REFUSAL_PAUSE_MS) return plan;
-  const pods = cluster.terminatingPodsOf(keyOf(snapshot)).filter(({ metadata, spec }) => {
+  const pods = cluster.terminatingPodsOf(workloadKey(snapshot)).filter(({ metadata, spec }) => {
     const node = cluster.nodeByName(spec?.nodeName ?? '');
     return metadata.finalizers?.includes(JOB_TRACKING_FINALIZER) && node && whyVacate(node, policy);
   });

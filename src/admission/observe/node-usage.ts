@@ -1,5 +1,6 @@
 import { type Api, listAll } from '../../kube/api.js';
-import { NODE_RESOURCES, requestOf } from '../../workload/pod-template.js';
+import { NODE_RESOURCES } from '../../node/resources.js';
+import { requestOf } from '../../workload/pod-template.js';
 import { PODS } from '../../workload/pod.js';
 
 /** What all the unfinished pods on a Node request, by resource. It counts pods that are not Kueue's too. */

@@ -2,7 +2,7 @@ import { ACCELERATOR_LABEL } from '../../node/labels.js';
 import { isFields, type Path, quoted } from '../../webhook/job/fields.js';
 import { error, type Finding } from '../../webhook/findings.js';
 import { QUEUE_LABEL } from '../../webhook/keys.js';
-import { TPU_RESOURCE } from '../../workload/pod-template.js';
+import { TPU_RESOURCE } from '../../node/resources.js';
 import { MIN_REPLICAS_ANNOTATION, RECOVERY_ANNOTATION } from '../../workload/recovery.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
 

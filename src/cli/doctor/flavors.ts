@@ -1,8 +1,8 @@
 import type { KubeObject } from '../../kube/types.js';
 import { ACCELERATOR_LABEL, partitionsOfNode, TOPOLOGY_LABEL } from '../../node/labels.js';
 import { ACCELERATOR } from '../../slice/shape.js';
-import { TPU_RESOURCE } from '../../workload/pod-template.js';
-import { parseQuantity } from '../../workload/quantity.js';
+import { TPU_RESOURCE } from '../../node/resources.js';
+import { parseQuantity } from '../../node/quantity.js';
 import type { ClusterQueue, FlavorQuota, ResourceFlavor } from '../inspect/queues.js';
 import { named, type Setup } from './setup.js';
 

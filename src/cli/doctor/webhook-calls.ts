@@ -7,7 +7,7 @@ import type { Fields, Path } from '../../webhook/job/fields.js';
 import { QUEUE_LABEL, SYSTEM_NAMESPACES } from '../../webhook/keys.js';
 import type { JobKind } from '../../webhook/kinds.js';
 import { outlineOf } from '../../webhook/registration/outline.js';
-import { TPU_RESOURCE } from '../../workload/pod-template.js';
+import { TPU_RESOURCE } from '../../node/resources.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
 import { endsEverything, gapFor } from '../inspect/reader.js';
 import type { Finding } from './finding.js';

@@ -1,21 +1,10 @@
 import type { Plan } from '../../admission/decide/plan.js';
-import { FAILURE_CONDITION } from '../../admission/decide/status.js';
 import { timeOf } from '../../conditions/conditions.js';
 import { listSome } from '../../text/wording.js';
-import { ACCELERATOR } from '../../slice/shape.js';
-import { fillFinding, readDemands } from '../../workload/demands.js';
 import { byHandAdvice } from '../../webhook/edits/other-kinds.js';
 import { hasEnded } from '../../workload/lifecycle.js';
-import { TPU_RESOURCE } from '../../workload/pod-template.js';
-import { SHAPE_ANNOTATION } from '../../workload/request.js';
-import type { Workload } from '../../workload/workload.js';
 import { isLeaderless } from '../inspect/controller.js';
-import {
-  failureBeforeEnd,
-  isEvictionStuck,
-  isOutOfSync,
-  whyStranded,
-} from '../inspect/dead-ends.js';
+import { failureBeforeEnd, isEvictionStuck, isOutOfSync } from '../inspect/dead-ends.js';
 import { describeEviction } from '../inspect/evictions.js';
 import {
   describeReadyPods,
@@ -27,7 +16,6 @@ import { surveyReplicas } from '../inspect/repairs.js';
 import { sentence } from '../inspect/page.js';
 import {
   trueCondition,
-  jobName,
   ownerOfWorkload,
   rejectionOf,
   type WorkloadState,
@@ -35,7 +23,8 @@ import {
 import { ago } from '../inspect/time.js';
 import { withDeadHosts } from './dead-hosts.js';
 import type { Next } from './explanation.js';
-import { obstacleOf } from './quota.js';
+import { queued } from './queued.js';
+import { newJob, resubmission } from './resubmission.js';
 import type { NextStep, NextStepInput } from './step.js';
 import { rescaled } from './stateful-set.js';
 
@@ -168,88 +157,6 @@ function draining({ plan, observed, snapshot, unread }: NextStepInput): string {
   if (plan.wakeAt === undefined || observed.own.length === 0) return '';
   const when = ago(new Date(plan.wakeAt).toISOString(), snapshot.now);
   return `Its Slices are released when its pods have ended, ${when} at the latest.`;
-}
-
-function findingsOf({ workload, policy }: NextStepInput): string[] {
-  const { demands, findings } = readDemands(workload, policy);
-  return [...findings, ...demands.flatMap((demand) => fillFinding(workload, demand) ?? [])];
-}
-
-function queued(input: NextStepInput): NextStep {
-  const { workload, queues, lastEviction, snapshot } = input;
-  const findings = findingsOf(input);
-  if (findings.length > 0) {
-    return {
-      summary: `Not running, and it never will. ${listSome(findings, 3, '. ')}`,
-      ...resubmission(input, 'It would be Rejected as soon as Kueue reserved quota.'),
-    };
-  }
-  const stranded = whyStranded(workload, readDemands(workload, input.policy).demands);
-  if (stranded) {
-    const { namespace = '' } = workload.metadata;
-    const owner = ownerOfWorkload(workload);
-    return {
-      summary: `Not running, and it never will. ${stranded}`,
-      next: "Delete the job and submit it again, which runs all of its pods anew. To prevent this, turn Kueue's gate ReclaimablePods off: see slicegate doctor.",
-      commands: owner ? [snapshot.kubectl('delete', jobName(owner), '-n', namespace)] : [],
-    };
-  }
-  const obstacle = obstacleOf(workload, queues, snapshot);
-  if (obstacle)
-    return {
-      summary: `Not running: ${obstacle.cause}`,
-      next: obstacle.fix,
-      commands: obstacle.commands,
-    };
-  const at = workload.status?.requeueState?.requeueAt;
-  const backoff =
-    at && (timeOf(at) ?? 0) > snapshot.now ? `Kueue requeues it ${ago(at, snapshot.now)}. ` : '';
-  const tooLarge = input.shortages?.some(({ needed, total }) => total > 0 && needed > total)
-    ? 'It would not fit even if every node were free, so it needs a smaller shape or more nodes. '
-    : '';
-  const evicted =
-    lastEviction?.recovered === false ? `. It was ${describeEviction(lastEviction)}` : '';
-  return {
-    summary: `Not running: waiting for Kueue to reserve quota${evicted}`,
-    next: `${backoff}${tooLarge}${onceReserved(input)}`,
-  };
-}
-
-function onceReserved({ workload, policy }: NextStepInput): string {
-  const { demands, shapeless } = readDemands(workload, policy);
-  const reserves = 'When quota and nodes are free, Kueue reserves them';
-  if (shapeless.length > 0) {
-    const names = listSome(shapeless.map(({ name }) => name));
-    return `Pod set ${names} uses TPUs but names no shape, so it gets no Slice, and Kueue may never place it. If it is for ${ACCELERATOR}, add the annotation ${SHAPE_ANNOTATION} to its pod template and submit the job again.`;
-  }
-  if (demands.length > 0) return `${reserves} and slicegate forms the Slices.`;
-  return `${reserves} and starts the job. It gets no Slice, since no pod set has a ${TPU_RESOURCE} limit for ${ACCELERATOR} without selecting a slice or topology of its own.`;
-}
-
-/** A mistake in the job needs a new job. For any other cause, a new Workload is enough. */
-function resubmission(input: NextStepInput, lead: string): Omit<NextStep, 'summary'> {
-  const { workload, snapshot, plan } = input;
-  const { name, namespace = '' } = workload.metadata;
-  const owner = ownerOfWorkload(workload);
-  const isMisconfigured =
-    trueCondition(workload, FAILURE_CONDITION)?.reason === 'ConfigurationFailure' ||
-    (plan?.verdict?.state === 'Rejected' && plan.verdict.failure === 'ConfigurationFailure');
-  const needsNewJob = isMisconfigured || findingsOf(input).length > 0;
-  if (!owner || needsNewJob) return newJob(input, lead);
-  return {
-    next: `${lead} To resubmit it, fix the cause and delete the Workload; Kueue makes a new one.`,
-    commands: [snapshot.kubectl('delete', 'workload', name, '-n', namespace)],
-  };
-}
-
-function newJob({ workload, snapshot }: NextStepInput, lead: string): Omit<NextStep, 'summary'> {
-  const { name, namespace = '' } = workload.metadata;
-  const owner = ownerOfWorkload(workload);
-  const target = owner ? [jobName(owner)] : ['workload', name];
-  return {
-    next: `${lead} To resubmit it, fix the cause (slicegate check FILE tests a manifest), delete the ${owner?.kind ?? 'Workload'}, and apply the manifest again.`,
-    commands: [snapshot.kubectl('delete', ...target, '-n', namespace)],
-  };
 }
 
 const TIMES_OUT =

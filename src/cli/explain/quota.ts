@@ -1,7 +1,7 @@
 import { ACTIVE_CONDITION } from '../../admission/reconcilers/admission-check.js';
 import { findCondition, isTrue } from '../../conditions/conditions.js';
 import { hasReservation, reservedAt } from '../../workload/lifecycle.js';
-import { TPU_RESOURCE } from '../../workload/pod-template.js';
+import { TPU_RESOURCE } from '../../node/resources.js';
 import { ADMISSION_CHECKS, type Workload } from '../../workload/workload.js';
 import { uncoveredResourceOf } from '../inspect/dead-ends.js';
 import type { Kubectl } from '../inspect/options.js';

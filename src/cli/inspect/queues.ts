@@ -1,7 +1,7 @@
 import type { Condition } from '../../conditions/conditions.js';
 import { resource } from '../../kube/resources.js';
 import type { KubeObject } from '../../kube/types.js';
-import type { Quantity } from '../../workload/quantity.js';
+import type { Quantity } from '../../node/quantity.js';
 import type { Queue } from '../../workload/queues.js';
 import { KUEUE_API } from '../../workload/workload.js';
 

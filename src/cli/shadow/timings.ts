@@ -6,7 +6,7 @@ import type { Clock } from '../../kube/clock.js';
 import { partitionsOfNode, SLICE_LABEL } from '../../node/labels.js';
 import type { TrimmedNode } from '../../node/trim.js';
 import { brokenShapeOf } from '../../node/trouble.js';
-import { isReady, isTerminating, phaseOf, readyCondition } from '../../slice/phase.js';
+import { isReady, isTerminating, phaseOf } from '../../slice/phase.js';
 import { parseShape } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
 import { OLDEST_NEWS_MS } from './comparison.js';

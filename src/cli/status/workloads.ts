@@ -103,19 +103,26 @@ export function surveyWorkloads(survey: Survey): WorkloadRow[] {
     );
 }
 
+/** Without the AdmissionChecks nobody knows which entry is ours, so the one that holds it up counts. */
+function checkEntryOf(
+  workload: Workload,
+  { view, gaps }: Pick<Survey, 'view' | 'gaps'>,
+): CheckEntry | undefined {
+  const entries = hides(gaps, ADMISSION_CHECKS)
+    ? (workload.status?.admissionChecks ?? [])
+    : ourEntriesOf(workload, view.stores.checks);
+  return entries.find(({ state }) => state !== 'Ready') ?? entries[0];
+}
+
 function rowOf(
   workload: Workload,
   { view, gaps, policy, policySource, now }: Survey,
   nameOf: NameByUid,
 ): WorkloadRow | undefined {
-  const { metadata, status } = workload;
+  const { metadata } = workload;
   const own = view.slicesOf(keyOf(metadata)).filter((slice) => isOwnedBy(slice, metadata));
   const { demands, findings } = readDemands(workload, policy);
-  // Without the AdmissionChecks nobody knows which entry is ours, so the one that holds it up counts.
-  const entries = hides(gaps, ADMISSION_CHECKS)
-    ? (status?.admissionChecks ?? [])
-    : ourEntriesOf(workload, view.stores.checks);
-  const entry = entries.find(({ state }) => state !== 'Ready') ?? entries[0];
+  const entry = checkEntryOf(workload, { view, gaps });
   const concernsUs = entry !== undefined || demands.length + findings.length > 0;
   const fatal = failureBeforeEnd(workload, own);
   const needsAttention =

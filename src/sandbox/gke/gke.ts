@@ -166,13 +166,17 @@ export class Gke {
   private async step(name: string): Promise<void> {
     const slice = this.slices.get(name);
     if (!slice || this.options.manages?.(slice) === false) return;
-    const { deletionTimestamp, finalizers = [], annotations } = slice.metadata;
+    const { deletionTimestamp, finalizers = [] } = slice.metadata;
     if (holdsNodes(slice)) this.hardware.claim(slice);
     if (deletionTimestamp)
       return finalizers.includes(FINALIZER) ? this.dismantle(slice) : undefined;
     if (!finalizers.includes(FINALIZER))
       return this.setFinalizers(slice, [...finalizers, FINALIZER]);
+    return this.advance(slice);
+  }
 
+  private async advance(slice: Slice): Promise<void> {
+    const { name, annotations } = slice.metadata;
     const state = stateOf(slice);
     const retries = annotations?.['slice.gke.io/retry-on-failure'] === 'true';
     const broken = [...this.brokenHosts].find(({ host }) => this.hardware.holderOf(host) === name);

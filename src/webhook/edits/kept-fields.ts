@@ -10,7 +10,7 @@ import {
   type PodTemplate,
   requiredTerms,
 } from '../../workload/pod-template.js';
-import { parseQuantity } from '../../workload/quantity.js';
+import { parseQuantity } from '../../node/quantity.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
 import {
   addRequirement,

@@ -1,5 +1,6 @@
 import { normalizeShape } from '../../slice/shape.js';
-import { type PodTemplate, TPU_RESOURCE, tpusPerPod } from '../../workload/pod-template.js';
+import { TPU_RESOURCE } from '../../node/resources.js';
+import { type PodTemplate, tpusPerPod } from '../../workload/pod-template.js';
 import {
   readRequest,
   type RequestOptions,

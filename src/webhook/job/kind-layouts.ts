@@ -1,5 +1,5 @@
 // Where each kind keeps its pod templates and its counts.
-import { TPU_RESOURCE } from '../../workload/pod-template.js';
+import { TPU_RESOURCE } from '../../node/resources.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
 import { annotationPath, type Path, valueAt } from './fields.js';
 import { error, warning } from '../findings.js';

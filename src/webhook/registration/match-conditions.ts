@@ -3,7 +3,7 @@
 // they run, so any field may be missing.
 import { ACCELERATOR_LABEL, TOPOLOGY_LABEL } from '../../node/labels.js';
 import { ACCELERATOR } from '../../slice/shape.js';
-import { TPU_RESOURCE } from '../../workload/pod-template.js';
+import { TPU_RESOURCE } from '../../node/resources.js';
 import { SHAPE_ANNOTATION } from '../../workload/request.js';
 import { CARRIED_ANNOTATIONS } from '../edits/additions.js';
 import { annotationPath, type Path } from '../job/fields.js';

@@ -1,7 +1,7 @@
 // JobSet makes its Jobs only after it is stored, and the API server validates them only then. One that
 // it refuses leaves the JobSet admitted, on Slices, with no pod.
-import { TPU_RESOURCE } from '../../workload/pod-template.js';
-import { parseQuantity } from '../../workload/quantity.js';
+import { TPU_RESOURCE } from '../../node/resources.js';
+import { parseQuantity } from '../../node/quantity.js';
 import { isFields, type Path, quoted, valueAt } from '../job/fields.js';
 import { error, type Finding } from '../findings.js';
 import type { BatchJob } from '../job/layout.js';

@@ -1,8 +1,9 @@
 import { PARTITION_ID_LABEL, shapeInPartitionLabel, TOPOLOGY_LABEL } from '../../node/labels.js';
 import { ACCELERATOR, CUBE } from '../../slice/shape.js';
-import { requirementsOf, TPU_RESOURCE, tpuQuantityOf } from '../../workload/pod-template.js';
+import { TPU_RESOURCE } from '../../node/resources.js';
+import { requirementsOf, tpuQuantityOf } from '../../workload/pod-template.js';
 import type { Container } from '../../workload/pod-template.js';
-import { parseQuantity } from '../../workload/quantity.js';
+import { parseQuantity } from '../../node/quantity.js';
 import { type RequestField, SHAPE_ANNOTATION } from '../../workload/request.js';
 import { annotationPath, type Path, quoted } from '../job/fields.js';
 import { error, type Finding, warning } from '../findings.js';

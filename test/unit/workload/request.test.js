@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { tpusPerPod } from '../../../src/workload/pod-template.js';
-import { parseQuantity } from '../../../src/workload/quantity.js';
+import { parseQuantity } from '../../../src/node/quantity.js';
 import { readRequest } from '../../../src/workload/request.js';
 import { podSet } from '../../support/workloads.js';
 

@@ -1,5 +1,5 @@
 import { isTrue } from '../../../conditions/conditions.js';
-import { keyOf } from '../../../kube/types.js';
+import { workloadKey } from '../../../workload/key.js';
 import { isBroken, readyCondition } from '../../../slice/phase.js';
 import { partitionsOfSlice, type Slice } from '../../../slice/slice.js';
 import { stageOf } from '../../../workload/lifecycle.js';
@@ -34,7 +34,7 @@ export function explainCrashes(snapshot: HardwareSnapshot): Steps {
 }
 
 function incidentIn({ slice, workload, at }: Crash, snapshot: HardwareSnapshot): Incident[] {
-  const incident = { slice, when: 'running', workload: keyOf(workload.metadata) } as const;
+  const incident = { slice, when: 'running', workload: workloadKey(workload.metadata) } as const;
   if (showsFailure(slice)) return [incident];
   // With reuse off, the Slice is deleted before GKE can mark it, and only the label tells.
   const unhealthy = partitionsOfSlice(slice.spec).find((partition) =>

@@ -1,5 +1,5 @@
 import { isQuarantineOn, type Policy } from '../../../config/policy.js';
-import { keyOf } from '../../../kube/types.js';
+import { workloadKey } from '../../../workload/key.js';
 import { partitionIdOf, partitionsOfNode } from '../../../node/labels.js';
 import {
   hasQuarantineMarks,
@@ -47,7 +47,7 @@ export function takeOutOfService(snapshot: HardwareSnapshot, policy: Policy): St
     if (as === 'suspect') {
       const hasNoProbe = !suspects.has(cube) && suspects.size >= policy.maxProbes;
       if (hasNoProbe || (isOverLimit && suspects.size > 0)) return true;
-      if (claimantsOf(partition).some(({ metadata }) => keyOf(metadata) !== failure.workload))
+      if (claimantsOf(partition).some(({ metadata }) => workloadKey(metadata) !== failure.workload))
         return true;
     }
     if (isOverLimit) {

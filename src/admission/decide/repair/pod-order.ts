@@ -1,6 +1,6 @@
 import { timeOf } from '../../../conditions/conditions.js';
 import type { Policy } from '../../../config/policy.js';
-import { keyOf } from '../../../kube/types.js';
+import { workloadKey } from '../../../workload/key.js';
 import { readyCondition } from '../../../slice/phase.js';
 import type { Demand } from '../../../workload/demands.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
@@ -60,7 +60,7 @@ export class PodOrder {
 
     const isMember = (pod: Pod): boolean =>
       demand.members.some(({ podSet }) => podSet.name === pod.podSet);
-    this.terminating = cluster.terminatingPodsOf(keyOf(workload.metadata)).filter(isMember);
+    this.terminating = cluster.terminatingPodsOf(workloadKey(workload.metadata)).filter(isMember);
     this.offAssignment = pods.offAssignment().filter((pod) => isMember(pod) && isLive(pod));
     const seated = pods.live.filter((pod) => isMember(pod) && pods.replicaOf(pod));
     const offRank = seated.filter((pod) => this.isOffRank(pod));

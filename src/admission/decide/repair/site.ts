@@ -72,10 +72,6 @@ export function chooseSite(state: RepairState, input: SiteInput): Site {
     (isBlamed || repair.suspects.includes(idOf(positions[at]!, replica, snapshot) ?? ''));
   const leaving = blocked.length > 0 ? blocked : [...positions.keys()].filter(isSuspected);
 
-  const flavors = flavorRead(
-    snapshot.workload,
-    replica.demand.members.map(({ podSet }) => podSet),
-  );
   const to =
     leaving.length > 0 ? spares?.take(replica, leaving, repair, blocked.length > 0) : undefined;
   const moved =
@@ -84,15 +80,30 @@ export function chooseSite(state: RepairState, input: SiteInput): Site {
   if (to && moved?.wanted) {
     // The flavors are read again before each move, and the room on the spare before it is stored.
     const isNew = repair.move?.hosts !== moved.wanted.hosts;
-    const confirm = [flavors, ...(isNew ? [spares!.roomRead(Object.values(to))] : [])];
+    const confirm = [
+      flavorsOf(replica, snapshot),
+      ...(isNew ? [spares!.roomRead(Object.values(to))] : []),
+    ];
     return { kind: 'elsewhere', wanted: moved.wanted, to, confirm };
   }
 
   const wakeAt = earliest([graceEnds, spares?.roomKnownUntil]);
   const findings: Obstacle[] = blocked.length > 0 ? obstacles.flat() : notWhole;
   if (wanted && findings.length === 0) return { kind: 'in-place', wanted, confirm: [], wakeAt };
+  return { ...nowhere(findings, leaving.length, replica, wanted, input), wakeAt };
+}
+
+/** Why the replica has no site, when this many of its partitions cannot stay. */
+function nowhere(
+  findings: Obstacle[],
+  leaving: number,
+  replica: Replica,
+  wanted: WantedSlice | undefined,
+  { snapshot, spares }: SiteInput,
+): Site {
+  const flavors = flavorsOf(replica, snapshot);
   const lasting = findings.filter(({ isLasting }) => isLasting);
-  const isLasting = lasting.length > 0 && !spares?.couldHave(replica, leaving.length);
+  const isLasting = lasting.length > 0 && !spares?.couldHave(replica, leaving);
   const shown = isLasting ? lasting : findings;
   const noSpare = isLasting
     ? 'the block has no partition that the pods could move to'
@@ -111,8 +122,17 @@ export function chooseSite(state: RepairState, input: SiteInput): Site {
       { kind: 'slices', names: holders.map(({ metadata }) => metadata.name) },
     ],
     confirm: isUnread ? [flavors] : [],
-    wakeAt,
   };
+}
+
+function flavorsOf(
+  { demand }: Replica,
+  { workload }: WorkloadSnapshot,
+): Read & { names: string[] } {
+  return flavorRead(
+    workload,
+    demand.members.map(({ podSet }) => podSet),
+  );
 }
 
 function idOf(

@@ -99,23 +99,7 @@ function begin(
     (slice !== undefined &&
       (isTerminating(slice) || hasStopped(slice) || isTooDegraded(slice, demand, policy)));
   if (!isLost && !(slice && grievance)) return undefined;
-  // Failures count as consecutive until the replica has run for as long as a repair may take.
-  const isConsecutive = last !== undefined && now < last.endedAt! + policy.repairTimeoutMs;
-  const state = slice && !isTerminating(slice) ? describeState(slice) : 'deleted';
-  const repair: Repair = {
-    hosts,
-    slice:
-      slice?.metadata.name ?? `a ${demand.shape.name} Slice of pod set ${workersOf(demand).name}`,
-    cause: cutToBytes(isLost ? state : grievance!.cause, LONGEST_CAUSE_BYTES),
-    step: slice ? 'Dismantling' : 'Forming',
-    startedAt: now,
-    failedAt: now,
-    failedUid: slice?.metadata.uid,
-    failures: isConsecutive ? last.failures : 0,
-    suspects: isConsecutive ? last.suspects : [],
-    formerHosts: last?.formerHosts ?? [],
-    taken: last?.taken ?? [],
-  };
+  const repair = newRepair(replica, isLost ? undefined : grievance, last, now, policy);
   const failedUnderJob = slice && hasFailedUnder(workload, slice) ? slice : undefined;
   if (isLost && recordOf(workload).finished.includes(hosts)) {
     const cause = 'its finished replica was restarted';
@@ -126,6 +110,33 @@ function begin(
     placement.length > 0 && slices.length <= 1 && (isMissing || outsiders.length === 0);
   if (!isWhole || !mayRepair(replica, policy) || !isAdmitted(workload)) return undefined;
   return { repair: giveUp(repair, slice, grievance, now), failedUnderJob };
+}
+
+/** Without a `grievance`, the cause is the state of the replica's Slice. */
+function newRepair(
+  { hosts, demand, slices: [slice] }: MatchedReplica,
+  grievance: Grievance | undefined,
+  last: Repair | undefined,
+  now: number,
+  policy: Policy,
+): Repair {
+  // Failures count as consecutive until the replica has run for as long as a repair may take.
+  const isConsecutive = last !== undefined && now < last.endedAt! + policy.repairTimeoutMs;
+  const state = slice && !isTerminating(slice) ? describeState(slice) : 'deleted';
+  return {
+    hosts,
+    slice:
+      slice?.metadata.name ?? `a ${demand.shape.name} Slice of pod set ${workersOf(demand).name}`,
+    cause: cutToBytes(grievance?.cause ?? state, LONGEST_CAUSE_BYTES),
+    step: slice ? 'Dismantling' : 'Forming',
+    startedAt: now,
+    failedAt: now,
+    failedUid: slice?.metadata.uid,
+    failures: isConsecutive ? last.failures : 0,
+    suspects: isConsecutive ? last.suspects : [],
+    formerHosts: last?.formerHosts ?? [],
+    taken: last?.taken ?? [],
+  };
 }
 
 function carryOn(

@@ -1,4 +1,4 @@
-import { keyOf } from '../../../kube/types.js';
+import { workloadKey } from '../../../workload/key.js';
 import { isReady, isTerminating } from '../../../slice/phase.js';
 import type { Pod } from '../../../workload/pod.js';
 import { deadlineAfter, earliest, type Read } from '../plan.js';
@@ -78,7 +78,7 @@ function doneTime(
 /** By the Job's UID. A gated pod does not count, because it may yet be sent to any replica. */
 function placedPodsByJob({ workload, cluster }: WorkloadSnapshot): Map<string, number> {
   const counts = new Map<string, number>();
-  for (const pod of cluster.podsOf(keyOf(workload.metadata))) {
+  for (const pod of cluster.podsOf(workloadKey(workload.metadata))) {
     const uid = pod.state === 'gated' || isTerminating(pod) ? undefined : pod.controller?.uid;
     if (uid) counts.set(uid, (counts.get(uid) ?? 0) + 1);
   }

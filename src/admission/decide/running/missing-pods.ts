@@ -1,5 +1,5 @@
 import type { Policy } from '../../../config/policy.js';
-import { keyOf } from '../../../kube/types.js';
+import { workloadKey } from '../../../workload/key.js';
 import { isTerminating } from '../../../slice/phase.js';
 import { printable } from '../../../text/terminal.js';
 import { counted } from '../../../text/wording.js';
@@ -57,7 +57,7 @@ function causeOf(
   const { workload, cluster } = snapshot;
   const isMember = (pod: Pod): boolean =>
     demand.members.some(({ podSet }) => podSet.name === pod.podSet);
-  const old = cluster.terminatingPodsOf(keyOf(workload.metadata)).filter(isMember);
+  const old = cluster.terminatingPodsOf(workloadKey(workload.metadata)).filter(isMember);
   if (old.length > 0) {
     const detail = describeTerminating(old, snapshot, policy);
     return { reason: 'EarlierPod', detail, since: earliest(old.map(graceEndOf))! };

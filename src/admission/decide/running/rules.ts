@@ -1,6 +1,6 @@
 import { timeOf, timestamp } from '../../../conditions/conditions.js';
 import type { Policy } from '../../../config/policy.js';
-import { keyOf } from '../../../kube/types.js';
+import { workloadKey } from '../../../workload/key.js';
 import { isBroken, isTerminating } from '../../../slice/phase.js';
 import { printable } from '../../../text/terminal.js';
 import { formatDuration, listSome } from '../../../text/wording.js';
@@ -117,7 +117,7 @@ const RULES: Rules<Situation> = {
     const isFromTheStart =
       split.createdAt < admittedAt(workload) + FIRST_PODS_MS &&
       recordOf(workload).repairs.length === 0 &&
-      cluster.terminatingPodsOf(keyOf(workload.metadata)).length === 0;
+      cluster.terminatingPodsOf(workloadKey(workload.metadata)).length === 0;
     const last = lastFailureOf(workload);
     // A Retry of this very reservation may have been overwritten, and is then no earlier failure.
     const cameBack =

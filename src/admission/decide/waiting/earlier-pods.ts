@@ -1,4 +1,4 @@
-import { keyOf } from '../../../kube/types.js';
+import { workloadKey } from '../../../workload/key.js';
 import { hostnameOf } from '../../../node/labels.js';
 import { wasEverEvicted } from '../../../workload/lifecycle.js';
 import type { Pod } from '../../../workload/pod.js';
@@ -9,7 +9,7 @@ import type { WorkloadSnapshot } from '../snapshot.js';
 /** The pods of an earlier attempt that could misplace or block the new ones, were the job to start now. */
 export function harmfulEarlierPods(snapshot: WorkloadSnapshot, replicas: Replica[]): Pod[] {
   const { workload, cluster } = snapshot;
-  const earlier = cluster.terminatingPodsOf(keyOf(workload.metadata));
+  const earlier = cluster.terminatingPodsOf(workloadKey(workload.metadata));
   if (earlier.length === 0) return [];
   const demands = [...new Set(replicas.map(({ demand }) => demand))];
   const podSetsOf = (some: typeof demands): Set<string | undefined> =>
@@ -40,14 +40,14 @@ export function harmfulEarlierPods(snapshot: WorkloadSnapshot, replicas: Replica
 
 /** The live reads that show no such pod to be left. A job's first start needs none. */
 export function earlierPodReads({ workload, cluster }: WorkloadSnapshot): Read[] {
-  const pods = samplesOf(cluster.terminatingPodsOf(keyOf(workload.metadata)));
+  const pods = samplesOf(cluster.terminatingPodsOf(workloadKey(workload.metadata)));
   const reads: Read[] = wasEverEvicted(workload) ? [{ kind: 'own-pods' }] : [];
   return pods.length > 0 ? [...reads, { kind: 'jobs', pods }] : reads;
 }
 
 /** The read of those Jobs of earlier pods that this leader has not seen yet. */
 export function unreadJobs({ workload, cluster }: WorkloadSnapshot): Read[] {
-  const earlier = samplesOf(cluster.terminatingPodsOf(keyOf(workload.metadata)));
+  const earlier = samplesOf(cluster.terminatingPodsOf(workloadKey(workload.metadata)));
   const pods = earlier.filter((pod) => cluster.jobOf(pod) === undefined);
   return pods.length > 0 ? [{ kind: 'jobs', pods }] : [];
 }

@@ -6,7 +6,10 @@ function minuteOf(costMs, quietFrom = Infinity) {
   let [now, cpu, timer] = [0, 0, undefined];
   const reportedAt = [];
   const clock = {
-    after: (ms, callback) => void (timer = { at: now + ms, callback }) || (() => {}),
+    after(ms, callback) {
+      timer = { at: now + ms, callback };
+      return () => {};
+    },
   };
   const work = () => {
     reportedAt.push(now);
