@@ -148,3 +148,27 @@ describe('under --form-replacements', () => {
     ['the next pod of a Deployment has a Workload of its own', undefined, 'ReplicaSet'],
   ])('none is formed if %s', (_, ...row) => expect(evicted(...row).created).toEqual([]));
 });
+
+describe('two replicas that have lost their hosts at once', () => {
+  function nextWrites(given) {
+    const w = new World();
+    Object.assign(w.policy, { moveFailedSlices: true, reuseSlices: true });
+    w.running([w.a, w.b], { recovery: 'repair' });
+    for (const place of [w.a, w.b]) {
+      w.dropSlice(place);
+      w.health(place, 'UNHEALTHY');
+      w.podsOn(place, 'ready', { metadata: terminating(-30 * SECOND) });
+    }
+    given?.(w);
+    w.record(w.plan().actions.find(({ kind }) => kind === 'record').record);
+    return w.writesOf(w.plan()).filter((write) => write === 'move');
+  }
+
+  test('move before their pods have gone, since Kueue evicts for a second dead host', () => {
+    expect(nextWrites()).toEqual(['move', 'move']);
+  });
+
+  test('do not move on to a ready Slice, where a misplaced pod could start', () => {
+    expect(nextWrites((w) => w.slice(w.c, 'ACTIVE', { owner: 'idle' }))).toEqual(['move']);
+  });
+});
