@@ -23,7 +23,7 @@ function optionsFrom(args) {
     .option('--only <n,...>', 'play just these failures of the seed', (list) => [
       ...new Set(list.split(',').map(wholeNumber)),
     ])
-    .option('--pace <seconds>', 'the time between the starts of two sites', wholeNumber, 3)
+    .option('--pace <seconds>', 'the time between the starts of two sites', wholeNumber, 5)
     .option('--json <file>', 'also write the figures and every timeline there')
     .option('--command <line>', "another controller's command line")
     .option('--webhooks <file>', "that controller's webhook configurations")
