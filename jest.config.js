@@ -10,8 +10,8 @@ export default {
   testEnvironment: '<rootDir>/test/support/environment.js',
   transform: { [`\\.ts$|${CLIENT}`]: '<rootDir>/test/support/transform.js' },
   transformIgnorePatterns: [`/node_modules/(?!${CLIENT})`],
-  // A ceiling for hangs, not a measure of speed: many suites start a control plane of their own.
-  testTimeout: 180_000,
+  // A ceiling for hangs, not a measure of speed: a simulation may get a tenth of a busy core.
+  testTimeout: 600_000,
   // Files spend most of their time waiting, so it takes several to keep one core busy.
   maxWorkers: Math.max(2, Math.floor(Math.min(3 * availableParallelism(), totalmem() / 2e9))),
   testSequencer: '<rootDir>/test/support/sequencer.js',

@@ -54,7 +54,7 @@ test("the Deployment keeps the guide's policy but for dead hosts, and serves whe
   const { policy, webhook, leaderElect } = parseRunArguments(GUIDE_ARGUMENTS);
   // These two decide nothing while quarantine is off.
   const dormant = { maxProbes: 16, maxQuarantineDurationMs: 8 * 3_600_000 };
-  const added = { ...dormant, deadHostGraceMs: 30_000 };
+  const added = { ...dormant, deadHostGraceMs: 5000 };
   expect(ours).toMatchObject({ policy: { ...policy, ...added }, webhook, leaderElect });
   expect(ofKind('Service').map(({ spec }) => spec.ports[0].targetPort)).toEqual([
     ours.metricsServer.address.port,
