@@ -1,3 +1,4 @@
+import { keyOf } from '../../kube/types.js';
 import type { Workload } from '../../workload/workload.js';
 import type { Context } from '../context.js';
 import {
@@ -27,7 +28,7 @@ export function reportRepairs(
     a.startedAt === b.startedAt &&
     (a.hosts === b.hosts || a.move?.hosts === b.hosts);
   const secondsOf = ({ startedAt }: Repair): number => Math.max(0, clock.now() - startedAt) / 1000;
-  const workload = `${after.metadata.namespace}/${after.metadata.name}`;
+  const workload = keyOf(after.metadata);
 
   for (const repair of later) {
     const was = earlier.find((one) => isSame(one, repair));

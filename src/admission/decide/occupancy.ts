@@ -3,6 +3,7 @@ import type { TrimmedNode } from '../../node/trim.js';
 import { ownerOf } from '../../slice/ownership.js';
 import { CHIPS_ON_A_HOST, parseShape } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice, type SliceSpec } from '../../slice/slice.js';
+import { workloadKey } from '../../workload/key.js';
 import { isBound, type Pod } from '../../workload/pod.js';
 import type { Read } from './plan.js';
 import type { ClusterIndex } from './snapshot.js';
@@ -35,7 +36,7 @@ export function podsUsing(cluster: ClusterIndex, slice: Slice): Pod[] {
   const owner = ownerOf(slice);
   const { shape } = parseShape(slice.spec.topology);
   if (onItsNodes.length > 0 || !owner || !shape) return onItsNodes;
-  return cluster.podsOffPartitions(`${owner.namespace}/${owner.name}`, shape.partitionShape);
+  return cluster.podsOffPartitions(workloadKey(owner), shape.partitionShape);
 }
 
 /** The live read that shows whether any pod is on these Slices. */
@@ -56,8 +57,6 @@ export function releaseRead(cluster: ClusterIndex, slices: Slice[]): Read {
     0,
   );
   const knowsEveryNode = read.nodeNames.length * CHIPS_ON_A_HOST === chips;
-  const remaining = owner
-    ? cluster.podsOf(`${owner.namespace}/${owner.name}`).filter(isBound).length
-    : 0;
+  const remaining = owner ? cluster.podsOf(workloadKey(owner)).filter(isBound).length : 0;
   return knowsEveryNode && remaining > 2 * read.nodeNames.length ? read : { kind: 'pods' };
 }

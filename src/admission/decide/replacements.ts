@@ -63,10 +63,12 @@ export function formReplacements(
       vacatedNodes(snapshot, policy, [replica]),
     ].some((findings) => findings.length > 0);
   const promised = new Set<string>();
+  const sparesByDemand = new Map<Replica['demand'], Spares>();
   const changes = assess(snapshot, policy)
     .wanted.filter(needsSpare)
     .flatMap((replica): SliceChange[] => {
-      const spares = new Spares(snapshot, replica, promised);
+      const spares = sparesByDemand.get(replica.demand) ?? new Spares(snapshot, replica, promised);
+      sparesByDemand.set(replica.demand, spares);
       const to = spares.take(replica, [0], { suspects: [] });
       const moved = to && replicaOn(replica.demand, spares.placementAfter(replica, to));
       const wanted = moved && wantedBy(moved, cluster).wanted;

@@ -107,10 +107,11 @@ export class ClusterView implements ClusterIndex {
       workload?.status?.admissionChecks?.filter(({ name }) =>
         isOurCheck(this.stores.checks.get(name)),
       ) ?? [];
+    const { namespace = '', name } = idOf(key);
     return {
       now,
-      namespace: idOf(key).namespace ?? '',
-      name: idOf(key).name,
+      namespace,
+      name,
       workload,
       checks,
       slices: this.slicesOf(key),

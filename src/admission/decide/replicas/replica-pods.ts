@@ -2,6 +2,7 @@ import { hostnameOf } from '../../../node/labels.js';
 import { isTerminating } from '../../../slice/phase.js';
 import { assignedPods } from '../../../workload/assignment.js';
 import type { Workload } from '../../../workload/workload.js';
+import { workloadKey } from '../../../workload/key.js';
 import { reservedAt } from '../../../workload/lifecycle.js';
 import type { Pod } from '../../../workload/pod.js';
 import { type Replica, sizeOf } from './replica.js';
@@ -28,7 +29,7 @@ export class ReplicaPods {
     replicas: MatchedReplica[],
   ) {
     const { workload, namespace, cluster } = snapshot;
-    const pods = cluster.podsOf(`${namespace}/${workload.metadata.name}`);
+    const pods = cluster.podsOf(workloadKey({ namespace, name: workload.metadata.name }));
     this.live = pods.filter(isLive);
     if (pods.length === 0) return;
     for (const replica of replicas)

@@ -1,6 +1,7 @@
 import { isOwnedBy } from '../../../slice/ownership.js';
 import { isTerminating } from '../../../slice/phase.js';
 import type { SliceSpec } from '../../../slice/slice.js';
+import { workloadKey } from '../../../workload/key.js';
 import { isAdmitted } from '../../../workload/lifecycle.js';
 import { workloadNameOf } from '../../../workload/pod.js';
 import type { Workload } from '../../../workload/workload.js';
@@ -49,7 +50,7 @@ function rivalry(
   what: string,
   reads: Read[],
 ): { message: string; evidence: Read[] } {
-  const key = `${metadata.namespace}/${metadata.name}`;
+  const key = workloadKey(metadata);
   return {
     message: `Workload ${key} ${what}`,
     evidence: [{ kind: 'other-workloads', keys: [key] }, ...reads],
