@@ -65,7 +65,9 @@ test('a replica across two Slices gets Retry, and is Rejected if it comes back s
     for (const host of hosts) await job.startPod(host, { tpus: 32, replica: 0 });
   };
   await runSplit();
-  await job.until('Retry', /replica 0 lie across 2 Slices/);
+  const retry = await job.until('Retry', /replica 0 lie across 2 Slices/);
+  // A failure counts as an earlier one by its timestamp, which is in whole seconds.
+  await until('the next second', () => stamp() > retry.lastTransitionTime);
   await job.requeue();
   for (const pod of job.pods.splice(0)) await report(pod, { phase: 'Failed' });
   await job.untilReleased();
@@ -112,6 +114,8 @@ describe('a running job', () => {
 
   test("is not woken by its Node's heartbeat", async () => {
     const { job, cube } = await scene.running();
+    // The grace for its pods would wake it too.
+    await job.until('Ready', /lacks 1 pod/);
     await scene.quiesce();
     await scene.quiesce();
     const passes = () =>
