@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { keyOf, type KubeObject } from '../../kube/types.js';
-import { hostnameOf } from '../../node/labels.js';
+import { hostnameOf, partitionIdOf } from '../../node/labels.js';
 import { troublesOf } from '../../node/trouble.js';
 import { isIdle } from '../../slice/ownership.js';
 import { isTerminating } from '../../slice/phase.js';
+import { PARTITION_SHAPES, partitionKey } from '../../slice/shape.js';
 import { assignedHostnames } from '../../workload/assignment.js';
+import { readDemands } from '../../workload/demands.js';
 import { stageOf } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
 import { nodesUnder } from '../decide/occupancy.js';
@@ -14,43 +16,60 @@ import type { ClusterView } from '../observe/view.js';
 import { onNodeChange, onPodLeaving, slicesOver } from '../observe/wake.js';
 
 /**
- * Wakes the Workloads under repair when a Node may have become theirs to take. Hundreds can wait for
- * days, so the many changes on Nodes that stay in use wake none of them.
+ * Wakes the Workloads under repair when a partition may have become theirs to take. Hundreds can
+ * wait for days, so the many changes on partitions that stay in use wake none of them.
  */
 export function watchSpares(view: ClusterView, wake: Wake): void {
   const { workloads, slices } = view.stores;
-  const repairing = workloads.index((workload) =>
-    repairsOf(workload).some(isOpen) ? ['open'] : [],
-  );
-  const wakeRepairs = (applies: (waiter: Workload) => boolean = () => true): void => {
-    for (const waiter of repairing.get('open')) if (applies(waiter)) wake(keyOf(waiter.metadata));
-  };
-  const isUnreserved = (node: KubeObject): boolean =>
-    view.workloadsOn(hostnameOf(node) ?? '').length === 0;
+  const repairing = workloads.index(partitionShapesAwaitedBy);
+  const holdersOf = (node: KubeObject): Workload[] => view.workloadsOn(hostnameOf(node) ?? '');
   const isVacant = (node: KubeObject): boolean =>
-    isUnreserved(node) &&
+    holdersOf(node).length === 0 &&
     view.podsOn(node.metadata.name).length === 0 &&
     slicesOver(view, node).every((slice) => isIdle(slice) || isTerminating(slice));
-  const reservationOf = (workload: Workload | undefined): unknown =>
-    workload &&
-    stageOf(workload) === 'reserved' && [workload.status?.admission, workload.spec.priority];
+  // A job can move to a partition that nobody holds, and an eviction lets it preempt lesser jobs.
+  const wakeRepairs = (nodes: KubeObject[]): void => {
+    for (const shape of PARTITION_SHAPES.filter((one) => repairing.count(one) > 0)) {
+      const ids = new Set(nodes.flatMap((node) => partitionIdOf(node, shape) ?? []));
+      const toOutrank = [...ids].map((id) =>
+        Math.max(...view.nodesIn(partitionKey(shape, id)).flatMap(holdersOf).map(priorityOf)),
+      );
+      const least = Math.min(...toOutrank);
+      for (const waiter of repairing.get(shape))
+        if (priorityOf(waiter) > least) wake(keyOf(waiter.metadata));
+    }
+  };
 
   workloads.onChange((before, after) => {
     if (repairing.isEmpty || isDeepStrictEqual(reservationOf(before), reservationOf(after))) return;
-    const left = before && reservationOf(before) ? assignedHostnames(before) : [];
-    if (left.flatMap((hostname) => view.nodeByHostname(hostname) ?? []).some(isUnreserved))
-      wakeRepairs();
-    // An eviction would place a job that can preempt this one.
-    else if (after && reservationOf(after))
-      wakeRepairs(({ spec }) => (spec.priority ?? 0) > (after.spec.priority ?? 0));
+    const hostnames = [before, after].flatMap((one) =>
+      one && reservationOf(one) ? assignedHostnames(one) : [],
+    );
+    wakeRepairs(hostnames.flatMap((hostname) => view.nodeByHostname(hostname) ?? []));
   });
   slices.onChange((before) => {
-    if (before && !repairing.isEmpty && nodesUnder(view, before.spec).some(isVacant)) wakeRepairs();
+    if (before && !repairing.isEmpty) wakeRepairs(nodesUnder(view, before.spec).filter(isVacant));
   });
   onNodeChange(view, (node) => {
-    if (!repairing.isEmpty && (isUnreserved(node) || troublesOf(node).length === 0)) wakeRepairs();
+    if (!repairing.isEmpty && (holdersOf(node).length === 0 || troublesOf(node).length === 0))
+      wakeRepairs([node]);
   });
   onPodLeaving(view, (_, node, hasLeft) => {
-    if (hasLeft && node && !repairing.isEmpty && isVacant(node)) wakeRepairs();
+    if (hasLeft && node && !repairing.isEmpty && isVacant(node)) wakeRepairs([node]);
   });
+}
+
+function partitionShapesAwaitedBy(workload: Workload): string[] {
+  if (!repairsOf(workload).some(isOpen)) return [];
+  const { demands } = readDemands(workload, { shapeFromSelector: true });
+  return demands.map(({ shape }) => shape.partitionShape);
+}
+
+function reservationOf(workload: Workload | undefined): unknown {
+  const isReserved = workload && stageOf(workload) === 'reserved';
+  return isReserved && [workload.status?.admission, workload.spec.priority];
+}
+
+function priorityOf({ spec }: Workload): number {
+  return spec.priority ?? 0;
 }
