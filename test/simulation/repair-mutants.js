@@ -93,7 +93,7 @@ export const POD_AND_REPAIR_MUTANTS = {
   },
   'the Retry of a rival for a spare': {
     breaks: 18,
-    edits: without('waiting/rules.ts', 'if (!rival)', 'if (true)'),
+    edits: without('waiting/rivals.ts', 'if (!found)', 'if (true)'),
     trace: {
       setup: MOVES,
       steps: [REPAIRABLE, CUBE_DIES, { do: 'place a rival on a spare', wait: 100 }],
@@ -109,7 +109,7 @@ export const POD_AND_REPAIR_MUTANTS = {
     edits: [
       {
         file: 'src/admission/reconcilers/spare-watches.ts',
-        find: "repairing.get('open')",
+        find: 'repairing.get(shape)',
         put: '[]',
       },
     ],

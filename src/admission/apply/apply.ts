@@ -3,11 +3,12 @@ import { withHostsReplaced } from '../../workload/assignment.js';
 import { withAssignmentDisowned } from '../../workload/field-ownership.js';
 import { withPriority } from '../decide/running/queue-position.js';
 import { withRecord } from '../decide/replicas/record.js';
+import { CONTESTED_ANNOTATION } from '../decide/waiting/rivals.js';
 import type { Memories } from './memory.js';
 import { PodWriter } from './pod-writer.js';
 import { reportRepairs } from './repair-reports.js';
 import { counted, listSome } from '../../text/wording.js';
-import { idOf } from '../../kube/types.js';
+import { idOf, keyOf } from '../../kube/types.js';
 import { isIdle } from '../../slice/ownership.js';
 import type { CheckEntry, Workload } from '../../workload/workload.js';
 import type { Context } from '../context.js';
@@ -97,6 +98,8 @@ export class Applier {
         );
       case 'priority':
         return this.writePriority(key, workload, action.isRaised);
+      case 'contest':
+        return this.contest(action.rival);
       case 'record': {
         const stored = await this.forRepair(
           key,
@@ -151,6 +154,20 @@ export class Applier {
       if (!isRaised || isConflict(error)) throw error;
       this.context.log.warn({ workload: key, cause: messageOf(error) }, 'cannot raise a priority');
     });
+  }
+
+  /** Nor must a failure of this write, which the next such Retry repeats. */
+  private async contest(rival: Workload): Promise<void> {
+    const { clock, log } = this.context;
+    const key = keyOf(rival.metadata);
+    const annotations = {
+      ...rival.metadata.annotations,
+      [CONTESTED_ANNOTATION]: new Date(clock.now()).toISOString(),
+    };
+    await this.patch(key, rival, { ...rival, metadata: { ...rival.metadata, annotations } }).catch(
+      (error: unknown) =>
+        log.warn({ workload: key, cause: messageOf(error) }, 'cannot have Kueue count its nodes'),
+    );
   }
 
   private async patch(

@@ -3,7 +3,7 @@ import type { Marks } from '../../slice/ownership.js';
 import type { Slice, SliceSpec } from '../../slice/slice.js';
 import type { Pod } from '../../workload/pod.js';
 import type { QueueObjects } from '../../workload/queues.js';
-import type { PodSet, PodSetUpdate } from '../../workload/workload.js';
+import type { PodSet, PodSetUpdate, Workload } from '../../workload/workload.js';
 import type { ReplicaRecord } from './replicas/record.js';
 import type { RuleName } from './rule-names.js';
 import type { CreateFailure } from './snapshot.js';
@@ -81,6 +81,8 @@ export type Action =
   /** Forces terminating pods off hosts that will never confirm their end. */
   | { kind: 'remove-dead-pods'; pods: Pod[] }
   | { kind: 'priority'; isRaised: boolean }
+  /** Has Kueue count the nodes of a running Workload on which it has placed this one. */
+  | { kind: 'contest'; rival: Workload }
   /** The changes are independent, and are sent together. */
   | { kind: 'slices'; changes: SliceChange[] };
 

@@ -37,8 +37,8 @@ export function readyMessage(slices: Slice[]): string {
 }
 
 /** Kueue serves a delay before it evicts, and a broken job should not sit that out. */
-export function evict(failure: FailureReason, message: string): Verdict {
-  return { state: 'Retry', failure, message, delaySeconds: 0 };
+export function evict(failure: FailureReason, message: string, delayMs = 0): Verdict {
+  return { state: 'Retry', failure, message, delaySeconds: Math.ceil(delayMs / 1000) };
 }
 
 /**
@@ -61,7 +61,7 @@ export function placeAgain(
   const steps = earlierFailures - Number(goesElsewhere);
   const doubled = steps <= 0 ? 0 : policy.retryDelayMs * 2 ** Math.min(steps - 1, 30);
   const delayMs = Math.min(doubled, Math.max(LONGEST_RETRY_DELAY_MS, policy.retryDelayMs));
-  return { state: 'Retry', failure, message, delaySeconds: Math.ceil(delayMs / 1000) };
+  return evict(failure, message, delayMs);
 }
 
 /** It no longer serves the job that ran on it. */

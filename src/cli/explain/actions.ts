@@ -40,6 +40,8 @@ export function describeAction(action: Action, workload: Workload): string[] {
       return [`force ${counted(action.pods.length, 'pod')} off a dead host`];
     case 'priority':
       return [action.isRaised ? 'raise its priority by one' : 'restore its priority'];
+    case 'contest':
+      return ['have Kueue count the nodes of the job that runs there'];
     case 'slices':
       return Object.entries(SLICE_CHANGES).flatMap(([kind, describe]) => {
         const count = action.changes.filter((change) => change.kind === kind).length;

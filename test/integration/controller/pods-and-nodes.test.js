@@ -132,6 +132,26 @@ describe('a running job', () => {
 });
 
 describe('a waiting job', () => {
+  test('has Kueue count the nodes of a job that runs on its own, and then backs off', async () => {
+    const cubes = await scene.cubes();
+    const { job: rival } = await scene.training(cubes);
+    await scene.quiesce();
+    const job = await scene.job();
+    const collide = async () => {
+      await job.reserve(hostsOf(cubes));
+      const { requeueAfterSeconds } = await job.until('Retry', /is running on some of the/);
+      await job.requeue();
+      return [requeueAfterSeconds, (await rival.annotations())['slicegate.dev/contested-at']];
+    };
+    const [first, second] = [await collide(), await collide()];
+    expect([first[0], second[0]]).toEqual([0, 5]);
+    expect(Date.parse(second[1])).toBeGreaterThan(Date.parse(first[1]));
+
+    scene.forbid(({ method, name }) => method === 'PATCH' && name === rival.name);
+    expect(await collide()).toEqual(second);
+    expect((await rival.check()).state).toBe('Ready');
+  });
+
   test.each([
     ['is cordoned', (cube) => scene.patchNode(cube, { spec: { unschedulable: true } })],
     ['is NotReady', (cube) => scene.patchNode(cube, notReady(28_000))],

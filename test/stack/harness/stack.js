@@ -57,12 +57,12 @@ async function start(stack, kueue, flags) {
 
 /** Every case ends by deleting its jobs, and fails if anything of them stays. */
 async function runCase(stack, body, options) {
-  const { cluster, gke, kubelet, nodes, slicegate } = stack;
+  const { cluster, gke, kubelet, kueue, nodes, slicegate } = stack;
   const site = await Site.create(stack, `site${++stack.siteCount}`, options);
   const { outages } = site;
   stack.sites.set(site.name, site);
   try {
-    await body({ site, cluster, gke, kubelet, nodes, outages, slicegate }).finally(() =>
+    await body({ site, cluster, gke, kubelet, kueue, nodes, outages, slicegate }).finally(() =>
       site.vacate(),
     );
     await site.isClean();

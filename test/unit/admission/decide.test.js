@@ -293,7 +293,7 @@ const BEFORE_THE_JOB_RUNS = {
         w.repair(w.a, { taken: [keyOf(w.a)] }, other);
         w.reserved([w.a]);
       },
-      ...retried(/default\/other took some of the assigned nodes/),
+      ...retried(/default\/other took some of the assigned nodes/, ['contest', 'Retry']),
     },
     {
       when: 'it was given the whole cube around such nodes',
@@ -303,7 +303,7 @@ const BEFORE_THE_JOB_RUNS = {
         w.repair(w.c, { taken: [keyOf(w.c)] }, other);
         w.reserved([w.cubes[0]]);
       },
-      ...retried(/default\/other/),
+      ...retried(/default\/other/, ['contest', 'Retry']),
     },
   ],
   'failure-unlabelled': [
@@ -788,6 +788,15 @@ const WHILE_THE_JOB_RUNS = {
       when: 'a pod is never created',
       given: lacksPod,
       ...ready(/lacks 1 pod: .* not created them/),
+    },
+    {
+      when: 'KubeRay has missed a quick restart',
+      given(w) {
+        lacksPod(w);
+        const owner = { apiVersion: 'ray.io/v1', kind: 'RayService', name: 'a', controller: true };
+        w.job.metadata.ownerReferences = [owner];
+      },
+      ...ready(/not created them.* change any annotation of the RayCluster/),
     },
     {
       when: 'a pod cannot be scheduled on a node that is fine',

@@ -1,3 +1,4 @@
+import type { Policy } from '../../../config/policy.js';
 import { isOwnedBy } from '../../../slice/ownership.js';
 import { isTerminating } from '../../../slice/phase.js';
 import type { SliceSpec } from '../../../slice/slice.js';
@@ -6,18 +7,49 @@ import { isAdmitted } from '../../../workload/lifecycle.js';
 import { workloadNameOf } from '../../../workload/pod.js';
 import type { Workload } from '../../../workload/workload.js';
 import { partitionsTouching, podsUsing } from '../occupancy.js';
-import type { Read } from '../plan.js';
+import type { Decision, Read } from '../plan.js';
 import type { Progress } from '../progress.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
+import { lastFailureOf } from '../status.js';
+import { evict } from '../verdicts.js';
+
+/** Kueue counts a Workload's nodes anew whenever it changes, so the value only has to differ. */
+export const CONTESTED_ANNOTATION = 'slicegate.dev/contested-at';
+
+interface Rivalry {
+  rival: Workload;
+  message: string;
+  evidence: Read[];
+}
+
+/** The Retry of a Workload whose nodes are taken. It is delayed only if the last one did not help. */
+export function yieldToRival(
+  snapshot: WorkloadSnapshot,
+  progress: Progress[],
+  policy: Policy,
+): Decision | undefined {
+  const found = findRival(snapshot, progress);
+  if (!found) return undefined;
+  const { rival, message, evidence } = found;
+  const last = lastFailureOf(snapshot.workload);
+  const delayMs = last?.message === message && !last.recovered ? policy.retryDelayMs : 0;
+  return {
+    reason: message,
+    verdict: evict('RuntimeFailure', message, delayMs),
+    evidence,
+    before: [{ kind: 'contest', rival }],
+  };
+}
 
 /**
  * A running Workload that holds some of a waiting one's nodes. Kueue allows that when it does not
- * know of a move yet, or when a replica restarts on nodes that it had freed. The waiting one yields.
+ * know of a move yet, when a replica restarts on nodes that it had freed, or when it has lost count
+ * of them in a restart of its own.
  */
-export function findRival(
+function findRival(
   { workload, cluster }: WorkloadSnapshot,
   progress: Progress[],
-): { message: string; evidence: Read[] } | undefined {
+): Rivalry | undefined {
   const isOther = ({ metadata }: Workload): boolean => metadata.uid !== workload.metadata.uid;
   const moverOn = (spec: SliceSpec): Workload | undefined =>
     [...partitionsTouching(cluster, spec)]
@@ -45,13 +77,10 @@ export function findRival(
   return undefined;
 }
 
-function rivalry(
-  { metadata }: Workload,
-  what: string,
-  reads: Read[],
-): { message: string; evidence: Read[] } {
-  const key = workloadKey(metadata);
+function rivalry(rival: Workload, what: string, reads: Read[]): Rivalry {
+  const key = workloadKey(rival.metadata);
   return {
+    rival,
     message: `Workload ${key} ${what}`,
     evidence: [{ kind: 'other-workloads', keys: [key] }, ...reads],
   };

@@ -35,16 +35,9 @@ import { describeTerminating, graceEndOf } from '../dead-host.js';
 import { waitForProbes } from '../hardware/suspects.js';
 import { awaitLabels, hasOnePartition } from '../unlabelled-failure.js';
 import { earlierPodReads, harmfulEarlierPods, unreadJobs } from './earlier-pods.js';
-import { findRival } from './rivals.js';
+import { yieldToRival } from './rivals.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
-import {
-  describeSlices,
-  evict,
-  isTooDegraded,
-  placeAgain,
-  ready,
-  readyMessage,
-} from '../verdicts.js';
+import { describeSlices, isTooDegraded, placeAgain, ready, readyMessage } from '../verdicts.js';
 import { type NodeFinding } from '../wanted.js';
 
 export { assess };
@@ -150,12 +143,7 @@ const RULES: Rules<Input> = {
   'not-whole-partitions': (input) =>
     retryForFindings(input, 'ConfigurationFailure', input.notWhole),
 
-  'nodes-taken': ({ snapshot, progress }) => {
-    const rival = findRival(snapshot, progress);
-    if (!rival) return undefined;
-    const { message, evidence } = rival;
-    return { reason: message, verdict: evict('RuntimeFailure', message), evidence };
-  },
+  'nodes-taken': ({ snapshot, progress, policy }) => yieldToRival(snapshot, progress, policy),
 
   // A new placement would meet the same pods, so this wait does not end in Retry.
   'earlier-pods': (input) => {
