@@ -7,6 +7,7 @@ import { freePort, LOOPBACK } from '../../../src/sandbox/ports.js';
 import { Daemon } from '../../../src/sandbox/process.js';
 import { answersOk, waitUntilUp } from '../../../src/sandbox/wait.js';
 import { showOnTimeout } from '../../support/until.js';
+import { RECOMMENDED_FOR_KUBERAY } from './settings.js';
 import { publishedRegistrations, register } from './webhooks.js';
 
 const CRD_GROUPS = [
@@ -105,7 +106,7 @@ async function startWebhookManager(cluster, paths, name, apiVersion, featureGate
 /** Its webhooks stay off, as in its default install: their server cannot be kept to loopback. */
 async function startKubeRay(cluster, paths) {
   const probe = `${LOOPBACK}:${await freePort()}`;
-  const daemon = launch(cluster, 'KubeRay', paths.kuberay, [
+  const args = [
     `--kubeconfig=${cluster.kubeconfig}`,
     `--health-probe-bind-address=${probe}`,
     '--metrics-addr=0',
@@ -115,7 +116,8 @@ async function startKubeRay(cluster, paths) {
     `--qps=${CLIENT.qps}`,
     `--burst=${CLIENT.burst}`,
     '--zap-log-level=error',
-  ]);
+  ];
+  const daemon = launch(cluster, 'KubeRay', paths.kuberay, args, RECOMMENDED_FOR_KUBERAY);
   await waitUntilUp('KubeRay', () => answersOk(`http://${probe}/readyz`), daemon);
 }
 
@@ -151,8 +153,8 @@ function launchKubernetes(cluster, name, args) {
   launch(cluster, name, program, [...args, '--secure-port=0']);
 }
 
-function launch(cluster, name, program, args) {
-  const env = { HOME: cluster.directory, GOGC: '400' };
+function launch(cluster, name, program, args, variables) {
+  const env = { HOME: cluster.directory, GOGC: '400', ...variables };
   return adopt(cluster, name, new Daemon(program, args, { env }));
 }
 

@@ -12,6 +12,8 @@ export const RECOMMENDED_GATES = {
   TASFailedNodeReplacementFailFast: false,
 };
 
+export const RECOMMENDED_FOR_KUBERAY = { RAYCLUSTER_DEFAULT_REQUEUE_SECONDS_ENV: '5' };
+
 const VARIABLES = {
   kueue: 'KUEUE_BIN',
   jobset: 'JOBSET_BIN',

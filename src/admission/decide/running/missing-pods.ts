@@ -72,7 +72,10 @@ function causeOf(
     }
   }
   const maker = printable(jobOf(workload)?.kind ?? 'job');
-  const detail = `the job's controller has not created them yet. If that lasts, the Events of the ${maker} and its children say why, such as a ResourceQuota or a refused Job`;
+  const advice = maker.startsWith('Ray')
+    ? 'KubeRay can miss a quick restart until its next pass; to wake it, change any annotation of the RayCluster'
+    : `If that lasts, the Events of the ${maker} and its children say why, such as a ResourceQuota or a refused Job`;
+  const detail = `the job's controller has not created them yet. ${advice}`;
   return { reason: 'NotCreated', detail, since: 0 };
 }
 
