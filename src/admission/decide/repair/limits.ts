@@ -78,16 +78,12 @@ export function patienceEndOf({ repair }: PlannedRepair): number | undefined {
   return repair.nodelessSince && repair.nodelessSince + LONGEST_WAIT_FOR_NODES_MS;
 }
 
-/** The repairs that wait for nodes, once so many will not end soon that the job cannot train. */
-export function stalledRepairs(
-  repairs: PodSetRepairs,
-  snapshot: WorkloadSnapshot,
-  policy: Policy,
-): PlannedRepair[] {
+/** The repairs that have waited long enough for nodes, if too few replicas have a Slice to train. */
+export function stalledRepairs(repairs: PodSetRepairs, now: number): PlannedRepair[] {
   const open = ongoing(repairs);
-  const stalled = open.filter((step) => snapshot.now >= (patienceEndOf(step) ?? Infinity));
+  const stalled = open.filter((step) => now >= (patienceEndOf(step) ?? Infinity));
   const down = open.filter(
-    (step) => stalled.includes(step) || setbackOf(step, repairs, snapshot, policy),
+    (step) => stalled.includes(step) || !['Vacating', 'AwaitingPods'].includes(step.state.name),
   );
   return down.length > repairs.tolerance ? stalled : [];
 }

@@ -156,9 +156,9 @@ const RULES: Rules<Situation> = {
   },
 
   'repair-stalled': (input) => {
-    const { snapshot, policy } = input;
+    const { snapshot } = input;
     for (const repairs of input.repairs) {
-      const [stalled] = stalledRepairs(repairs, snapshot, policy);
+      const [stalled] = stalledRepairs(repairs, snapshot.now);
       if (!stalled || !wouldBePlacedAgain(snapshot, repairs.replicas)) continue;
       const { repair, detail, nodeless = [], confirm = [] } = stalled;
       const message = `Could not repair ${repair.slice} (${repair.cause}): ${detail}. An eviction can place the whole job sooner`;
@@ -199,7 +199,7 @@ const RULES: Rules<Situation> = {
     if (repairs.flatMap(ongoing).length === 0) return undefined;
     const deadline = earliest(repairs.map((one) => evictionDeadline(one, policy)));
     // Whether an eviction would help depends on whom the queue lets the job preempt.
-    const isStalled = repairs.some((one) => stalledRepairs(one, snapshot, policy).length > 0);
+    const isStalled = repairs.some((one) => stalledRepairs(one, snapshot.now).length > 0);
     const reads = isStalled ? [queueRead(snapshot.workload)] : [];
     return keepRunning(input, describeRepairs(repairs, deadline, snapshot), undefined, reads);
   },
