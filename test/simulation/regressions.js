@@ -259,4 +259,13 @@ export const REGRESSIONS = {
       { do: 'fail a cube', to: 'UNHEALTHY', ms: 3000 },
     ],
   },
+  'an elastic job with no Slice left is evicted for a replica that has no nodes': {
+    happens: 'An eviction can place the whole job sooner',
+    setup: {},
+    steps: [
+      { do: 'submit', shape: 4, replicas: 2, elastic: true, repairs: true },
+      { do: 'kill a host', at: 'a pod is bound' },
+      { do: 'delete a Slice', wait: 4000 },
+    ],
+  },
 };
