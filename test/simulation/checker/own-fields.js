@@ -41,7 +41,9 @@ export function changesOthersFields(kind, before, after) {
 function isSame(a, b, ignored = []) {
   if (a === b) return true;
   if (typeof a !== 'object' || typeof b !== 'object' || !a || !b) return false;
-  for (const key in a) if (!ignored.includes(key) && !isSame(a[key], b[key], ignored)) return false;
+  if (Array.isArray(a) && Array.isArray(b))
+    return a.length === b.length && a.every((item, at) => isSame(item, b[at], ignored));
+  for (const key in a) if (!isSame(a[key], b[key], ignored) && !ignored.includes(key)) return false;
   for (const key in b)
     if (!(key in a) && b[key] !== undefined && !ignored.includes(key)) return false;
   return true;

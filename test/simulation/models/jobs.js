@@ -32,12 +32,11 @@ export function jobFrom(step, fleet) {
   const job = { name, sort, shape, replicas, hostsPerSlice, pods, first, drift };
   job.podSets = podSetsOf(job, step.layout);
   const hasSubGroups = sort === 'tpu' && job.podSets[0].topologyRequest?.subGroupCount > 1;
-  const canSplit = hasSubGroups && hostsPerSlice > 1;
-  const repairs = step.repairs === true && !(canSplit && step.splits);
+  const splits = hasSubGroups && hostsPerSlice > 1 ? (step.splits ?? 0) : 0;
+  const repairs = step.repairs === true && splits === 0;
   return {
     ...job,
     step,
-    canSplit,
     /** The order of its pods matters, whether or not their labels show a split. */
     needsRanks: hostsPerSlice > 1 && replicas > 1 && step.layout !== 'set per replica',
     otherCheckMs,
@@ -46,7 +45,7 @@ export function jobFrom(step, fleet) {
     exitsWithZero: step.exitsWithZero === true,
     replaces: step.replaces ?? 'terminating',
     optsOutOfReuse: step.optsOutOfReuse,
-    splits: canSplit ? (step.splits ?? 0) : 0,
+    splits,
     repairs,
     minReplicas: repairs && step.elastic && hasSubGroups ? 1 : undefined,
     placements: 0,

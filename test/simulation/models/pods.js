@@ -67,10 +67,10 @@ export class Pods {
   hasSplit(workloadUid) {
     const placed = this.of(workloadUid).filter(
       ({ job, host, isStopping, placement }) =>
-        job.canSplit && host && !isStopping && placement === job.placements,
+        job.needsRanks && host && !isStopping && placement === job.placements,
     );
     return placed.some((a) =>
-      placed.some((b) => a.subGroup === b.subGroup && a.replica !== b.replica),
+      placed.some((b) => a.subGroup >= 0 && a.subGroup === b.subGroup && a.replica !== b.replica),
     );
   }
 
@@ -191,6 +191,10 @@ export class Pods {
     this.isDue = false;
     for (const pod of this.ended)
       if (this.isTracked(pod)) server.update('pods', untracked(server.get('pods', pod.name)));
+    // The garbage collector also takes the pods that succeed just after their job was deleted.
+    for (const { job, workloadUid } of this.succeeded)
+      if (server.get('workloads', job.name)?.metadata.uid !== workloadUid)
+        this.prune(workloadUid, true);
     const admitted = server
       .list('workloads')
       .filter((workload) => isPlaced(workload) && holds(workload, 'Admitted'));
