@@ -1,9 +1,4 @@
-import {
-  findCondition,
-  removeCondition,
-  sameCondition,
-  setCondition,
-} from '../conditions/conditions.js';
+import { findCondition, withoutOwnCondition, withOwnCondition } from '../conditions/conditions.js';
 import type { Policy } from '../config/policy.js';
 import {
   optionsIn,
@@ -62,22 +57,11 @@ export function withSlicePolicy(
   source: SlicePolicy | undefined,
   now: number,
 ): AdmissionCheck {
-  const conditions = check.status?.conditions;
-  const stored = findCondition(conditions, CHECK_POLICY_CONDITION);
-  if (!source)
-    return stored
-      ? { ...check, status: { conditions: removeCondition(conditions, CHECK_POLICY_CONDITION) } }
-      : check;
+  if (!source) return withoutOwnCondition(check, CHECK_POLICY_CONDITION);
   const copy = { name: source.metadata.name, spec: source.spec };
   const message = JSON.stringify(copy, ['name', 'spec', ...Object.keys(POLICY_FIELDS)]);
-  const wanted = {
-    type: CHECK_POLICY_CONDITION,
-    status: 'True',
-    reason: 'InForce',
-    message,
-  } as const;
-  if (sameCondition(stored, wanted)) return check;
-  return { ...check, status: { conditions: setCondition(conditions, wanted, now) } };
+  const type = CHECK_POLICY_CONDITION;
+  return withOwnCondition(check, { type, status: 'True', reason: 'InForce', message }, now);
 }
 
 function copyOn(check: AdmissionCheck): { name: string; overrides: Partial<Policy> } | undefined {

@@ -1,12 +1,7 @@
-import {
-  findCondition,
-  removeCondition,
-  sameCondition,
-  setCondition,
-} from '../conditions/conditions.js';
+import { findCondition, withoutOwnCondition, withOwnCondition } from '../conditions/conditions.js';
 import { DEFAULT_POLICY, type Policy } from '../config/policy.js';
 import type { AdmissionCheck } from '../workload/workload.js';
-import { withSlicePolicy } from './check-policy.js';
+import { CHECK_POLICY_CONDITION } from './check-policy.js';
 
 /**
  * The leader keeps its policy in this condition of our AdmissionChecks, as JSON in the message. The
@@ -19,23 +14,13 @@ const LARGEST_NUMBER = 2 ** 42;
 
 /** The check with this policy on it. It is the same object if it has it already. */
 export function withPolicy(check: AdmissionCheck, policy: Policy, now: number): AdmissionCheck {
-  const conditions = check.status?.conditions;
-  const wanted = {
-    type: POLICY_CONDITION,
-    status: 'True',
-    reason: 'Published',
-    message: JSON.stringify(policy, Object.keys(policy).sort()),
-  } as const;
-  if (sameCondition(findCondition(conditions, POLICY_CONDITION), wanted)) return check;
-  return { ...check, status: { conditions: setCondition(conditions, wanted, now) } };
+  const [type, message] = [POLICY_CONDITION, JSON.stringify(policy, Object.keys(policy).sort())];
+  return withOwnCondition(check, { type, status: 'True', reason: 'Published', message }, now);
 }
 
 /** The check with no policy on it. It is the same object if it has none. */
-export function withoutPolicy(stored: AdmissionCheck): AdmissionCheck {
-  const check = withSlicePolicy(stored, undefined, 0);
-  const conditions = check.status?.conditions;
-  if (!findCondition(conditions, POLICY_CONDITION)) return check;
-  return { ...check, status: { conditions: removeCondition(conditions, POLICY_CONDITION) } };
+export function withoutPolicy(check: AdmissionCheck): AdmissionCheck {
+  return withoutOwnCondition(withoutOwnCondition(check, CHECK_POLICY_CONDITION), POLICY_CONDITION);
 }
 
 /**

@@ -9,6 +9,7 @@ export interface Condition {
 
 export type WantedCondition = Omit<Condition, 'lastTransitionTime'>;
 type Conditions = readonly Condition[] | undefined;
+type Conditioned = { status?: { conditions?: Condition[] } };
 
 export function findCondition(conditions: Conditions, type: string): Condition | undefined {
   return conditions?.find((condition) => condition.type === type);
@@ -44,6 +45,23 @@ export function setCondition(
 
 export function removeCondition(conditions: Conditions, type: string): Condition[] {
   return (conditions ?? []).filter((condition) => condition.type !== type);
+}
+
+/** For an object whose status is its conditions. Both return the same object if nothing changes. */
+export function withOwnCondition<T extends Conditioned>(
+  object: T,
+  wanted: WantedCondition,
+  now: number,
+): T {
+  const conditions = object.status?.conditions;
+  if (sameCondition(findCondition(conditions, wanted.type), wanted)) return object;
+  return { ...object, status: { conditions: setCondition(conditions, wanted, now) } };
+}
+
+export function withoutOwnCondition<T extends Conditioned>(object: T, type: string): T {
+  const conditions = object.status?.conditions;
+  if (!findCondition(conditions, type)) return object;
+  return { ...object, status: { conditions: removeCondition(conditions, type) } };
 }
 
 /** Whole seconds, as the API server writes them. */

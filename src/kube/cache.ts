@@ -287,6 +287,6 @@ function laterOf(version: bigint, object: KubeObject): bigint {
   return versionOf(object) > version ? versionOf(object) : version;
 }
 
-function versionOf(object: KubeObject): bigint {
+export function versionOf(object: KubeObject): bigint {
   return BigInt(object.metadata.resourceVersion);
 }

@@ -4,18 +4,12 @@ import { retrying } from './backoff.js';
 import type { Clock } from './clock.js';
 import { FencedError, isConflict, isRefusal } from './errors.js';
 import { EVENTS } from './resources.js';
-import type { KubeObject, Resource } from './types.js';
+import type { KubeObject, ObjectId, OwnerReference, Resource } from './types.js';
 
 export const NOTE_LIMIT_BYTES = 1024;
 const MOST_ATTEMPTS = 5;
 
-export interface ObjectReference {
-  apiVersion: string;
-  kind: string;
-  name: string;
-  uid: string;
-  namespace?: string;
-}
+export type ObjectReference = ObjectId & Pick<OwnerReference, 'apiVersion' | 'kind' | 'uid'>;
 
 export interface EventReport {
   regarding: ObjectReference;
@@ -33,15 +27,9 @@ export interface Reporter {
 
 export function referenceTo(
   { apiVersion, kind }: Resource<unknown>,
-  { metadata }: KubeObject,
+  { metadata: { name, uid, namespace } }: KubeObject,
 ): ObjectReference {
-  return {
-    apiVersion,
-    kind,
-    name: metadata.name,
-    uid: metadata.uid,
-    namespace: metadata.namespace,
-  };
+  return { apiVersion, kind, name, uid, namespace };
 }
 
 /** Stores one Event. A resend keeps the name, so a lost reply cannot double it. */

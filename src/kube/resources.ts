@@ -9,4 +9,5 @@ export function resource<T = KubeObject>(
 }
 
 export const NODES = resource<Node>('v1', 'Node', 'nodes');
+export const NAMESPACES = resource('v1', 'Namespace', 'namespaces');
 export const EVENTS = resource('events.k8s.io/v1', 'Event', 'events');

@@ -3,7 +3,7 @@ import { describePermission, missingPermissions, type Permission } from '../kube
 import { pathOf } from '../kube/client.js';
 import { isNotServed, SetupError } from '../kube/errors.js';
 import { usesPodIdentity } from '../kube/kubeconfig.js';
-import { resource } from '../kube/resources.js';
+import { NAMESPACES } from '../kube/resources.js';
 import { qualifiedName } from '../kube/types.js';
 import { ADMISSION_CHECKS, WORKLOADS } from '../workload/workload.js';
 import { WEBHOOK_CONFIGURATIONS } from '../runtime/certificates/resources.js';
@@ -12,7 +12,6 @@ import { installedNamespace } from './installed-namespace.js';
 import type { Parts } from './parts.js';
 import { permissionsFor } from './permissions.js';
 
-const NAMESPACES = resource('v1', 'Namespace', 'namespaces');
 const MOST_NAMED = 4;
 
 type Connected = Pick<Parts, 'options' | 'log' | 'upkeepClient' | 'retry'>;

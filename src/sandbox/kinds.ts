@@ -25,7 +25,7 @@ export const CUSTOM = {
 };
 export type CustomKind = keyof typeof CUSTOM;
 
-export const NAMESPACES = resource('v1', 'Namespace', 'namespaces');
+export { NAMESPACES } from '../kube/resources.js';
 export const PODS = resource<Pod>('v1', 'Pod', 'pods');
 export const JOBS = resource('batch/v1', 'Job', 'jobs');
 export const CRDS = resource<KubeObject & { status?: { conditions?: Condition[] } }>(

@@ -3,6 +3,7 @@ import { Cache } from '../../kube/cache.js';
 import type { Clock } from '../../kube/clock.js';
 import type { SyncState } from '../../kube/reflector.js';
 import { NODES } from '../../kube/resources.js';
+import type { Store } from '../../kube/store.js';
 import type { KubeObject, Resource } from '../../kube/types.js';
 import { type Slice, SLICES } from '../../slice/slice.js';
 import { type TrimmedNode, trimNode } from '../../node/trim.js';
@@ -40,6 +41,8 @@ export const SOURCES: { [Kind in keyof Kinds]: Source<Kinds[Kind]> } = {
   pods: { resource: PODS, selection: KUEUE_PODS, trim: trimPod },
 };
 
+/** Trimmed objects: the controller's caches, or lists that a command has loaded. */
+export type Stores = { [Kind in keyof Kinds]: Store<Kinds[Kind]> };
 export type Caches = { [Kind in keyof Kinds]: Cache<Kinds[Kind]> };
 
 export function createCaches(
@@ -58,15 +61,6 @@ export function createCaches(
   };
 }
 
-export function eachCache({
-  workloads,
-  checks,
-  slices,
-  nodes,
-  pods,
-}: Caches): Pick<
-  Cache<KubeObject>,
-  'start' | 'stop' | 'catchUp' | 'synced' | 'state' | 'resource'
->[] {
-  return [workloads, checks, slices, nodes, pods];
+export function eachCache(caches: Caches): Caches[keyof Kinds][] {
+  return Object.values(caches);
 }

@@ -1,6 +1,6 @@
 import type { Policy } from '../../config/policy.js';
 import { type GoverningPolicy, governingPolicy } from '../check-policy.js';
-import type { Index, Store } from '../../kube/store.js';
+import type { Index } from '../../kube/store.js';
 import { idOf, keyOf, type KubeObject } from '../../kube/types.js';
 import { BLOCK_LABEL, hostnameOf, partitionIdOf, partitionsOfNode } from '../../node/labels.js';
 import type { TrimmedNode } from '../../node/trim.js';
@@ -17,15 +17,7 @@ import type { QueueObjects } from '../../workload/queues.js';
 import { isBystander } from '../decide/bystander.js';
 import { partitionsTakenBy } from '../decide/replicas/record.js';
 import type { ClusterIndex, NodeUsage, Snapshot } from '../decide/snapshot.js';
-
-/** Trimmed objects: the controller's caches, or lists that a command has loaded. */
-export interface Stores {
-  workloads: Store<Workload>;
-  checks: Store<AdmissionCheck>;
-  slices: Store<Slice>;
-  nodes: Store<TrimmedNode>;
-  pods: Store<Pod>;
-}
+import type { Stores } from './caches.js';
 
 export function isOurCheck(check: AdmissionCheck | undefined): boolean {
   return check?.spec.controllerName === CONTROLLER_NAME;

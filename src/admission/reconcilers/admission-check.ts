@@ -1,9 +1,4 @@
-import {
-  findCondition,
-  sameCondition,
-  setCondition,
-  type WantedCondition,
-} from '../../conditions/conditions.js';
+import { type WantedCondition, withOwnCondition } from '../../conditions/conditions.js';
 import { SLICES } from '../../slice/slice.js';
 import { type AdmissionCheck } from '../../workload/workload.js';
 import { BAD_PARAMETERS, namesSlicePolicy, withSlicePolicy } from '../check-policy.js';
@@ -55,14 +50,8 @@ export function withActive(
   active: Pick<WantedCondition, 'status' | 'reason' | 'message'>,
   now: number,
 ): AdmissionCheck {
-  const wanted = {
-    type: ACTIVE_CONDITION,
-    ...active,
-    observedGeneration: check.metadata.generation,
-  };
-  if (sameCondition(findCondition(check.status?.conditions, ACTIVE_CONDITION), wanted))
-    return check;
-  return { ...check, status: { conditions: setCondition(check.status?.conditions, wanted, now) } };
+  const observedGeneration = check.metadata.generation;
+  return withOwnCondition(check, { type: ACTIVE_CONDITION, ...active, observedGeneration }, now);
 }
 
 /**

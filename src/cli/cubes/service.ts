@@ -48,13 +48,8 @@ export async function hold(
   const nodes = await changeNodes(reader, cubes.get(id)!, (node) =>
     withHold(node, reason ?? standingReason(node), isDrained(node)),
   );
-  return {
-    action: 'hold',
-    id,
-    nodes,
-    jobs: await jobsOn(reader, cubes.get(id)!),
-    gaps: reader.gaps,
-  };
+  const jobs = await jobsOn(reader, cubes.get(id)!);
+  return { action: 'hold', id, nodes, jobs, gaps: reader.gaps };
 }
 
 /** `namespace` is the controller's, where it remembers the hold for Nodes that are yet to join. */
@@ -75,13 +70,8 @@ export async function release(
     if (error && !nodes.some(({ result }) => result !== 'unchanged'))
       throw new SetupError(`cannot take the hold of cube ${id} out of the history: ${error}`);
   }
-  return {
-    action: 'release',
-    id,
-    nodes,
-    jobs: await jobsOn(reader, cubes.get(id)!),
-    gaps: reader.gaps,
-  };
+  const jobs = await jobsOn(reader, cubes.get(id)!);
+  return { action: 'release', id, nodes, jobs, gaps: reader.gaps };
 }
 
 /** A Node that cannot be changed stops no other. */

@@ -15,8 +15,6 @@ import type { TrimmedNode } from '../../node/trim.js';
 import type { Reader } from '../inspect/reader.js';
 import { changeNodes, TEST_HOLD_REASON } from './service.js';
 
-/** It tells a test's hold from an operator's, and explains one that a killed command left. */
-
 export function refuseIfTested(id: string, nodes: Node[]): void {
   if (nodes.some((node) => testHolding(node)))
     throw new SetupError(

@@ -1,12 +1,12 @@
 import { BAD_PARAMETERS } from '../../admission/check-policy.js';
 import { queueObstacle } from '../../admission/decide/running/queue-position.js';
 import { ACTIVE_CONDITION } from '../../admission/reconcilers/admission-check.js';
-import { isOurCheck } from '../../admission/observe/view.js';
 import { findCondition, isTrue } from '../../conditions/conditions.js';
 import { listSome } from '../../text/wording.js';
 import { ADMISSION_CHECKS, CONTROLLER_NAME } from '../../workload/workload.js';
+import { ourChecks } from '../inspect/policy.js';
 import { checksOf, type ClusterQueue } from '../inspect/queues.js';
-import { byName, lacks } from '../inspect/reader.js';
+import { lacks } from '../inspect/reader.js';
 import type { Finding } from './finding.js';
 import { quotasOf, sliceFlavorsOf } from './flavors.js';
 import { named, namesOf, type Setup } from './setup.js';
@@ -20,7 +20,7 @@ const DELAYING_CONTROLLERS = new Map([
 export function* examineChecks(setup: Setup): Iterable<Finding> {
   const { view, reader, queues, kubectl } = setup;
   if (lacks(reader.gaps, ADMISSION_CHECKS)) return;
-  const checks = view.stores.checks.list().filter(isOurCheck).sort(byName);
+  const checks = ourChecks(view.stores.checks);
   const ours = namesOf(checks);
   if (checks.length === 0) {
     yield {

@@ -1,4 +1,3 @@
-import { isOurCheck } from '../../admission/observe/view.js';
 import { CONFIG_MAPS } from '../../admission/stored-history.js';
 import { timestamp } from '../../conditions/conditions.js';
 import { NODES } from '../../kube/resources.js';
@@ -11,8 +10,9 @@ import { ADMISSION_CHECKS, WORKLOADS } from '../../workload/workload.js';
 import { DEPLOYMENTS } from '../inspect/controller.js';
 import { QUEUED_KINDS } from '../inspect/job-kinds.js';
 import { sentence } from '../inspect/page.js';
+import { ourChecks } from '../inspect/policy.js';
 import { CLUSTER_QUEUES, FLAVORS, TOPOLOGIES } from '../inspect/queues.js';
-import { byName, type Gap, lacks } from '../inspect/reader.js';
+import { type Gap, lacks } from '../inspect/reader.js';
 import { type PolicyReport, policyReport } from '../inspect/slice-policy.js';
 import { examineApis } from './apis.js';
 import { examineChecks } from './checks.js';
@@ -100,11 +100,10 @@ export async function examine(setup: Setup): Promise<DoctorReport> {
     }),
     findings,
     kueue: setup.kueue ?? null,
-    policies: setup.view.stores.checks
-      .list()
-      .filter(isOurCheck)
-      .sort(byName)
-      .map(({ metadata }) => ({ ...policyReport([metadata], setup), check: metadata.name })),
+    policies: ourChecks(setup.view.stores.checks).map(({ metadata }) => ({
+      ...policyReport([metadata], setup),
+      check: metadata.name,
+    })),
     unreadable: gaps,
   };
 }

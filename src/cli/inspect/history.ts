@@ -1,9 +1,7 @@
 import { CONFIG_MAPS, type ConfigMap } from '../../admission/stored-history.js';
 import { HISTORY_CONFIG_MAP_NAME } from '../../config/installation.js';
-import { resource } from '../../kube/resources.js';
+import { NAMESPACES } from '../../kube/resources.js';
 import { Reader } from './reader.js';
-
-const NAMESPACES = resource('v1', 'Namespace', 'namespaces');
 
 /**
  * Null if there is none, and undefined if it could not be read. Where no controller is installed,

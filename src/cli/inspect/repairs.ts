@@ -6,7 +6,11 @@ import {
   type RepairStep,
 } from '../../admission/decide/replicas/record.js';
 import { repairDeadline } from '../../admission/decide/repair/limits.js';
-import { describeReplicas, replicaCounts } from '../../admission/decide/replicas/elastic.js';
+import {
+  describeReplicas,
+  type ReplicaCount,
+  replicaCounts,
+} from '../../admission/decide/replicas/elastic.js';
 import { findCondition } from '../../conditions/conditions.js';
 import type { Workload } from '../../workload/workload.js';
 import type { FoundPolicy } from './policy.js';
@@ -27,13 +31,7 @@ export interface RepairReport {
 }
 
 /** The replicas of a pod set that has `min-replicas`. It is part of the same JSON output. */
-export interface ReplicasReport {
-  podSet: string;
-  /** Those that are not under repair. */
-  running: number;
-  total: number;
-  least: number;
-}
+export type ReplicasReport = Omit<ReplicaCount, 'open'>;
 
 export function surveyReplicas(workload: Workload): ReplicasReport[] {
   if (workloadStateOf(workload) !== 'running') return [];

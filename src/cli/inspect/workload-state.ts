@@ -1,5 +1,6 @@
 import { FAILURE_CONDITION } from '../../admission/decide/status.js';
-import { isOurCheck, type Stores } from '../../admission/observe/view.js';
+import type { Stores } from '../../admission/observe/caches.js';
+import { isOurCheck } from '../../admission/observe/view.js';
 import { type Condition, findCondition } from '../../conditions/conditions.js';
 import { assignedChips, type Demand } from '../../workload/demands.js';
 import { isAdmitted, jobOf, stageOf } from '../../workload/lifecycle.js';

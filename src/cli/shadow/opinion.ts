@@ -13,6 +13,7 @@ import { isOwnedBy, OWNER_UID, withMarks } from '../../slice/ownership.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
 import { isAdmitted } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
+import { groupBy } from '../inspect/partitions.js';
 
 // Some rules rest on what slicegate has written earlier. A shadow writes nothing, so it lays those
 // writes over what it reads before it asks `decide`.
@@ -66,10 +67,7 @@ export function withSlices(snapshot: Snapshot, slices: Slice[]): Snapshot {
   const replaced = new Set([...snapshot.slices, ...slices].map(({ metadata }) => metadata.uid));
   const isKept = ({ metadata }: Slice): boolean => !replaced.has(metadata.uid);
   const byName = new Map(slices.map((slice) => [slice.metadata.name, slice]));
-  const byPartition = new Map<string, Slice[]>();
-  for (const slice of slices)
-    for (const partition of partitionsOfSlice(slice.spec))
-      byPartition.set(partition, [...(byPartition.get(partition) ?? []), slice]);
+  const byPartition = groupBy(slices, ({ spec }) => partitionsOfSlice(spec));
   const lookUps: Partial<ClusterIndex> = {
     slicesOn: (partition) => [
       ...(byPartition.get(partition) ?? []),

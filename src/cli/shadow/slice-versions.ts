@@ -1,4 +1,5 @@
 import { ownerKeyOf } from '../../admission/observe/view.js';
+import { versionOf } from '../../kube/cache.js';
 import type { Clock } from '../../kube/clock.js';
 import type { Store } from '../../kube/store.js';
 import type { KubeObject } from '../../kube/types.js';
@@ -9,8 +10,6 @@ interface Replaced {
   /** The version that replaced it. A cache does not tell the version of a removal. */
   by?: bigint;
 }
-
-const versionOf = ({ metadata }: KubeObject): bigint => BigInt(metadata.resourceVersion);
 
 /**
  * Recent versions of each Workload's Slices. A controller deletes a Slice right after its Retry, so

@@ -1,4 +1,4 @@
-import type { Stores } from '../../admission/observe/view.js';
+import type { Stores } from '../../admission/observe/caches.js';
 import { counted } from '../../text/wording.js';
 import { BLOCK_LABEL, partitionsOfNode } from '../../node/labels.js';
 import { isProbe } from '../../slice/ownership.js';

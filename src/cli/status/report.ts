@@ -1,5 +1,5 @@
 import { ACTIVE_CONDITION } from '../../admission/reconcilers/admission-check.js';
-import { type ClusterView, isOurCheck } from '../../admission/observe/view.js';
+import type { ClusterView } from '../../admission/observe/view.js';
 import { findCondition, timestamp } from '../../conditions/conditions.js';
 import type { RunOptions } from '../../config/options.js';
 import { NODES } from '../../kube/resources.js';
@@ -8,8 +8,8 @@ import { PODS } from '../../workload/pod.js';
 import { SLICES } from '../../slice/slice.js';
 import { ADMISSION_CHECKS, WORKLOADS } from '../../workload/workload.js';
 import type { Leader } from '../inspect/controller.js';
-import { findPolicy } from '../inspect/policy.js';
-import { byName, type Gap, hides } from '../inspect/reader.js';
+import { findPolicy, ourChecks } from '../inspect/policy.js';
+import { type Gap, hides } from '../inspect/reader.js';
 import { type FleetReport, surveyFleet } from './fleet.js';
 import { surveyWorkloads, type WorkloadRow } from './workloads.js';
 
@@ -40,18 +40,14 @@ export function statusReport(
   now: number,
 ): StatusReport {
   const found = findPolicy(options, view.stores.checks);
-  const checks = view.stores.checks
-    .list()
-    .filter(isOurCheck)
-    .sort(byName)
-    .map(({ metadata, status }) => {
-      const active = findCondition(status?.conditions, ACTIVE_CONDITION);
-      return {
-        name: metadata.name,
-        active: active?.status === 'True',
-        message: active?.message ?? 'no controller has marked it yet',
-      };
-    });
+  const checks = ourChecks(view.stores.checks).map(({ metadata, status }) => {
+    const active = findCondition(status?.conditions, ACTIVE_CONDITION);
+    return {
+      name: metadata.name,
+      active: active?.status === 'True',
+      message: active?.message ?? 'no controller has marked it yet',
+    };
+  });
   const workloads = hides(gaps, WORKLOADS) ? null : surveyWorkloads({ view, gaps, now, ...found });
   const needsPods = workloads?.some(({ state }) => state === 'running');
   return {

@@ -15,6 +15,7 @@ import {
   type CheckState,
   type Workload,
 } from '../../workload/workload.js';
+import type { Explanation } from '../explain/explanation.js';
 import {
   failureBeforeEnd,
   isOutOfSync,
@@ -32,16 +33,9 @@ import { describeUnreadyPods, type PodsReport, surveyPods } from '../inspect/pod
 import type { FoundPolicy } from '../inspect/policy.js';
 import { underSlicePolicy } from '../inspect/slice-policy.js';
 import { type Gap, hides } from '../inspect/reader.js';
-import {
-  describeReplicasReport,
-  type RepairReport,
-  type ReplicasReport,
-  surveyRepairs,
-  surveyReplicas,
-} from '../inspect/repairs.js';
+import { describeReplicasReport, surveyRepairs, surveyReplicas } from '../inspect/repairs.js';
 import {
   trueCondition,
-  type Job,
   kueueMessageOf,
   ourEntriesOf,
   ownerOfWorkload,
@@ -51,19 +45,12 @@ import {
   workloadStateOf,
 } from '../inspect/workload-state.js';
 
-export interface WorkloadRow {
-  namespace: string;
-  name: string;
-  owner: Job | null;
-  state: WorkloadState;
+type AsExplained = 'owner' | 'state' | 'pods' | 'replicas' | 'repairs' | 'lastEviction';
+
+export interface WorkloadRow extends Pick<Explanation, 'namespace' | 'name' | AsExplained> {
   shapes: string[];
   /** `ready` is null when Slices could not be read. */
   slices: { ready: number | null; wanted: number };
-  /** Null unless it is running and Pods could be read. */
-  pods: PodsReport | null;
-  replicas: ReplicasReport[];
-  repairs: RepairReport[];
-  lastEviction: EvictionReport | null;
   check: CheckState | null;
   waitedSeconds: number | null;
   message: string;
