@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { partitionLabel } from '../../../src/sandbox/labels.js';
 import { partitionKey } from '../../../src/slice/shape.js';
+import { admittedAt } from '../../../src/workload/lifecycle.js';
 import { ROOT } from '../../support/paths.js';
 import { CONTROLLER, setCondition, stamp } from '../../support/workloads.js';
 import { digestOf, madeBy, MINUTE, NOW, SECOND, terminating, TOPOLOGY, World } from './world.js';
@@ -588,6 +589,16 @@ const WHILE_THE_JOB_RUNS = {
         split(w),
         setCondition(w.job, 'TPUSliceFailure', 'True', 'ReplicaSplit', NOW - 2 * MINUTE)
       ),
+      ...rejected(/came back split/),
+    },
+    {
+      when: 'it came back split, admitted in the second in which it got Ready',
+      given(w) {
+        split(w);
+        const message = 'Recovered from ReplicaSplit: it lay across 2 Slices';
+        setCondition(w.job, 'TPUSliceFailure', 'False', 'Recovered', admittedAt(w.job));
+        w.job.status.conditions.at(-1).message = message;
+      },
       ...rejected(/came back split/),
     },
     {

@@ -120,8 +120,10 @@ const RULES: Rules<Situation> = {
       cluster.terminatingPodsOf(workloadKey(workload.metadata)).length === 0;
     const last = lastFailureOf(workload);
     // A Retry of this very reservation may have been overwritten, and is then no earlier failure.
+    // The Ready that recovers from an earlier one usually falls in the same second as the admission.
+    const sinceLast = last ? admittedAt(workload) - timeOf(last.lastTransitionTime)! : -1;
     const cameBack =
-      last?.reason === 'ReplicaSplit' && timeOf(last.lastTransitionTime)! < admittedAt(workload);
+      last?.reason === 'ReplicaSplit' && (last.recovered ? sinceLast >= 0 : sinceLast > 0);
     const cause =
       split.lastingCause ??
       (cameBack ? `It came back split after an eviction. To fix that, ${SPLIT_FIX}` : undefined);
