@@ -7,8 +7,8 @@ import { trimWorkload } from '../../../src/workload/trim.js';
 import { digestOf, madeBy, MINUTE, NOW, SECOND, terminating, World } from './world.js';
 
 /** A job that asks for repair runs on the places with these letters. */
-function jobOn(letters, { least, priority, ...policy } = {}) {
-  const w = new World();
+function jobOn(letters, { least, priority, cubes, ...policy } = {}) {
+  const w = new World({ cubes });
   Object.assign(w.policy, policy);
   const places = [...letters].map((letter) => w[letter]);
   const { spec } = w.running(places, { recovery: 'repair', priority });
@@ -239,6 +239,22 @@ describe('a replica with no nodes to go to', () => {
 
 describe('a job with min-replicas', () => {
   const DAYS = 3 * 24 * 60 * MINUTE;
+
+  test('that has enough of them is not evicted when a finished one restarts', () => {
+    const w = jobOn('abcd', { least: 2, cubes: 2 });
+    lose(w, w.a, { agoMs: DAYS, nodelessSince: NOW - DAYS, awaitedPods: 4 });
+    w.podsOn(w.a, 'unscheduled');
+    w.health(w.a, 'UNHEALTHY');
+    w.record({ ...recordOf({ ...w.job }), finished: [digestOf(w.b)] });
+    w.dropSlice(w.b);
+    w.dropPods(w.b.nodes);
+    w.podsOn(w.b, 'unscheduled', { replica: 1 });
+    expect(outcomeOf(w)).toMatchObject({
+      rule: 'repairing',
+      message: expect.stringContaining('2 of 4'),
+    });
+  });
+
   function oneDown(options, repair) {
     const w = jobOn('abcd', { least: 3, ...options });
     lose(w, w.a, { agoMs: DAYS, nodelessSince: NOW - DAYS, ...STOPPED, ...repair });

@@ -21,12 +21,20 @@ export function leastOf({ members }: Demand): number | undefined {
   return readMinReplicas(members.at(-1)!.podSet.template);
 }
 
-/** How many of the demand's replicas may be down for any length of time, with no eviction. */
-export function toleranceOf(workload: Workload, demand: Demand, policy: Policy): number {
+/**
+ * How many of the demand's replicas may be down for any length of time, with no eviction.
+ * `stillFinished` corrects the record, which lists a restarted replica as finished until it is written.
+ */
+export function toleranceOf(
+  workload: Workload,
+  demand: Demand,
+  policy: Policy,
+  stillFinished = Infinity,
+): number {
   const least = leastOf(demand);
   if (least === undefined || policy.repairTimeoutMs === 0) return 0;
   const total = Math.floor(assignedChips(workload, demand) / demand.shape.chips);
-  return Math.max(0, total - finishedIn(workload, demand) - least);
+  return Math.max(0, total - Math.min(finishedIn(workload, demand), stillFinished) - least);
 }
 
 /** A wide job asks once for each replica, and cutting its assignment takes long. */
