@@ -46,7 +46,8 @@ export function claimedDemandsOf({ workload, checks, own }: WorkloadSnapshot): D
   );
 }
 
-function selectingDemands(workload: Workload): Demand[] {
+/** What the pod sets that select a formed topology would ask for, if they borrowed. */
+export function selectingDemands(workload: Workload): Demand[] {
   const demands = new Map<string, Demand>();
   for (const podSet of workload.spec.podSets) {
     const request = readRequest(podSet.template, { shapeFromSelector: true });

@@ -9,6 +9,7 @@ import { assignedHostnames } from '../../workload/assignment.js';
 import { readDemands } from '../../workload/demands.js';
 import { stageOf } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
+import { selectingDemands } from '../decide/borrowed.js';
 import { nodesUnder } from '../decide/occupancy.js';
 import { isOpen, repairsOf } from '../decide/replicas/record.js';
 import type { Wake } from '../observe/keys.js';
@@ -62,7 +63,7 @@ export function watchSpares(view: ClusterView, wake: Wake): void {
 function partitionShapesAwaitedBy(workload: Workload): string[] {
   if (!repairsOf(workload).some(isOpen)) return [];
   const { demands } = readDemands(workload, { shapeFromSelector: true });
-  return demands.map(({ shape }) => shape.partitionShape);
+  return [...demands, ...selectingDemands(workload)].map(({ shape }) => shape.partitionShape);
 }
 
 function reservationOf(workload: Workload | undefined): unknown {
