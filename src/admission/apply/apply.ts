@@ -3,7 +3,7 @@ import { withHostsReplaced } from '../../workload/assignment.js';
 import { withAssignmentDisowned } from '../../workload/field-ownership.js';
 import { withPriority } from '../decide/running/queue-position.js';
 import { withRecord } from '../decide/replicas/record.js';
-import { CONTESTED_ANNOTATION } from '../decide/waiting/rivals.js';
+import { withContest } from '../decide/waiting/rivals.js';
 import type { Memories } from './memory.js';
 import { PodWriter } from './pod-writer.js';
 import { reportRepairs } from './repair-reports.js';
@@ -99,7 +99,7 @@ export class Applier {
       case 'priority':
         return this.writePriority(key, workload, action.isRaised);
       case 'contest':
-        return this.contest(action.rival);
+        return this.contest(action.rival, action.at);
       case 'record': {
         const stored = await this.forRepair(
           key,
@@ -157,16 +157,13 @@ export class Applier {
   }
 
   /** Nor must a failure of this write, which the next such Retry repeats. */
-  private async contest(rival: Workload): Promise<void> {
-    const { clock, log } = this.context;
+  private async contest(rival: Workload, at: string): Promise<void> {
     const key = keyOf(rival.metadata);
-    const annotations = {
-      ...rival.metadata.annotations,
-      [CONTESTED_ANNOTATION]: new Date(clock.now()).toISOString(),
-    };
-    await this.patch(key, rival, { ...rival, metadata: { ...rival.metadata, annotations } }).catch(
-      (error: unknown) =>
-        log.warn({ workload: key, cause: messageOf(error) }, 'cannot have Kueue count its nodes'),
+    await this.patch(key, rival, withContest(rival, at)).catch((error: unknown) =>
+      this.context.log.warn(
+        { workload: key, cause: messageOf(error) },
+        'cannot have Kueue count its nodes',
+      ),
     );
   }
 

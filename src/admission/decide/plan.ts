@@ -82,7 +82,7 @@ export type Action =
   | { kind: 'remove-dead-pods'; pods: Pod[] }
   | { kind: 'priority'; isRaised: boolean }
   /** Has Kueue count the nodes of a running Workload on which it has placed this one. */
-  | { kind: 'contest'; rival: Workload }
+  | { kind: 'contest'; rival: Workload; at: string }
   /** The changes are independent, and are sent together. */
   | { kind: 'slices'; changes: SliceChange[] };
 

@@ -3,6 +3,7 @@ import { withActive } from '../../admission/reconcilers/admission-check.js';
 import { SOURCES } from '../../admission/observe/caches.js';
 import { podsUsing } from '../../admission/decide/occupancy.js';
 import { sameReport, storedReport, withMetadata } from '../../admission/decide/annotations.js';
+import { contestedAt, withContest } from '../../admission/decide/waiting/rivals.js';
 import { isPriorityRaised, withPriority } from '../../admission/decide/running/queue-position.js';
 import { EMPTY_RECORD, storesRecord, withRecord } from '../../admission/decide/replicas/record.js';
 import { ClusterView, isOurCheck, ownerKeyOf } from '../../admission/observe/view.js';
@@ -140,12 +141,14 @@ function isMarked(workload: Workload): boolean {
     hasFinalizer(workload) ||
     !sameReport(storedReport(workload), {}) ||
     !storesRecord(workload, EMPTY_RECORD) ||
-    isPriorityRaised(workload)
+    isPriorityRaised(workload) ||
+    contestedAt(workload) !== undefined
   );
 }
 
 function unmarked(workload: Workload): Workload {
-  return withPriority(withRecord(withMetadata(workload, false, {}), EMPTY_RECORD), false);
+  const bare = withContest(withMetadata(workload, false, {}), undefined);
+  return withPriority(withRecord(bare, EMPTY_RECORD), false);
 }
 
 function whyInUse(slice: Slice, view: ClusterView): string | undefined {

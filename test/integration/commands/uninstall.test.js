@@ -117,6 +117,7 @@ describe('once it has stopped', () => {
       metadata.annotations = {
         'slicegate.dev/original-priority': '7',
         'slicegate.dev/replicas': '{}',
+        'slicegate.dev/contested-at': '2026-01-01T00:00:00Z',
       };
     });
     before = await versions();

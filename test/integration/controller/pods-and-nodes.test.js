@@ -65,9 +65,7 @@ test('a replica across two Slices gets Retry, and is Rejected if it comes back s
     for (const host of hosts) await job.startPod(host, { tpus: 32, replica: 0 });
   };
   await runSplit();
-  const retry = await job.until('Retry', /replica 0 lie across 2 Slices/);
-  // A failure counts as an earlier one by its timestamp, which is in whole seconds.
-  await until('the next second', () => stamp() > retry.lastTransitionTime);
+  await job.until('Retry', /replica 0 lie across 2 Slices/);
   await job.requeue();
   for (const pod of job.pods.splice(0)) await report(pod, { phase: 'Failed' });
   await job.untilReleased();
@@ -137,18 +135,20 @@ describe('a waiting job', () => {
     const { job: rival } = await scene.training(cubes);
     await scene.quiesce();
     const job = await scene.job();
-    const collide = async () => {
-      await job.reserve(hostsOf(cubes));
+    const collide = async (at) => {
+      await job.reserve(hostsOf(cubes), { at });
       const { requeueAfterSeconds } = await job.until('Retry', /is running on some of the/);
       await job.requeue();
       return [requeueAfterSeconds, (await rival.annotations())['slicegate.dev/contested-at']];
     };
-    const [first, second] = [await collide(), await collide()];
-    expect([first[0], second[0]]).toEqual([0, 5]);
-    expect(Date.parse(second[1])).toBeGreaterThan(Date.parse(first[1]));
+    const [first, second, third] = [3000, 2000, 1000].map((agoMs) => Date.now() - agoMs);
+    expect(await collide(first)).toEqual([0, stamp(first)]);
+    expect(await collide(second)).toEqual([10, stamp(second)]);
 
+    // An earlier reservation needs no write, so two waiting jobs cannot wake each other for ever.
+    expect(await collide(first)).toEqual([10, stamp(second)]);
     scene.forbid(({ method, name }) => method === 'PATCH' && name === rival.name);
-    expect(await collide()).toEqual(second);
+    expect(await collide(third)).toEqual([10, stamp(second)]);
     expect((await rival.check()).state).toBe('Ready');
   });
 

@@ -1,9 +1,10 @@
+import { timeOf, timestamp } from '../../../conditions/conditions.js';
 import type { Policy } from '../../../config/policy.js';
 import { isOwnedBy } from '../../../slice/ownership.js';
 import { isTerminating } from '../../../slice/phase.js';
 import type { SliceSpec } from '../../../slice/slice.js';
 import { workloadKey } from '../../../workload/key.js';
-import { isAdmitted } from '../../../workload/lifecycle.js';
+import { isAdmitted, reservedAt } from '../../../workload/lifecycle.js';
 import { workloadNameOf } from '../../../workload/pod.js';
 import type { Workload } from '../../../workload/workload.js';
 import { partitionsTouching, podsUsing } from '../occupancy.js';
@@ -13,8 +14,19 @@ import type { WorkloadSnapshot } from '../snapshot.js';
 import { lastFailureOf } from '../status.js';
 import { evict } from '../verdicts.js';
 
-/** Kueue counts a Workload's nodes anew whenever it changes, so the value only has to differ. */
-export const CONTESTED_ANNOTATION = 'slicegate.dev/contested-at';
+/** When Kueue last gave its nodes to another. Any change of a Workload has Kueue count them anew. */
+const CONTESTED_ANNOTATION = 'slicegate.dev/contested-at';
+
+export function contestedAt({ metadata }: Workload): string | undefined {
+  return metadata.annotations?.[CONTESTED_ANNOTATION];
+}
+
+export function withContest(workload: Workload, at: string | undefined): Workload {
+  if (contestedAt(workload) === at) return workload;
+  const annotations = { ...workload.metadata.annotations, [CONTESTED_ANNOTATION]: at! };
+  if (at === undefined) Reflect.deleteProperty(annotations, CONTESTED_ANNOTATION);
+  return { ...workload, metadata: { ...workload.metadata, annotations } };
+}
 
 interface Rivalry {
   rival: Workload;
@@ -33,11 +45,15 @@ export function yieldToRival(
   const { rival, message, evidence } = found;
   const last = lastFailureOf(snapshot.workload);
   const delayMs = last?.message === message && !last.recovered ? policy.retryDelayMs : 0;
+  // The write wakes this Workload, so it is made only once for a reservation.
+  const at = reservedAt(snapshot.workload);
+  const stored = timeOf(contestedAt(rival)) ?? 0;
+  const isContested = stored >= at && stored <= Math.max(at, snapshot.now);
   return {
     reason: message,
     verdict: evict('RuntimeFailure', message, delayMs),
     evidence,
-    before: [{ kind: 'contest', rival }],
+    before: isContested ? [] : [{ kind: 'contest', rival, at: timestamp(at) }],
   };
 }
 
