@@ -8,6 +8,7 @@ const PROGRESS = 'src/admission/decide/progress.ts';
 export const MUTANTS = {
   'the version guard': {
     breaks: 2,
+    from: 36,
     edits: [
       {
         file: 'src/kube/patch.ts',
@@ -18,6 +19,7 @@ export const MUTANTS = {
   },
   'the live read before release': {
     breaks: 5,
+    from: 57,
     edits: [
       { file: ORDER, find: "confirm.push({ kind: 'workload' })", put: 'void 0' },
       { file: ORDER, find: 'confirm.push(releaseRead(snapshot.cluster, vacated))', put: 'void 0' },
@@ -57,10 +59,12 @@ export const MUTANTS = {
   },
   'the live reads before a verdict': {
     breaks: 7,
+    from: 38,
     edits: [{ file: ORDER, find: 'decision.evidence ?? []', put: '[]' }],
   },
   'the stop of the queue on standing by': {
     breaks: 8,
+    from: 30,
     edits: [{ file: 'src/admission/leader-session.ts', find: 'await this.queue.stop();', put: '' }],
   },
   "the wake-up of a Slice's neighbours": {
@@ -75,6 +79,7 @@ export const MUTANTS = {
   },
   'the timer for unknown health': {
     breaks: 10,
+    from: 16,
     edits: [
       {
         file: 'src/admission/decide/running/outcomes.ts',
@@ -90,6 +95,7 @@ export const MUTANTS = {
   },
   "the wake-up at a pod's end": {
     breaks: 11,
+    from: 37,
     edits: [
       { file: 'src/admission/observe/wake.ts', find: '!before?.usesTpus', put: 'true' },
       {

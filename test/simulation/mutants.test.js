@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
 import { CUBE_MUTANTS } from './cube-mutants.js';
 import { DEAD_HOST_MUTANTS } from './dead-host-mutants.js';
 import { EVICTION_MUTANTS } from './eviction-mutants.js';
@@ -7,12 +7,23 @@ import { MUTANTS } from './mutants.js';
 import { POD_AND_REPAIR_MUTANTS } from './repair-mutants.js';
 import { buildSimulator, describeReplay } from './simulator.js';
 
-/** A ceiling. Most mutants fall to one of the first twenty seeds. */
+/** A ceiling. Most mutants fall to one of the first ten seeds, and the others name a seed to start `from`. */
 const HISTORIES = 3000;
 
-async function firstFailure({ edits, breaks }) {
-  const simulate = await buildSimulator(edits);
-  const search = { from: 1, histories: HISTORIES, invariant: breaks };
+let intact;
+const mutants = [];
+beforeAll(async () => (intact = await buildSimulator()));
+afterEach(() => Promise.all(mutants.splice(0).map(({ stop }) => stop())));
+afterAll(() => intact?.stop());
+
+async function buildMutant(edits) {
+  mutants.push(await buildSimulator(edits));
+  return mutants.at(-1);
+}
+
+async function firstFailure({ edits, breaks, from = 1 }) {
+  const simulate = await buildMutant(edits);
+  const search = { from, histories: HISTORIES, invariant: breaks };
   return { simulate, failure: (await simulate('search', search)).failures[0] };
 }
 
@@ -31,7 +42,7 @@ test.each(
     ...CUBE_MUTANTS,
   }),
 )('a history passes with %s, and fails without', async (_, { breaks, edits, trace, says = '' }) => {
-  const [intact, mutant] = await Promise.all([buildSimulator(), buildSimulator(edits)]);
+  const mutant = await buildMutant(edits);
   expect((await intact('replay', { trace })).violation).toBeUndefined();
   expect((await mutant('replay', { trace })).violation).toMatchObject({
     invariant: breaks,
@@ -48,7 +59,6 @@ test('a failure prints its seed and a shrunk trace that fails alone, and only on
   const trace = JSON.parse(/^Trace: (.*)$/m.exec(printed)[1]);
   expect(trace.steps.length).toBeLessThan(generate(failure.seed).steps.length / 2);
   expect((await simulate('replay', { trace })).violation).toMatchObject({ invariant: 5 });
-  const intact = await buildSimulator();
   expect((await intact('replay', { trace })).violation).toBeUndefined();
 });
 

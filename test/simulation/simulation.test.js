@@ -1,4 +1,4 @@
-import { beforeAll, describe, expect, test } from '@jest/globals';
+import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { KINDS } from './cluster/server.js';
 import { CUBE_STEPS } from './history/cube-steps.js';
 import { STEPS } from './history/steps.js';
@@ -55,6 +55,7 @@ let simulate;
 beforeAll(async () => {
   simulate = await buildSimulator();
 });
+afterAll(() => simulate?.stop());
 
 describe(`seeds 1 to ${HISTORIES}`, () => {
   let result;

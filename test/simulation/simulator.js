@@ -1,3 +1,4 @@
+import { on } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
@@ -6,7 +7,7 @@ import { ROOT } from '../support/paths.js';
 
 /**
  * Bundles the simulation with the controller's source, and resolves to a function that runs one of
- * the tasks in worker.js on a thread of its own. `edits` change that source on its way in.
+ * the tasks in worker.js on another thread, until its `stop`. `edits` change that source on its way in.
  */
 export async function buildSimulator(edits = []) {
   const { outputFiles } = await build({
@@ -19,19 +20,24 @@ export async function buildSimulator(edits = []) {
     logLevel: 'silent',
     plugins: [editing(edits)],
   });
-  return (task, input, onProgress) =>
-    new Promise((resolve, reject) => {
-      const worker = new Worker(outputFiles[0].text, {
-        eval: true,
-        workerData: { task, ...input },
-        resourceLimits: { maxYoungGenerationSizeMb: 128 },
-      });
-      worker.on('message', ({ progress, result }) =>
-        progress ? onProgress?.(progress) : resolve(result),
-      );
-      worker.on('error', reject);
-      worker.on('exit', () => reject(new Error('the simulation ended with no result')));
-    });
+  const threads = { all: [], idle: [] };
+  function startThread() {
+    const options = { eval: true, resourceLimits: { maxYoungGenerationSizeMb: 128 } };
+    threads.all.push(new Worker(outputFiles[0].text, options));
+    return threads.all.at(-1);
+  }
+  // A thread that has compiled the bundle runs its next task many times faster.
+  async function simulate(task, input, onProgress) {
+    const thread = threads.idle.pop() ?? startThread();
+    thread.postMessage({ task, ...input });
+    for await (const [{ progress, result }] of on(thread, 'message', { close: ['exit'] })) {
+      if (progress) onProgress?.(progress);
+      else return (threads.idle.push(thread), result);
+    }
+    throw new Error('the simulation ended with no result');
+  }
+  const stop = () => Promise.all(threads.all.map((thread) => thread.terminate()));
+  return Object.assign(simulate, { stop });
 }
 
 /** Fails the build unless each edit's `find` is in its `file` exactly once. */

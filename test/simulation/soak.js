@@ -34,6 +34,7 @@ const options = new Command('npm run soak --')
 
 const simulate = await buildSimulator();
 process.exitCode = Number(await (options.replay ? replay(options.replay) : soak(options)));
+await simulate.stop();
 
 /** This and `soak` resolve to whether an invariant broke. */
 async function replay(history) {

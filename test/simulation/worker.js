@@ -1,5 +1,5 @@
-// The entry point of the bundle. It runs one task in a worker thread and posts the result.
-import { parentPort, workerData } from 'node:worker_threads';
+// The entry point of the bundle. It runs each task that its thread is sent, and posts the result.
+import { parentPort } from 'node:worker_threads';
 import { START } from './cluster/clock.js';
 import { generate } from './history/generate.js';
 import { run } from './history/run.js';
@@ -27,6 +27,7 @@ const TASKS = {
 
   /** Runs a trace, or a seed's, shrunk if it fails, and tells all that happened. */
   async replay({ seed, trace = generate(seed), withLog = false }) {
+    Error.stackTraceLimit = 10;
     const { violation } = await run(trace);
     const shown =
       violation && seed !== undefined ? await shrink(trace, violation.invariant) : trace;
@@ -39,4 +40,6 @@ const TASKS = {
   },
 };
 
-void TASKS[workerData.task](workerData).then((result) => parentPort.postMessage({ result }));
+parentPort.on('message', async (input) => {
+  parentPort.postMessage({ result: await TASKS[input.task](input) });
+});
