@@ -14,7 +14,7 @@ import { answersOk, waitUntilUp } from './wait.js';
 export interface ControlPlaneOptions extends ProgramOptions {
   /** Added last, so they win over the defaults. */
   apiServerArgs?: string[];
-  /** Trades the API server's memory for CPU. Leave it off when measuring. */
+  /** Trades the programs' memory for CPU. Leave it off when measuring. */
   lazyGarbageCollection?: boolean;
 }
 
@@ -126,7 +126,12 @@ export class ControlPlane {
     { input, kubeconfig = this.kubeconfig }: { input?: string; kubeconfig?: string } = {},
   ): Promise<string> {
     // Its own HOME keeps the user's preferences and discovery cache out of it.
-    const env = { PATH: process.env.PATH, HOME: this.directory, KUBECONFIG: kubeconfig };
+    const env = {
+      ...this.goEnvironment(),
+      PATH: process.env.PATH,
+      HOME: this.directory,
+      KUBECONFIG: kubeconfig,
+    };
     const { code, stdout, stderr } = await run(join(this.programs, 'kubectl'), args, {
       input,
       env,
@@ -160,8 +165,7 @@ export class ControlPlane {
       `--quota-backend-bytes=${8 * 2 ** 30}`,
       '--unsafe-no-fsync',
     ];
-    // An empty environment, since ETCD_* and proxy variables would redirect these programs.
-    this.etcd = new Daemon(join(this.programs, 'etcd'), args, { env: {} });
+    this.etcd = new Daemon(join(this.programs, 'etcd'), args, { env: this.goEnvironment() });
     await waitUntilUp('etcd', () => answersOk(`${this.etcdUrl}/health`), this.etcd);
     await this.startApiServer();
   }
@@ -174,7 +178,7 @@ export class ControlPlane {
   /** Starts the API server, always at the same address and with the same credentials. */
   async startApiServer(): Promise<void> {
     await this.killApiServer();
-    const env = this.options.lazyGarbageCollection ? { GOGC: '400', GOMEMLIMIT: '1500MiB' } : {};
+    const env = this.goEnvironment();
     this.apiServer = new Daemon(join(this.programs, 'kube-apiserver'), this.apiServerArgs(), {
       env,
     });
@@ -197,6 +201,11 @@ export class ControlPlane {
     this.admin?.close();
     await Promise.all([this.apiServer?.end(), this.etcd?.end()]);
     await this.scratch.remove();
+  }
+
+  /** It inherits nothing, since ETCD_* and proxy variables would redirect these programs. */
+  private goEnvironment(): NodeJS.ProcessEnv {
+    return this.options.lazyGarbageCollection ? { GOGC: '400', GOMEMLIMIT: '1500MiB' } : {};
   }
 
   private apiServerArgs(): string[] {

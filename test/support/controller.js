@@ -24,15 +24,20 @@ export async function startController(cluster, args = [], options = {}) {
   const { kubeconfig = cluster.kubeconfig, env, nodeArgs = [], ready = true } = options;
   const healthAddress = `127.0.0.1:${await freePort()}`;
   const flags = [`--kubeconfig=${kubeconfig}`, `--health-probe-bind-address=${healthAddress}`];
-  const daemon = new Daemon(process.execPath, [...nodeArgs, BUNDLE, 'run', ...flags, ...args], {
-    env: isolatedEnv(env),
-    onLine(line, stream) {
-      controller.output.push(line);
-      if (stream === 'stderr') controller.stderr += `${line}\n`;
-      // SIGKILL can cut the last record short.
-      else if (line.startsWith('{') && line.endsWith('}')) controller.logs.push(JSON.parse(line));
+  // In a process that lives this briefly, the optimising compiler costs more CPU than it saves.
+  const daemon = new Daemon(
+    process.execPath,
+    ['--no-opt', ...nodeArgs, BUNDLE, 'run', ...flags, ...args],
+    {
+      env: isolatedEnv(env),
+      onLine(line, stream) {
+        controller.output.push(line);
+        if (stream === 'stderr') controller.stderr += `${line}\n`;
+        // SIGKILL can cut the last record short.
+        else if (line.startsWith('{') && line.endsWith('}')) controller.logs.push(JSON.parse(line));
+      },
     },
-  });
+  );
   const hide = showOnTimeout(() => `controller ${daemon.pid}:\n${daemon.lastLines(25)}`);
   const end = (signal) => daemon.end(signal).finally(hide);
   const controller = {

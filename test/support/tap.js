@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
+import { createSecureContext } from 'node:tls';
 
 /** What a hook returns to have the connection closed with no answer. */
 export const CUT = Symbol('cut');
@@ -14,7 +15,9 @@ export const CUT = Symbol('cut');
  */
 export async function startTap(cluster, { tls = false } = {}) {
   const cert = readFileSync(cluster.certificateFile);
-  const agent = new https.Agent({ keepAlive: true, ca: cert });
+  // Some tests connect thousands of times, and this curve has the cheapest handshake.
+  const secureContext = createSecureContext({ ca: cert, ecdhCurve: 'X25519' });
+  const agent = new https.Agent({ keepAlive: true, secureContext });
   const watches = new Set();
   const lagging = new Set();
   const hooks = new Set();
@@ -60,7 +63,7 @@ export async function startTap(cluster, { tls = false } = {}) {
     upstream.end(body);
   };
   const server = tls
-    ? https.createServer({ cert, key: readFileSync(cluster.keyFile) }, relay)
+    ? https.createServer({ cert, key: readFileSync(cluster.keyFile), ecdhCurve: 'X25519' }, relay)
     : http.createServer(relay);
   // Like the API server, it keeps idle connections for far longer than Node's 5 s.
   server.keepAliveTimeout = 90_000;
