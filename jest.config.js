@@ -13,6 +13,6 @@ export default {
   // A ceiling for hangs, not a measure of speed: a simulation may get a tenth of a busy core.
   testTimeout: 600_000,
   // Files spend most of their time waiting, so it takes several to keep one core busy.
-  maxWorkers: Math.max(2, Math.floor(Math.min(2 * availableParallelism(), totalmem() / 2e9))),
+  maxWorkers: Math.max(2, Math.floor(Math.min(2.5 * availableParallelism(), totalmem() / 2e9))),
   testSequencer: '<rootDir>/test/support/sequencer.js',
 };

@@ -25,9 +25,9 @@ export async function startContender(role, plane, { program, bundles, command, f
   ];
   const [executable, ...args] =
     role === 'floor'
-      ? [process.execPath, join(bundles, 'floor.mjs')]
+      ? [process.execPath, ...process.execArgv, join(bundles, 'floor.mjs')]
       : isOurs
-        ? [process.execPath, ...ours]
+        ? [process.execPath, ...process.execArgv, ...ours]
         : ['/bin/sh', '-c', `exec ${command}`];
   const env = { PATH: process.env.PATH, HOME: plane.directory, KUBECONFIG: plane.kubeconfig };
   const daemon = new Daemon(executable, args, { env });

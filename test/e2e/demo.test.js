@@ -23,7 +23,9 @@ afterEach(() => {
 });
 
 function startDemo(...args) {
-  const child = spawn(process.execPath, [BUNDLE, 'demo', ...args], { env: isolatedEnv(env) });
+  const child = spawn(process.execPath, ['--no-opt', BUNDLE, 'demo', ...args], {
+    env: isolatedEnv(env),
+  });
   demo = { process: child, output: '', closed: once(child, 'close') };
   for (const stream of [child.stdout, child.stderr])
     stream.setEncoding('utf8').on('data', (text) => (demo.output += text));

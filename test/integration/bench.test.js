@@ -6,7 +6,7 @@ import { BUNDLE, ROOT } from '../support/paths.js';
 async function outputOf(...args) {
   const { code, stdout, stderr } = await run(
     process.execPath,
-    ['bench/index.js', '--tiny', ...args],
+    ['--no-opt', 'bench/index.js', '--tiny', ...args],
     {
       cwd: ROOT,
       env: { ...process.env, SLICEGATE_CRD_DIR: '' },

@@ -24,7 +24,6 @@ export async function startController(cluster, args = [], options = {}) {
   const { kubeconfig = cluster.kubeconfig, env, nodeArgs = [], ready = true } = options;
   const healthAddress = `127.0.0.1:${await freePort()}`;
   const flags = [`--kubeconfig=${kubeconfig}`, `--health-probe-bind-address=${healthAddress}`];
-  // In a process that lives this briefly, the optimising compiler costs more CPU than it saves.
   const daemon = new Daemon(
     process.execPath,
     ['--no-opt', ...nodeArgs, BUNDLE, 'run', ...flags, ...args],
