@@ -15,7 +15,9 @@ const TASKS = {
     Error.stackTraceLimit = 0;
     while (result.histories < histories && result.failures.length < mostFailures) {
       const seed = from + stride * result.histories++;
-      const { violation, coverage } = await run(generate(seed));
+      const { violation, coverage } = await run(generate(seed)).catch((cause) => {
+        throw new Error(`the simulation itself failed on seed ${seed}`, { cause });
+      });
       for (const name of coverage) result.coverage[name] = (result.coverage[name] ?? 0) + 1;
       if (violation && (invariant ?? violation.invariant) === violation.invariant)
         result.failures.push({ seed, ...violation });

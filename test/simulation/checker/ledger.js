@@ -353,7 +353,8 @@ export class Ledger {
       if (fleet.takes(node, job) && node.metadata.labels[TOPOLOGY_LABEL] === job.shape) continue;
       if (clock.now() < pod.createdAt + policy.podStartGraceMs) continue;
       causes.add('stuck pod');
-      const slice = this.sliceFor(reservation, reservation.wanted[pod.replica]);
+      const wanted = reservation.wanted[pod.replica];
+      const slice = wanted && this.sliceFor(reservation, wanted);
       if (
         healthOf(slice) === 'ready' &&
         clock.now() >= this.factsOf(slice).formedAt + policy.podStartGraceMs
