@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from '@jest/globals';
 import { parse } from 'yaml';
+import { CUSTOM } from '../../src/sandbox/kinds.js';
 import { example } from '../e2e/site.js';
 import { ROOT } from '../support/paths.js';
 import { job, jobSet, leaderWorkerSet, rayCluster } from './harness/jobs.js';
@@ -101,12 +102,17 @@ for (const [file, name] of [
     await site.until('Kueue deletes the pods', () =>
       site.pods(whole).every(({ metadata }) => metadata.deletionTimestamp),
     );
+    // It would delete the replacements too, until it has taken the quota.
+    await site.until('the eviction is over', () =>
+      site.workloads(whole).every(({ status }) => !status.admission),
+    );
     await Promise.all(
       example(file).map((pod) => site.submit(pod, { name: `${pod.metadata.name}-again` })),
     );
     await site.runs(whole, { atMost: 1, replacing: pods });
     // A group waits for replacements of its deleted pods until its Workload is deleted too.
-    for (const { metadata } of site.workloads(whole)) await site.remove({ ...WORKLOAD, metadata });
+    for (const { metadata } of site.workloads(whole))
+      await stack.cluster.api.remove(CUSTOM.Workload, metadata);
   });
 }
 

@@ -3,6 +3,7 @@ import { expect } from '@jest/globals';
 import { parse } from 'yaml';
 import { conditionOf } from '../../src/sandbox/conditions.js';
 import { yamlBlocksOf } from '../support/docs.js';
+import { until } from '../support/until.js';
 import { annotated, jobSet, repairable } from './harness/jobs.js';
 import { repaired, running } from './harness/replicas.js';
 import { useStack } from './harness/stack.js';
@@ -82,4 +83,20 @@ test("an elastic job outlasts Kueue's timeout, and both commands count its repli
   );
   await outage.end();
   await repaired(site, before);
+});
+
+test.alone('a restarted Kueue stops placing a job on the nodes of a running one', async (stack) => {
+  const { site, kueue } = stack;
+  const first = await site.submit(jobSet(1), { name: 'first' });
+  const pods = await site.runs(first);
+  await site.until(
+    'Kueue has seen it run',
+    () => conditionOf(site.workloads(first)[0], 'PodsReady')?.status === 'True',
+  );
+  await site.keepsRunning(first);
+  await kueue.kill();
+  kueue.start();
+  const second = await until('Kueue answers', () => site.submit(jobSet(1), { name: 'second' }));
+  await site.runs(second, { atMost: 2 });
+  expect(await site.runs(first)).toEqual(pods);
 });

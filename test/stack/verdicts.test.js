@@ -221,6 +221,10 @@ describe('before Ready', () => {
     const { site, nodes } = stack;
     const { waiting, form, partition } = await forming(stack);
     await nodes.setReady([partition.nodes[0]], false);
+    // Nodes are not read live before Ready, and the Slice's watch could overtake theirs.
+    await site.until('slicegate has seen it', () =>
+      site.verdicts(waiting).at(-1)?.message.includes('NotReady'),
+    );
     form();
     await site.until('its Slice is active', () => holds(site.slices(waiting)[0], 'NodeLabeled'));
     await sleep(2000);
