@@ -83,7 +83,7 @@ export const MUTANTS = {
     edits: [
       {
         file: 'src/admission/decide/running/outcomes.ts',
-        find: 'deadline,\n      repair.wakeAt,',
+        find: 'deadline,\n        repair.wakeAt,',
         put: 'repair.wakeAt,',
       },
       {

@@ -268,4 +268,26 @@ export const REGRESSIONS = {
       { do: 'delete a Slice', wait: 4000 },
     ],
   },
+  "a pod's grace that ends during the wait for a label does not wake the job without end": {
+    happens: 'failure-unlabelled',
+    setup: {},
+    steps: [
+      { do: 'submit', replicas: 2 },
+      { do: 'kill a host', pace: 1, peers: 'restart', ms: 8000, wait: 50000 },
+      { do: 'relabel a Node', pick: 3, to: 'unlabelled' },
+    ],
+  },
+  'a job that has lost its borrowed Slice gets Retry again when the first is overwritten': {
+    happens: 'was deleted while the job ran',
+    setup: { reuseSlices: true, quarantineAfter: 2, taintFailedPartitions: true },
+    steps: [
+      { do: 'submit' },
+      { do: 'submit', job: 2 },
+      { do: 'delete', pick: 3, wait: 333 },
+      { do: 'submit', job: 2, sort: 'borrower' },
+      { do: 'lag', kind: 'workloads', ms: 200000, at: 'a replica is moved' },
+      { do: 'kill a host', pick: 5, ms: 20000 },
+      { do: 'older check entry', pick: 4, at: 'a verdict is stored' },
+    ],
+  },
 };

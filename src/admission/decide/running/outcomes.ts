@@ -87,14 +87,17 @@ export function keepRunning(
       .flatMap((one) => one.slices),
     deadline: earliest([deadline, repair.deadline]),
     missingPods: noteOfGrace(situation) ?? overdueShortfall(situation),
-    wakeAt: earliest([
-      deadline,
-      repair.wakeAt,
-      account.wakeAt,
-      stuckPods[0]?.deadline,
-      situation.wakeAt,
-      overdueShortfall(situation) ? undefined : shortfall?.reportAt,
-    ]),
+    // A deadline that has passed was overruled by an earlier rule, and would wake the job without end.
+    wakeAt: earliest(
+      [
+        deadline,
+        repair.wakeAt,
+        account.wakeAt,
+        stuckPods[0]?.deadline,
+        situation.wakeAt,
+        overdueShortfall(situation) ? undefined : shortfall?.reportAt,
+      ].filter((at) => at !== undefined && at > snapshot.now),
+    ),
   };
 }
 
