@@ -43,5 +43,7 @@ const TASKS = {
 };
 
 parentPort.on('message', async (input) => {
-  parentPort.postMessage({ result: await TASKS[input.task](input) });
+  const result = await TASKS[input.task](input);
+  // A rejection that nobody handled surfaces only now, and must fail the task that caused it.
+  setImmediate(() => parentPort.postMessage({ result }));
 });
