@@ -3,7 +3,7 @@ import { isForeign, OWNER_POD_SET } from '../../slice/ownership.js';
 import { parseShape } from '../../slice/shape.js';
 import type { Slice } from '../../slice/slice.js';
 import { assignedPods, assignedHostnames } from '../../workload/assignment.js';
-import { type Demand, readDemands } from '../../workload/demands.js';
+import type { Demand } from '../../workload/demands.js';
 import { hasFinalizer } from '../../workload/lifecycle.js';
 import { requirementsOf, tpusPerPod } from '../../workload/pod-template.js';
 import { readRequest } from '../../workload/request.js';
@@ -34,15 +34,16 @@ export function borrowersOf({ workload, cluster }: WorkloadSnapshot): Borrower[]
 }
 
 /** The pod sets of a running Workload that claimed the Slices which they borrowed. */
-export function claimedDemandsOf({ workload, checks, own }: WorkloadSnapshot): Demand[] {
-  // Kueue can write an older entry over ours. Only a Slice explains the finalizer then.
+export function claimedDemandsOf(snapshot: WorkloadSnapshot): Demand[] {
+  const { workload, checks, own } = snapshot;
+  // Kueue can write an older entry over ours. The hosts then tell what was borrowed, as at first.
   const hasLostEntry =
-    hasFinalizer(workload) &&
-    checks.length > 0 &&
-    checks.every(({ state }) => state === 'Pending') &&
-    readDemands(workload, { shapeFromSelector: true }).demands.length === 0;
+    hasFinalizer(workload) && checks.length > 0 && checks.every(({ state }) => state === 'Pending');
+  const borrowing = (hasLostEntry ? borrowersOf(snapshot) : []).flatMap(
+    ({ demand }) => demand.members,
+  );
   const served = (podSet: PodSet): boolean =>
-    hasLostEntry ||
+    borrowing.some((member) => member.podSet === podSet) ||
     own.some(({ metadata }) => metadata.annotations?.[OWNER_POD_SET] === podSet.name) ||
     checks.some(
       ({ state, podSetUpdates }) =>

@@ -969,3 +969,18 @@ describe('every rule', () => {
     expect(documented.sort()).toEqual(rulesInSource());
   });
 });
+
+test.each([
+  ['had borrowed a Slice that is gone', 'slice-deleted', () => {}],
+  ['runs on a hand-made Slice', 'running', (w) => w.slice(w.a, 'ACTIVE', { owner: null })],
+])(
+  'an admitted job whose Ready was overwritten, and that %s, takes the rule %s',
+  (_, rule, add) => {
+    const w = new World();
+    w.running([w.a], BORROWS);
+    w.dropSlice(w.a);
+    add(w);
+    Object.assign(check(w), { state: 'Pending', podSetUpdates: undefined });
+    expect(w.plan().rule).toBe(rule);
+  },
+);

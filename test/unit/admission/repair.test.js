@@ -255,6 +255,15 @@ describe('a job with min-replicas', () => {
     });
   });
 
+  test('has a Slice of unknown health repaired in the pass in which a finished one restarts', () => {
+    const w = jobOn('abcd', { least: 3 });
+    w.slice(w.a, 'SliceHealthProbeFailed', { status: 'Unknown', agoMs: DAYS });
+    w.dropSlice(w.b);
+    w.podsOn(w.b, 'unscheduled', { replica: 1 });
+    w.record({ finished: [digestOf(w.b)] });
+    expect(outcomeOf(w).rule).toBe('repairing');
+  });
+
   function oneDown(options, repair) {
     const w = jobOn('abcd', { least: 3, ...options });
     lose(w, w.a, { agoMs: DAYS, nodelessSince: NOW - DAYS, ...STOPPED, ...repair });

@@ -48,8 +48,7 @@ export function planRepairs(
     const own = states.filter(({ replica }) => replica.demand === demand);
     const sample = own[0]!.replica;
     const all = replicas.filter((one) => one.demand === demand);
-    const stillFinished = all.filter(({ hosts }) => finished.has(hosts)).length;
-    const tolerance = toleranceOf(snapshot.workload, demand, policy, stillFinished);
+    const tolerance = toleranceOf(snapshot.workload, demand, policy, account);
     const isElastic = tolerance > 0;
     const order = new PodOrder(demand, own, isElastic, account, snapshot, policy);
     const mayMove = policy.moveFailedSlices && mayRepair(sample, policy);

@@ -3,6 +3,7 @@ import { counted } from '../../../text/wording.js';
 import { assignedChips, type Demand, readDemands } from '../../../workload/demands.js';
 import { readMinReplicas } from '../../../workload/recovery.js';
 import type { Workload } from '../../../workload/workload.js';
+import type { Account } from './account.js';
 import { isOpen, recordOf, type Repair, repairsOf } from './record.js';
 import { replicasOf } from './replica.js';
 
@@ -21,20 +22,21 @@ export function leastOf({ members }: Demand): number | undefined {
   return readMinReplicas(members.at(-1)!.podSet.template);
 }
 
-/**
- * How many of the demand's replicas may be down for any length of time, with no eviction.
- * `stillFinished` corrects the record, which lists a restarted replica as finished until it is written.
- */
+/** How many of the demand's replicas may be down for any length of time, with no eviction. */
 export function toleranceOf(
   workload: Workload,
   demand: Demand,
   policy: Policy,
-  stillFinished = Infinity,
+  { replicas, finished }: Account,
 ): number {
   const least = leastOf(demand);
   if (least === undefined || policy.repairTimeoutMs === 0) return 0;
   const total = Math.floor(assignedChips(workload, demand) / demand.shape.chips);
-  return Math.max(0, total - Math.min(finishedIn(workload, demand), stillFinished) - least);
+  const recorded = finishedIn(workload, demand);
+  // The record lists a restarted replica as finished until it is written again.
+  const actual =
+    recorded && replicas.filter((one) => one.demand === demand && finished.has(one.hosts)).length;
+  return Math.max(0, total - Math.min(recorded, actual) - least);
 }
 
 /** A wide job asks once for each replica, and cutting its assignment takes long. */

@@ -253,10 +253,15 @@ function mayHaveFinished({ serving, account }: Situation): Read[] {
 }
 
 function runsOnWithFewer({ account, snapshot, policy }: Situation): boolean {
-  return account.demands.every((demand) => toleranceOf(snapshot.workload, demand, policy) > 0);
+  return account.demands.every(
+    (demand) => toleranceOf(snapshot.workload, demand, policy, account) > 0,
+  );
 }
 
-function fateOf(replica: MatchedReplica | undefined, { snapshot, policy }: Situation): string {
-  const isElastic = replica && toleranceOf(snapshot.workload, replica.demand, policy) > 0;
+function fateOf(
+  replica: MatchedReplica | undefined,
+  { account, snapshot, policy }: Situation,
+): string {
+  const isElastic = replica && toleranceOf(snapshot.workload, replica.demand, policy, account) > 0;
   return isElastic ? 'its replica is repaired' : 'the job is restarted';
 }

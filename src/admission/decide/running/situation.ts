@@ -57,7 +57,7 @@ export function situationOf(snapshot: WorkloadSnapshot, policy: Policy): Situati
       return { cause: nodes[0]!.message, isPlanned: true, evidence: evidenceFor(nodes, workload) };
     // What would evict any other job costs one that can run on with fewer replicas only a repair.
     if (stuckPods.length + unknownHealth.size === 0) return undefined;
-    if (toleranceOf(workload, replica.demand, policy) === 0) return undefined;
+    if (toleranceOf(workload, replica.demand, policy, account) === 0) return undefined;
     const stuck = stuckPods.filter((pod) => pod.replica === replica && now >= pod.deadline);
     if (
       stuck.length > 0 &&
