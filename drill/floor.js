@@ -20,7 +20,9 @@ export function floorOf(plan, { hasWarmSpare = false } = {}) {
   const hardware = plan.spares === 0 ? SECONDS.mend : Math.max(...notices) + inVain;
   const slices = hardware + (hasWarmSpare ? 0 : form);
   const oldPods = job.waits ? oldPodsGone(plan, Math.min(...notices)) : 0;
-  return withKueue(plan, Math.max(slices, oldPods));
+  if (job.recovery === 'evict') return withKueue(plan, Math.max(slices, oldPods));
+  // A repair needs Kueue only to place the new pods, which can be done while the Slice forms.
+  return Math.max(slices, withKueue(plan, Math.max(oldPods, ...notices)));
 }
 
 function oldPodsGone({ job, breaks, peers, spares }, notice) {

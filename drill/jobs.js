@@ -25,7 +25,7 @@ export const JOBS = [
   { kind: 'LeaderWorkerSet', recovery: 'repair', replicas: 2, needs: 1, waits: true },
   { kind: 'StatefulSet', recovery: 'evict', replicas: 1, waits: true },
   { kind: 'Deployment', recovery: 'evict', replicas: 2, needs: 1, shape: '2x2x1' },
-  { kind: 'RayCluster', recovery: 'repair', replicas: 1, waits: true },
+  { kind: 'RayCluster', recovery: 'repair', replicas: 1 },
   { kind: 'RayJob', recovery: 'evict', replicas: 1, waits: true },
   { kind: 'RayService', recovery: 'evict', replicas: 1, waits: true },
 ];

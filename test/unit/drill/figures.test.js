@@ -39,6 +39,13 @@ describe('the floor', () => {
     ['Kueue away when it should evict', kueue(20), {}, 35 + 25],
     ['Kueue away when it should start the pods', kueue(39), {}, 39 + 15],
     ['Kueue away while the Slice forms', kueue(25), {}, 46],
+    ['Kueue away after it has placed the pods of a repair', kueue(39), { recovery: 'repair' }, 46],
+    [
+      'Kueue away when the old pods of a repair have gone',
+      kueue(39),
+      { waits: true, recovery: 'repair' },
+      39 + 15,
+    ],
   ])('for %s', (_, changes, job, seconds) => {
     expect(floorOf(planWith(changes, job))).toBe(seconds);
   });
