@@ -47,7 +47,6 @@ export function planRepairs(
   const planFor = (demand: Demand): PodSetRepairs => {
     const own = states.filter(({ replica }) => replica.demand === demand);
     const sample = own[0]!.replica;
-    const all = replicas.filter((one) => one.demand === demand);
     const tolerance = toleranceOf(snapshot.workload, demand, policy, account);
     const isElastic = tolerance > 0;
     const order = new PodOrder(demand, own, isElastic, account, snapshot, policy);
@@ -60,7 +59,7 @@ export function planRepairs(
       [...new Set([...moving, ...own])].map((state) => [state, transitionOf(state, input)]),
     );
     const steps = own.map((state) => ({ ...next.get(state)!, state }));
-    return { replicas: all, steps, order, tolerance };
+    return { replicas: replicas.filter((one) => one.demand === demand), steps, order, tolerance };
   };
   return [...new Set(states.map(({ replica }) => replica.demand))].map(planFor);
 }

@@ -95,7 +95,7 @@ export function keepRunning(
         account.wakeAt,
         stuckPods[0]?.deadline,
         situation.wakeAt,
-        overdueShortfall(situation) ? undefined : shortfall?.reportAt,
+        shortfall?.reportAt,
       ].filter((at) => at !== undefined && at > snapshot.now),
     ),
   };

@@ -51,13 +51,16 @@ export function situationOf(snapshot: WorkloadSnapshot, policy: Policy): Situati
     noticedAt(workload, 'HealthUnknown', now),
   );
 
+  const hasTrouble = stuckPods.length + unknownHealth.size > 0;
+  const elastic = demands.filter(
+    (one) => hasTrouble && toleranceOf(workload, one, policy, account) > 0,
+  );
   const grievanceOf = (replica: MatchedReplica): Grievance | undefined => {
     const nodes = vacated.get(replica)!;
     if (nodes.length > 0)
       return { cause: nodes[0]!.message, isPlanned: true, evidence: evidenceFor(nodes, workload) };
     // What would evict any other job costs one that can run on with fewer replicas only a repair.
-    if (stuckPods.length + unknownHealth.size === 0) return undefined;
-    if (toleranceOf(workload, replica.demand, policy, account) === 0) return undefined;
+    if (!elastic.includes(replica.demand)) return undefined;
     const stuck = stuckPods.filter((pod) => pod.replica === replica && now >= pod.deadline);
     if (
       stuck.length > 0 &&
