@@ -83,3 +83,15 @@ export const ADMISSION_CHECKS: Resource<AdmissionCheck> = {
   kind: 'AdmissionCheck',
   plural: 'admissionchecks',
 };
+
+/** A value of undefined takes the annotation off. */
+export function withAnnotation(
+  workload: Workload,
+  key: string,
+  value: string | undefined,
+): Workload {
+  const annotations = { ...workload.metadata.annotations };
+  if (value === undefined) delete annotations[key];
+  else annotations[key] = value;
+  return { ...workload, metadata: { ...workload.metadata, annotations } };
+}

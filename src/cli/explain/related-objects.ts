@@ -1,5 +1,4 @@
-import { SOURCES } from '../../admission/observe/caches.js';
-import type { Stores } from '../../admission/observe/caches.js';
+import { SOURCES, type Stores } from '../../admission/observe/caches.js';
 import type { KubeClient } from '../../kube/client.js';
 import type { KubeObject } from '../../kube/types.js';
 import { stageOf } from '../../workload/lifecycle.js';

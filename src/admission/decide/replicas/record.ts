@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
 import { isAdmitted, reservedAt, stageOf } from '../../../workload/lifecycle.js';
-import type { Workload } from '../../../workload/workload.js';
+import { withAnnotation, type Workload } from '../../../workload/workload.js';
 
 /** On a running Workload: what has happened to its replicas, which no other object shows. */
 export const RECORD_ANNOTATION = 'slicegate.dev/replicas';
@@ -101,11 +101,7 @@ export function storesRecord(workload: Workload, wanted: ReplicaRecord): boolean
 }
 
 export function withRecord(workload: Workload, wanted: ReplicaRecord): Workload {
-  const annotations = { ...workload.metadata.annotations };
-  const text = textOf(workload, wanted);
-  if (text === undefined) delete annotations[RECORD_ANNOTATION];
-  else annotations[RECORD_ANNOTATION] = text;
-  return { ...workload, metadata: { ...workload.metadata, annotations } };
+  return withAnnotation(workload, RECORD_ANNOTATION, textOf(workload, wanted));
 }
 
 export function isOpen({ endedAt }: Repair): boolean {

@@ -6,7 +6,7 @@ import type { SliceSpec } from '../../../slice/slice.js';
 import { workloadKey } from '../../../workload/key.js';
 import { isAdmitted, reservedAt } from '../../../workload/lifecycle.js';
 import { workloadNameOf } from '../../../workload/pod.js';
-import type { Workload } from '../../../workload/workload.js';
+import { withAnnotation, type Workload } from '../../../workload/workload.js';
 import { partitionsTouching, podsUsing } from '../occupancy.js';
 import type { Decision, Read } from '../plan.js';
 import type { Progress } from '../progress.js';
@@ -22,10 +22,7 @@ export function contestedAt({ metadata }: Workload): string | undefined {
 }
 
 export function withContest(workload: Workload, at: string | undefined): Workload {
-  if (contestedAt(workload) === at) return workload;
-  const annotations = { ...workload.metadata.annotations, [CONTESTED_ANNOTATION]: at! };
-  if (at === undefined) Reflect.deleteProperty(annotations, CONTESTED_ANNOTATION);
-  return { ...workload, metadata: { ...workload.metadata, annotations } };
+  return withAnnotation(workload, CONTESTED_ANNOTATION, at);
 }
 
 interface Rivalry {
