@@ -15,7 +15,7 @@ export interface ReflectorOptions<T> {
   list(): Promise<string>;
   onEvent(event: WatchEvent<T>): void;
   onState?: (state: SyncState) => void;
-  /** The server's versions have gone backwards, and a new list follows. */
+  /** The server's versions have gone backwards, and a new list replaces the store. */
   onRewind?: () => void;
 }
 
@@ -39,7 +39,10 @@ export class Reflector<T extends KubeObject> {
   private running = false;
   private loop?: Promise<void>;
   private interrupt = new AbortController();
+  /** Where the next watch starts. It is undefined while a list is due. */
   private version?: string;
+  /** The version of the last list or event, which outlives whatever made a list due. */
+  private lastSeenVersion = 0n;
   /** Both count from the last watch that lasted. */
   private failures = 0;
   private failuresSinceEvent = 0;
@@ -95,7 +98,7 @@ export class Reflector<T extends KubeObject> {
   /** Call it on finding that the server's versions have gone backwards. */
   rewind(): void {
     if (this.awaitingList.length > 0) return;
-    this.options.onRewind?.();
+    this.noteRewind();
     void this.relist();
   }
 
@@ -141,7 +144,17 @@ export class Reflector<T extends KubeObject> {
     const current = await this.api.currentVersion!(this.resource, this.options.selection);
     if (BigInt(current) >= BigInt(this.version)) return;
     this.version = undefined;
+    this.noteRewind();
+  }
+
+  private noteRewind(): void {
+    this.lastSeenVersion = 0n;
     this.options.onRewind?.();
+  }
+
+  private advanceTo(version: string): void {
+    this.version = version;
+    this.lastSeenVersion = BigInt(version);
   }
 
   private async list(): Promise<void> {
@@ -149,7 +162,9 @@ export class Reflector<T extends KubeObject> {
       this.enter({ status: 'listing' });
     const answered = this.awaitingList.length;
     this.version = undefined;
-    this.version = await this.options.list();
+    const listed = await this.options.list();
+    if (BigInt(listed) < this.lastSeenVersion) this.noteRewind();
+    this.advanceTo(listed);
     this.failedWatches = 0;
     for (const resolve of this.awaitingList.splice(0, answered)) resolve();
   }
@@ -167,7 +182,7 @@ export class Reflector<T extends KubeObject> {
         },
         onEvent: (event) => {
           this.options.onEvent(event);
-          this.version = event.object.metadata.resourceVersion;
+          this.advanceTo(event.object.metadata.resourceVersion);
           this.failuresSinceEvent = 0;
           this.outage = undefined;
           for (const check of this.awaitingWatch) check();

@@ -266,8 +266,11 @@ describe('after etcd is restored to an older copy', () => {
       const restore = backUp(t.cluster);
       const label = (resource, id, value) =>
         t.cluster.mergePatch(resource, id, { metadata: { labels: { lost: String(value) } } });
-      for (let writes = 0; writes < 400; writes++) await label(CUSTOM.Slice, slice, writes);
-      await label(CUSTOM.Workload, job, 0);
+      for (let writes = 0; writes < 400; writes++) {
+        await label(CUSTOM.Slice, slice, writes);
+        // Only a replica that has seen this write can tell that the Workloads were set back.
+        if (writes === 350) await label(CUSTOM.Workload, job, 0);
+      }
       const since = t.tap.requests.length;
       await until('the Lease is renewed', () =>
         t.tap.writes(since).some(({ kind }) => kind === 'leases'),

@@ -146,6 +146,18 @@ describe('a new list', () => {
     api.emit('MODIFIED', thing('a', 6));
     expect(cache.list()).toEqual([thing('a', 6)]);
   });
+
+  test('tells of a restore once, whatever called for the list', async () => {
+    const { api, cache } = await syncedCache([thing('a', 9)]);
+    let rewinds = 0;
+    cache.onRewind = () => rewinds++;
+    for (const version of [5, 5, 12]) {
+      void cache.catchUp();
+      await settle();
+      await api.answerList(version, [thing('a', 4)]);
+      expect(rewinds).toBe(1);
+    }
+  });
 });
 
 describe('a new list of metadata', () => {
