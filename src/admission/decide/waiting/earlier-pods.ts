@@ -4,7 +4,10 @@ import { wasEverEvicted } from '../../../workload/lifecycle.js';
 import type { Pod } from '../../../workload/pod.js';
 import type { Read } from '../plan.js';
 import { canSplit, type Replica } from '../replicas/replica.js';
-import type { WorkloadSnapshot } from '../snapshot.js';
+import type { ClusterIndex, WorkloadSnapshot } from '../snapshot.js';
+
+/** A pod set can have thousands of Jobs, and each is a request. */
+const JOBS_READ_AT_EACH_END = 3;
 
 /** The pods of an earlier attempt that could misplace or block the new ones, were the job to start now. */
 export function harmfulEarlierPods(snapshot: WorkloadSnapshot, replicas: Replica[]): Pod[] {
@@ -24,18 +27,28 @@ export function harmfulEarlierPods(snapshot: WorkloadSnapshot, replicas: Replica
     const node = cluster.nodeByName(spec?.nodeName ?? '');
     return node !== undefined && assigned.has(hostnameOf(node));
   };
-  const factsByPodSet = new Map(samplesOf(earlier).map((pod) => [pod.podSet, cluster.jobOf(pod)]));
-  const blocksSuccessor = (pod: Pod): boolean => {
-    const kind = pod.controller?.kind;
-    if (kind !== 'Job') return kind !== undefined && kind !== 'ReplicaSet';
-    const job = factsByPodSet.get(pod.podSet);
+  const awaitsOldPods = ({ controller }: Pod): boolean =>
+    controller !== undefined && !['Job', 'ReplicaSet'].includes(controller.kind);
+  const candidates = earlier.filter((pod) => onSlices.has(pod.podSet));
+  const certain = candidates.filter(
+    (pod) => splittable.has(pod.podSet) || holdsHost(pod) || awaitsOldPods(pod),
+  );
+  // Jobs are not watched, so what was read of them decides only when nothing else does.
+  return certain.length > 0 ? certain : awaitedByJobs(candidates, cluster);
+}
+
+/** A Job that is not read is taken to wait if another of its pod set does. */
+function awaitedByJobs(pods: Pod[], cluster: ClusterIndex): Pod[] {
+  const samples = samplesOf(pods);
+  const waits = (pod: Pod): boolean => {
+    const job = cluster.jobOf(pod);
     return typeof job === 'object' && job.waitsForOldPods;
   };
-  return earlier.filter(
-    (pod) =>
-      onSlices.has(pod.podSet) &&
-      (splittable.has(pod.podSet) || holdsHost(pod) || blocksSuccessor(pod)),
-  );
+  const read = new Set(samples.map(({ controller }) => controller!.uid));
+  const waiting = new Set(samples.filter(waits).map(({ podSet }) => podSet));
+  return pods
+    .filter(isOfJob)
+    .filter((pod) => (read.has(pod.controller!.uid) ? waits(pod) : waiting.has(pod.podSet)));
 }
 
 /** The live reads that show no such pod to be left. A job's first start needs none. */
@@ -52,11 +65,18 @@ export function unreadJobs({ workload, cluster }: WorkloadSnapshot): Read[] {
   return pods.length > 0 ? [{ kind: 'jobs', pods }] : [];
 }
 
-/** The Jobs of a pod set come from one template, and a restart leaves the oldest last, so its pod speaks for all. */
+function isOfJob({ controller }: Pod): boolean {
+  return controller?.kind === 'Job';
+}
+
+/** One pod for each of a pod set's oldest and newest Jobs. Those between are of the same attempts. */
 function samplesOf(pods: Pod[]): Pod[] {
-  const ofJobs = pods.filter(({ controller }) => controller?.kind === 'Job');
-  const sorted = ofJobs.sort(
-    (a, b) => b.createdAt! - a.createdAt! || (a.metadata.name < b.metadata.name ? 1 : -1),
-  );
-  return [...new Map(sorted.map((pod) => [pod.podSet, pod])).values()];
+  const sorted = pods
+    .filter(isOfJob)
+    .sort((a, b) => a.createdAt! - b.createdAt! || (a.metadata.name < b.metadata.name ? -1 : 1));
+  const byJob = [...new Map(sorted.map((pod) => [pod.controller!.uid, pod])).values()];
+  return [...new Set(byJob.map(({ podSet }) => podSet))].flatMap((name) => {
+    const own = byJob.filter(({ podSet }) => podSet === name);
+    return own.filter((_, at) => Math.min(at, own.length - 1 - at) < JOBS_READ_AT_EACH_END);
+  });
 }
