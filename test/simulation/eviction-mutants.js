@@ -184,7 +184,10 @@ export const EVICTION_MUTANTS = {
   },
   "the grace of a silent Node's pod under a Slice that works": {
     breaks: 7,
-    edits: without('decide/running/stuck-pods.ts', ' && now >= dueAt', ''),
+    edits: [
+      ...without('decide/running/stuck-pods.ts', ' && now >= dueAt', ''),
+      ...without('decide/running/stuck-pods.ts', '(pod, dueAt)', '(pod, 0)'),
+    ],
     trace: {
       setup: { deadHostGraceMs: 10_000 },
       steps: [

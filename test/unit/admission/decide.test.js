@@ -645,7 +645,7 @@ const WHILE_THE_JOB_RUNS = {
       when: "a dead host's pod cannot be removed, because GKE still calls its Slice ready",
       policy: { deadHostGraceMs: MINUTE },
       given(w) {
-        lacksPod(w, 'ready', { metadata: terminating(MINUTE) });
+        lacksPod(w, 'ready', { metadata: terminating(3 * MINUTE) });
         w.notReady(w.a.nodes[0], 6 * MINUTE, 'Unknown');
         w.noticed('NodeUnusable', 3 * MINUTE);
       },

@@ -335,7 +335,7 @@ describe('a job with min-replicas', () => {
     const w = jobOn('abc', { least: 2, deadHostGraceMs: 30 * SECOND });
     w.slice(w.a, 'SliceHealthProbeFailed', { status: 'Unknown', agoMs: 3 * MINUTE });
     w.notReady(w.a.nodes[0], 8 * MINUTE, 'Unknown');
-    w.pod(w.a.nodes[0], 'starting', { agoMs: 8 * MINUTE, metadata: terminating(2 * MINUTE) });
+    w.pod(w.a.nodes[0], 'starting', { agoMs: 8 * MINUTE, metadata: terminating(3 * MINUTE) });
     w.noticed('NodeUnusable', 3 * MINUTE);
     expect(outcomeOf(w)).toMatchObject({ rule: 'repairing', writes: ['delete a'] });
   });

@@ -60,12 +60,12 @@ export function findStuckPods(
   );
   const noticed = noticedAt(workload, 'NodeUnusable', now);
 
-  const findingsFor = (pod: Pod): StuckPod[] => {
+  const findingsFor = (pod: Pod, stuckSince: number): StuckPod[] => {
     const replica = pods.replicaOf(pod);
     const { shape, wanted } = podSets.get(pod.podSet ?? '') ?? {};
     if (!shape || !wanted) return [];
     const hostname = pods.hostnameOf(pod)!;
-    const since = Math.max(pod.since!, startableSince(snapshot, replica));
+    const since = Math.max(stuckSince, startableSince(snapshot, replica));
     const finding = (detail: string, cause?: string, countsFrom = 0): StuckPod => ({
       message: `Pod ${pod.metadata.name} cannot ${pod.spec?.nodeName ? 'be replaced' : 'start'}: ${detail}`,
       hostnames: [hostname],
@@ -92,7 +92,8 @@ export function findStuckPods(
       ? [finding(`Node ${hostname} has no room for it`)]
       : [];
   };
-  return [...waiting, ...sheltered.map(({ pod }) => pod)]
-    .flatMap(findingsFor)
-    .sort((a, b) => a.deadline - b.deadline || (a.message < b.message ? -1 : 1));
+  return [
+    ...waiting.flatMap((pod) => findingsFor(pod, pod.since!)),
+    ...sheltered.flatMap(({ pod, dueAt }) => findingsFor(pod, dueAt)),
+  ].sort((a, b) => a.deadline - b.deadline || (a.message < b.message ? -1 : 1));
 }
