@@ -1,11 +1,12 @@
-import { partitionIdOf } from '../../../node/labels.js';
+import { hostnameOf, partitionIdOf } from '../../../node/labels.js';
 import { OWNER_HOSTS } from '../../../slice/ownership.js';
 import { createdAt, isTerminating } from '../../../slice/phase.js';
 import { partitionKey } from '../../../slice/shape.js';
-import { partitionsOfSlice, type Slice } from '../../../slice/slice.js';
+import { hashOfSet, partitionsOfSlice, type Slice } from '../../../slice/slice.js';
 import { assignedChips, type Demand, readDemands } from '../../../workload/demands.js';
 import { hasFinalizer } from '../../../workload/lifecycle.js';
 import { claimedDemandsOf } from '../borrowed.js';
+import { nodesUnder } from '../occupancy.js';
 import { knownHosts, recordOf } from './record.js';
 import { type Replica, replicaOn, replicasOf } from './replica.js';
 import type { ClusterIndex, WorkloadSnapshot } from '../snapshot.js';
@@ -67,13 +68,29 @@ export function matchSlices(snapshot: WorkloadSnapshot): SliceMatches {
   const leftOver = own.filter((slice) => !matched.has(slice));
   // While any replica's Slice is a guess, no Slice is certain to be unused.
   const isCertain = located.every((replica) => replica.slices.length > 0 || isExcused(replica));
-  const spare = leftOver.filter((slice) => !known.has(recordedHostsOf(slice)));
+  const left = isCertain ? [] : leftBehind(leftOver, located, known, cluster);
+  const spare = leftOver.filter((one) => !known.has(recordedHostsOf(one)) && !left.includes(one));
   return {
     demands,
     replicas: byCount(located, spare),
     unexplained: [],
-    surplus: isCertain ? leftOver : [],
+    surplus: isCertain ? leftOver : left,
   };
+}
+
+/** The Slices on hosts that a repair has left, which no guess may take for another replica's. */
+function leftBehind(
+  slices: Slice[],
+  replicas: Replica[],
+  known: Set<string | undefined>,
+  cluster: ClusterIndex,
+): Slice[] {
+  const assigned = new Set(replicas.map(({ hosts }) => hosts));
+  return slices.filter((slice) => {
+    const hostnames = nodesUnder(cluster, slice.spec).flatMap((node) => hostnameOf(node) ?? []);
+    const hosts = recordedHostsOf(slice) ?? hashOfSet(hostnames);
+    return known.has(hosts) && !assigned.has(hosts);
+  });
 }
 
 /** False for a pod set that started without us, as when our check was added later. */
