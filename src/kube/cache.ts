@@ -144,10 +144,9 @@ export class Cache<T extends KubeObject> extends Store<T> {
   }
 
   /** Reads the matching objects live, into the store. Absence from the result removes nothing. */
-  async refreshMatching(selection: Selection): Promise<T[]> {
+  refreshMatching(selection: Selection): Promise<Listed<T>> {
     const narrowed = { ...this.options.selection, ...selection };
-    return (await listTrimmed(this.api, this.resource, narrowed, (object) => this.learn(object)))
-      .items;
+    return listTrimmed(this.api, this.resource, narrowed, (object) => this.learn(object));
   }
 
   /** A guarded patch whose result is in the store when it resolves. */

@@ -1,4 +1,5 @@
 import type { Selection } from '../../kube/api.js';
+import { versionOf } from '../../kube/cache.js';
 import { isNotServed, isRefusal, messageOf } from '../../kube/errors.js';
 import { idOf, type KubeObject } from '../../kube/types.js';
 import { HOSTNAME_LABEL } from '../../node/labels.js';
@@ -22,6 +23,8 @@ const MOST_JOBS_KEPT = 8192;
 /** The live reads of one reconcile over one Workload. Their results go into the caches. */
 export class Confirmation {
   private readonly done = new Set<string>();
+  /** For each list of pods, the look at which cached ones it lacks, and the reads that it answered. */
+  private readonly podLists = new Map<() => Pod[], string[]>();
   private version?: string;
 
   constructor(
@@ -35,6 +38,7 @@ export class Confirmation {
     // When the Workload changes, its reads are made again, since they may predate a new reservation.
     if (version !== this.version) this.done.clear();
     this.version = version;
+    this.doubtPodLists();
     const started = reads.flatMap((read) => this.startOne(read) ?? []);
     return started.length > 0 ? Promise.all(started) : undefined;
   }
@@ -108,7 +112,7 @@ export class Confirmation {
     const labelSelector = Object.entries(usedByLabels({ namespace, name }))
       .map((pair) => pair.join('='))
       .join();
-    const listed = await caches.slices.refreshMatching({ labelSelector });
+    const { items: listed } = await caches.slices.refreshMatching({ labelSelector });
     const missed = new Set([
       ...alsoNamed,
       ...view.slicesOf(this.key).map(({ metadata }) => metadata.name),
@@ -158,33 +162,49 @@ export class Confirmation {
     const { caches, view } = this.context;
     const { namespace } = idOf(this.key);
     const labelSelector = podSelectorFor(caches.workloads.get(this.key));
-    const unlisted = await this.listPods({ namespace, labelSelector }, view.podsOf(this.key));
+    const cached = (): Pod[] => view.podsOf(this.key);
+    let unlisted = await this.listPods({ namespace, labelSelector }, cached);
     // A pod that lacks its job's label is missed by that list, and must not be taken for gone.
-    if (unlisted.length > 0) this.forget(await this.listPods({ namespace }, unlisted));
+    if (unlisted().length > 0) unlisted = await this.listPods({ namespace }, cached);
+    this.forget(unlisted, ['own-pods']);
   }
 
   private async readPodsOn(nodeNames: string[]): Promise<void> {
-    const { view } = this.context;
-    const cachedOn = (nodeName: string): Pod[] => view.podsOn(nodeName);
-    if (nodeNames.length > MOST_NODES_READ_SINGLY)
-      return this.forget(await this.listPods({}, nodeNames.flatMap(cachedOn)));
+    const read = async (selection: Selection, names: string[]): Promise<void> => {
+      const cached = (): Pod[] => names.flatMap((name) => this.context.view.podsOn(name));
+      const reads = names.map((name) => `pods-on/${name}`);
+      this.forget(await this.listPods(selection, cached), reads);
+    };
+    if (nodeNames.length > MOST_NODES_READ_SINGLY) return read({}, nodeNames);
     await Promise.all(
-      nodeNames.map(async (nodeName) => {
-        const fieldSelector = `${KUEUE_PODS.fieldSelector},spec.nodeName=${nodeName}`;
-        this.forget(await this.listPods({ fieldSelector }, cachedOn(nodeName)));
-      }),
+      nodeNames.map((name) =>
+        read({ fieldSelector: `${KUEUE_PODS.fieldSelector},spec.nodeName=${name}` }, [name]),
+      ),
     );
   }
 
-  /** Lists pods into the cache, and resolves to those of `expected` that the list lacks. */
-  private async listPods(selection: Selection, expected: Pod[]): Promise<Pod[]> {
-    const listed = await this.context.caches.pods.refreshMatching(selection);
-    const uids = new Set(listed.map(({ metadata }) => metadata.uid));
-    return expected.filter(({ metadata }) => !uids.has(metadata.uid));
+  /** Lists pods into the cache. The result tells which `cached` ones the list lacks though they are older. */
+  private async listPods(selection: Selection, cached: () => Pod[]): Promise<() => Pod[]> {
+    const { items, resourceVersion } = await this.context.caches.pods.refreshMatching(selection);
+    const uids = new Set(items.map(({ metadata }) => metadata.uid));
+    return () =>
+      cached().filter(
+        (pod) => !uids.has(pod.metadata.uid) && versionOf(pod) <= BigInt(resourceVersion),
+      );
   }
 
-  private forget(pods: Pod[]): void {
-    for (const pod of pods) this.context.caches.pods.learnGone(pod);
+  private forget(unlisted: () => Pod[], reads: string[]): void {
+    for (const pod of unlisted()) this.context.caches.pods.learnGone(pod);
+    this.podLists.set(unlisted, reads);
+  }
+
+  /** A watch that lags can bring a pod into the cache after a list has shown it to be gone. */
+  private doubtPodLists(): void {
+    for (const [unlisted, reads] of this.podLists) {
+      if (unlisted().length === 0) continue;
+      for (const read of reads) this.done.delete(read);
+      this.podLists.delete(unlisted);
+    }
   }
 
   private async readNodes(hostnames: string[]): Promise<void> {
@@ -197,8 +217,8 @@ export class Confirmation {
       const valid = wanted.filter((hostname) => labelValue(hostname) === hostname);
       for (let at = 0; at < valid.length; at += HOSTNAMES_PER_LIST) {
         const labelSelector = `${HOSTNAME_LABEL} in (${valid.slice(at, at + HOSTNAMES_PER_LIST).join()})`;
-        for (const { metadata } of await caches.nodes.refreshMatching({ labelSelector }))
-          cachedNames.delete(metadata.name);
+        const { items } = await caches.nodes.refreshMatching({ labelSelector });
+        for (const { metadata } of items) cachedNames.delete(metadata.name);
       }
     };
     const isMany = cachedNames.size > MOST_SINGLE_READS;

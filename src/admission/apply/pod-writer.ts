@@ -128,7 +128,7 @@ export class PodWriter {
     const { name, namespace, uid } = pod.metadata;
     const cache = this.context.caches.pods;
     const fieldSelector = `${KUEUE_PODS.fieldSelector},metadata.name=${name}`;
-    const listed = await cache.refreshMatching({ namespace, fieldSelector });
+    const { items: listed } = await cache.refreshMatching({ namespace, fieldSelector });
     if (!listed.some(({ metadata }) => metadata.uid === uid)) cache.learnGone(pod);
   }
 }
