@@ -1,7 +1,7 @@
 import { timeOf, timestamp } from '../../../conditions/conditions.js';
 import type { Policy } from '../../../config/policy.js';
 import { workloadKey } from '../../../workload/key.js';
-import { isBroken, isTerminating } from '../../../slice/phase.js';
+import { isBroken, isTerminating, phaseOf } from '../../../slice/phase.js';
 import { printable } from '../../../text/terminal.js';
 import { formatDuration, listSome } from '../../../text/wording.js';
 import { describeDemand } from '../../../workload/demands.js';
@@ -67,7 +67,12 @@ const RULES: Rules<Situation> = {
     const stopped = input.slices.filter(hasStopped);
     if (stopped.length + degraded.length === 0) return undefined;
     const message = describeSlices(sortedByName([...stopped, ...degraded]));
-    const decision = stop(input, 'RuntimeFailure', message, mayHaveFinished(input));
+    // Only a failure is for good. A watch that lags can show any other state after it has passed.
+    const passing = [...stopped, ...degraded].filter((slice) => phaseOf(slice) !== 'failed');
+    const decision = stop(input, 'RuntimeFailure', message, [
+      { kind: 'slices', names: passing.map(({ metadata }) => metadata.name) },
+      ...mayHaveFinished(input),
+    ]);
     const failed = stopped.filter((slice) => hasFailedUnder(input.snapshot.workload, slice));
     return { ...decision, failedUnderJob: [...decision.failedUnderJob!, ...failed] };
   },

@@ -40,11 +40,8 @@ export function unknownHealthDeadlines(
   return deadlines;
 }
 
-/** The live reads that show these Slices to be of unknown health still. */
+/** The live reads that show these Slices to be of unknown health still, and needed. */
 export function unknownHealthEvidence(slices: Slice[]): Read[] {
   const names = slices.map(({ metadata }) => metadata.name);
-  return [
-    { kind: 'slices', names },
-    ...(slices.some(isHealthInDoubt) ? [{ kind: 'own-pods' } as const] : []),
-  ];
+  return [{ kind: 'slices', names }, { kind: 'own-pods' }];
 }
