@@ -3,7 +3,7 @@ import type { Demand } from '../../../workload/demands.js';
 import type { Pod } from '../../../workload/pod.js';
 import type { PodSet } from '../../../workload/workload.js';
 import type { ReplicaPods } from '../replicas/replica-pods.js';
-import type { Replica } from '../replicas/replica.js';
+import { type Replica, sizeOf } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 
 /** Pods that train together, and that Kueue has spread over too many Slices. */
@@ -27,7 +27,7 @@ export function findSplit(
   const groups = new Map<string, { first: Pod; sizes: Map<Replica, number> }>();
   for (const pod of placed) {
     const replica = pod.replica === undefined ? undefined : pods.replicaOf(pod);
-    if (!replica) continue;
+    if (!replica || sizeOf(replica) === 1) continue;
     const key = `${pod.podSet}/${pod.replica}`;
     const group = groups.get(key) ?? { first: pod, sizes: new Map<Replica, number>() };
     if (pod.createdAt! < group.first.createdAt!) group.first = pod;
