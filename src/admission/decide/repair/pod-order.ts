@@ -37,6 +37,8 @@ export class PodOrder {
   /** Running pods are off their ranks, so Kueue will fill hosts in any order from now on. */
   private readonly areRanksLost: boolean = false;
   private turn?: RepairState;
+  /** This decision leaves some repair's hosts vacant. */
+  private isVacating = false;
 
   constructor(
     demand: Demand,
@@ -117,6 +119,15 @@ export class PodOrder {
     if (this.turn && this.turn !== state) return false;
     if ((this.replaceMisplacedAt ?? Infinity) <= this.snapshot.now) return false;
     if (this.areRanksLost) this.turn = state;
+    this.isVacating = true;
+    return true;
+  }
+
+  /** Whether this repair may get its Slice now. If its pods are yet to be placed, that takes the turn. */
+  takeTurnToForm(state: RepairState): boolean {
+    if (!this.lacksPods(state)) return true;
+    if (this.isVacating) return false;
+    this.turn ??= state;
     return true;
   }
 

@@ -145,9 +145,11 @@ function placing(state: In<'Placing'>, site: Site, input: TransitionInput): Tran
   const unsettled = order.isCrowded ? settle(repair, state, input, isWarm) : undefined;
   if (unsettled) return unsettled;
   const next = create(repair, site.wanted, progress, input);
-  return order.isCrowded
-    ? { ...next, confirm: next.progress?.changes.length ? [{ kind: 'own-pods' }] : [] }
-    : { ...next, repair: { ...next.repair, awaitedPods: undefined } };
+  if (!order.isCrowded) return { ...next, repair: { ...next.repair, awaitedPods: undefined } };
+  if (!next.progress?.changes.length) return next;
+  return order.takeTurnToForm(state)
+    ? { ...next, confirm: [{ kind: 'own-pods' }] }
+    : { repair, detail: AWAITS_TURN };
 }
 
 /** The replica's pods are already there, and are waiting for their Slice. */
