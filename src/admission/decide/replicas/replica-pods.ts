@@ -5,6 +5,8 @@ import type { Workload } from '../../../workload/workload.js';
 import { workloadKey } from '../../../workload/key.js';
 import { reservedAt } from '../../../workload/lifecycle.js';
 import type { Pod } from '../../../workload/pod.js';
+import { deadlineAfter } from '../plan.js';
+import { hasMoved, recordOf } from './record.js';
 import { type Replica, sizeOf } from './replica.js';
 import type { MatchedReplica } from './slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
@@ -36,11 +38,21 @@ export class ReplicaPods {
       for (const { hostname } of replica.placement) this.replicaByHostname.set(hostname, replica);
     this.ranked = rankedReplicas(workload, replicas);
     const since = reservedAt(workload);
+    const movedAfter = new Map(
+      recordOf(workload).repairs.flatMap((repair): [string | undefined, number][] =>
+        repair.move || hasMoved(repair)
+          ? [[repair.move?.hosts ?? repair.hosts, repair.failedAt]]
+          : [],
+      ),
+    );
+    // The host of a pod that succeeded before this assignment, or before a move, may be another replica's now.
+    const hasKeptHost = (pod: Pod): boolean =>
+      pod.since! > since &&
+      deadlineAfter(pod.createdAt!, 0) > (movedAfter.get(this.replicaOf(pod)?.hosts) ?? 0);
     for (const pod of pods) {
       // A pod that is told to stop may exit with 0 though its work is not done.
       if (pod.state === 'succeeded' && isTerminating(pod)) continue;
-      // The host of a pod that succeeded under an earlier assignment may be another replica's now.
-      const hasHost = pod.state === 'succeeded' ? pod.since! > since : pod.state !== 'gated';
+      const hasHost = pod.state === 'succeeded' ? hasKeptHost(pod) : pod.state !== 'gated';
       const byRank = hasHost && pod.state !== 'succeeded' ? undefined : this.seatOf(pod)?.replica;
       const replica = (hasHost ? this.replicaOf(pod) : undefined) ?? byRank;
       if (!this.byHosts.has(replica?.hosts)) this.byHosts.set(replica?.hosts, []);
