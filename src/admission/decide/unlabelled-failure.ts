@@ -35,10 +35,11 @@ export function labelDeadlineOf(slice: Slice): number {
 /** It has failed on broken hardware that still looks sound. */
 export function lacksLabel(slice: Slice, cluster: ClusterIndex): boolean {
   const { shape } = parseShape(slice.spec.topology);
+  if (!shape || !blamesPartition(slice)) return false;
+  const nodes = nodesUnder(cluster, slice.spec);
   return (
-    blamesPartition(slice) &&
-    shape !== undefined &&
-    nodesUnder(cluster, slice.spec).every((node) => {
+    nodes.length > 0 &&
+    nodes.every((node) => {
       const state = partitionStateOf(node, shape.partitionShape);
       return node.notReadySince === undefined && state !== 'UNHEALTHY' && state !== 'INCOMPLETE';
     })
