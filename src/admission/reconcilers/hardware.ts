@@ -43,11 +43,14 @@ export const hardwareReconciler: Reconciler = {
       else wakeSuspects();
     });
     workloads.onChange((before, after) => {
-      const mayHaveMoved =
+      // The taint of a failed partition waits until the repairs there have moved or ended.
+      const [wasOpen = [], open = []] = [before, after].map(
+        (one) => one && repairsOf(one).filter(isOpen),
+      );
+      const mayTaint =
         policy.taintFailedPartitions &&
-        after &&
-        repairsOf(after).some((one) => one.blamed && isOpen(one));
-      if (mayHaveMoved || (before && after && hasJustCrashed(before, after))) wake();
+        (open.some(({ blamed }) => blamed) || open.length < wasOpen.length);
+      if (mayTaint || (before && after && hasJustCrashed(before, after))) wake();
       else wakeSuspects();
     });
     onPodLeaving(view, wakeSuspects);

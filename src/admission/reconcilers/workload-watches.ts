@@ -3,6 +3,7 @@ import { partitionsOfNode } from '../../node/labels.js';
 import { isIdle } from '../../slice/ownership.js';
 import type { Slice } from '../../slice/slice.js';
 import { isTerminating } from '../../slice/phase.js';
+import { isAdmitted } from '../../workload/lifecycle.js';
 import type { Pod } from '../../workload/pod.js';
 import { cannotPullImage, lacksRoom } from '../../workload/pod-state.js';
 import { partitionsTakenBy } from '../decide/replicas/record.js';
@@ -42,6 +43,9 @@ export function watchWorkloads(
     wake(keyOf((after ?? before)!.metadata));
     for (const partition of after ? partitionsTakenBy(after) : [])
       wakeWorkloadsOn(view, view.nodesIn(partition), wake);
+    // A repair gives up its nodes to a job that is admitted there.
+    if (after && isAdmitted(after) && !(before && isAdmitted(before)))
+      for (const { spec } of view.slicesOf(keyOf(after.metadata))) wakeNeighbours(view, spec, wake);
   });
 
   let unprobed = unprobedIn(history.current);
