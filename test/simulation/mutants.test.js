@@ -2,6 +2,7 @@ import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
 import { CUBE_MUTANTS } from './cube-mutants.js';
 import { DEAD_HOST_MUTANTS } from './dead-host-mutants.js';
 import { EVICTION_MUTANTS } from './eviction-mutants.js';
+import { EXCEPTION_MUTANTS } from './exception-mutants.js';
 import { generate } from './history/generate.js';
 import { MUTANTS } from './mutants.js';
 import { POD_AND_REPAIR_MUTANTS } from './repair-mutants.js';
@@ -40,6 +41,7 @@ test.each(
     ...DEAD_HOST_MUTANTS,
     ...EVICTION_MUTANTS,
     ...CUBE_MUTANTS,
+    ...EXCEPTION_MUTANTS,
   }),
 )('a history passes with %s, and fails without', async (_, { breaks, edits, trace, says = '' }) => {
   const mutant = await buildMutant(edits);

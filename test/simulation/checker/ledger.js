@@ -389,6 +389,41 @@ export class Ledger {
     else facts.lastReleasableAt = now;
   }
 
+  /** The Slice of a finished replica has gone wrong, and its pods do not show for certain that it is done. */
+  mayLookUnfinished({ job, name, failures, since }, { replica }, slice) {
+    const { pods, network, server } = this.world;
+    const isHidden = ({ isPruned, succeededAt, host }) =>
+      isPruned ||
+      network.mayBeUnseen(succeededAt) ||
+      network.mayBeInFlight(succeededAt) ||
+      succeededAt < since + 1000 ||
+      !hostsOf(server.get('workloads', name)).includes(host);
+    return (
+      (failures.has(replica) || !['ready', 'deleted'].includes(healthOf(slice))) &&
+      (pods.finished(job, replica)?.some(isHidden) ?? true)
+    );
+  }
+
+  /** The reasons for which a replica's trouble may end in Retry. */
+  enterTrouble(reservation, wanted, slice) {
+    const { server, clock, policy } = this.world;
+    const workload = server.get('workloads', reservation.name);
+    const health = healthOf(slice);
+    if (
+      isRunning(workload) &&
+      !holds(workload, 'Admitted') &&
+      !['ready', 'unknown'].includes(health)
+    )
+      reservation.setbacks.add('it failed before its admission');
+    if (reservation.job.repairs && reservation.damagedAt.has(wanted.replica))
+      enterDeadEnds(reservation, wanted, this.world);
+    if (
+      health === 'unknown' &&
+      clock.now() >= this.factsOf(slice).lastReadyAt + policy.unknownHealthGraceMs
+    )
+      this.enterUnfit(reservation, wanted.replica, slice, "a Slice's health is unknown");
+  }
+
   enterState() {
     const { server, clock, policy, fleet } = this.world;
     const now = clock.now();
@@ -437,6 +472,8 @@ export class Ledger {
           if (slice && health !== 'ready' && health !== 'deleted') causes.add('lost a Slice');
           if (health !== 'ready' && !reservation.damagedAt.has(wanted.replica))
             reservation.damagedAt.set(wanted.replica, this.world.changedAt);
+          if (this.mayLookUnfinished(reservation, wanted, slice))
+            this.enterTrouble(reservation, wanted, slice);
           continue;
         }
         if (slice && this.factsOf(slice).hadFinished) this.enterRestart(slice, now);
@@ -445,18 +482,10 @@ export class Ledger {
           // A Slice that failed just before Ready is the replica's first failure.
           if (!reservation.failures.has(wanted.replica))
             reservation.failures.set(wanted.replica, 1);
-          if (!holds(workload, 'Admitted'))
-            reservation.setbacks.add('it failed before its admission');
           if (reservation.restarts.has(wanted.replica))
             reservation.setbacks.add('a finished replica was restarted');
         }
-        if (job.repairs && damagedAt.has(wanted.replica))
-          enterDeadEnds(reservation, wanted, this.world);
-        if (
-          health === 'unknown' &&
-          now >= this.factsOf(slice).lastReadyAt + policy.unknownHealthGraceMs
-        )
-          this.enterUnfit(reservation, wanted.replica, slice, "a Slice's health is unknown");
+        this.enterTrouble(reservation, wanted, slice);
         const isUnformed =
           health === 'unknown' &&
           reservation.job.repairs &&

@@ -177,7 +177,9 @@ export class Pods {
       this.waiting = this.waiting.filter((other) => other !== pod);
       this.ended.push(pod);
     }
-    if (!stored) this.ended = this.ended.filter((other) => other.name !== name);
+    if (stored) return;
+    this.ended = this.ended.filter((other) => other.name !== name);
+    for (const other of this.succeeded) other.isPruned ||= other.name === name;
   }
 
   syncSoon() {

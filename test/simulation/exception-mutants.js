@@ -1,0 +1,17 @@
+const without = (file, find, put) => [{ file: `src/admission/decide/${file}`, find, put }];
+
+const TWO = { do: 'submit', replicas: 2 };
+const REPAIRABLE = { ...TWO, repairs: true };
+const FINISHES = { do: 'finish a replica', wait: 3000 };
+
+/** Each fails just beside an exception in docs/concepts/guarantees.md, to show where that ends. */
+export const EXCEPTION_MUTANTS = {
+  'the look at pods that have succeeded': {
+    breaks: 17,
+    edits: without('replicas/finished.ts', 'pods.haveSucceeded(one)', 'false'),
+    trace: {
+      setup: { overlooks: 14 },
+      steps: [REPAIRABLE, FINISHES, { do: 'fail a cube', to: 'UNHEALTHY', wait: 3000 }],
+    },
+  },
+};
