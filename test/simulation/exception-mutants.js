@@ -14,4 +14,9 @@ export const EXCEPTION_MUTANTS = {
       steps: [REPAIRABLE, FINISHES, { do: 'fail a cube', to: 'UNHEALTHY', wait: 3000 }],
     },
   },
+  'the look at the new pod of a finished replica': {
+    breaks: 10,
+    edits: without('replicas/finished.ts', 'isLive(pod) && !(', 'false && !('),
+    trace: { steps: [TWO, FINISHES, { do: 'restart a job', wait: 3000 }] },
+  },
 };

@@ -72,6 +72,7 @@ export class Ledger {
         causes: new Set(),
         firstHosts: hostsOf(after),
         damagedAt: new Map(),
+        finished: new Set(),
         restarts: new Set(),
         freedHosts: new Set(),
         failures: new Map(),
@@ -163,9 +164,16 @@ export class Ledger {
       reservation.isRanklessByOthers = true;
   }
 
-  /** The pods of this wanted Slice have all succeeded, so it is needed no more. */
-  hasFinished({ job }, { replica }) {
-    return this.world.pods.finished(job, replica) !== undefined;
+  /** The pods of this wanted Slice have all succeeded, and no restart has made a new one yet. */
+  hasFinished(reservation, wanted) {
+    return (
+      this.world.pods.finished(reservation.job, wanted.replica) !== undefined ||
+      (reservation.finished.has(wanted.replica) && !this.hasNewPods(reservation, wanted))
+    );
+  }
+
+  hasNewPods({ uid }, { replica }) {
+    return this.world.pods.of(uid).some((pod) => pod.replica === replica && !pod.isStopping);
   }
 
   /**
@@ -463,7 +471,10 @@ export class Ledger {
         )
           reservation.lostBorrowed = true;
         if (runs && this.hasFinished(reservation, wanted)) {
+          reservation.finished.add(wanted.replica);
           reservation.restarts.add(wanted.replica);
+          if (health !== 'ready' && this.hasNewPods(reservation, wanted))
+            reservation.setbacks.add('a finished replica was restarted');
           reservation.hadSiteAt.set(wanted.replica, now);
           for (const host of wanted.hosts) reservation.freedHosts.add(host);
           if (slice)
@@ -476,6 +487,7 @@ export class Ledger {
             this.enterTrouble(reservation, wanted, slice);
           continue;
         }
+        reservation.finished.delete(wanted.replica);
         if (slice && this.factsOf(slice).hadFinished) this.enterRestart(slice, now);
         if (runs && health !== 'ready' && health !== 'unknown') {
           if (!damagedAt.has(wanted.replica)) damagedAt.set(wanted.replica, this.world.changedAt);
