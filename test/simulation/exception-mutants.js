@@ -19,4 +19,16 @@ export const EXCEPTION_MUTANTS = {
     edits: without('replicas/finished.ts', 'isLive(pod) && !(', 'false && !('),
     trace: { steps: [TWO, FINISHES, { do: 'restart a job', wait: 3000 }] },
   },
+  'the try that follows a Slice which never formed': {
+    breaks: 17,
+    edits: without('repair/transitions.ts', 'MOST_FAILURES = 3', 'MOST_FAILURES = 1'),
+    trace: {
+      steps: [
+        { do: 'submit', repairs: true },
+        { do: 'break a host', to: 'ACTIVATING', wait: 3000 },
+        { do: 'change a Slice', to: 'FAILED' },
+        { do: 'crash a pod', wait: 15_000 },
+      ],
+    },
+  },
 };

@@ -21,6 +21,10 @@ import { enterDeadEnds, runningReplicas } from './evictions.js';
 
 const NOT_READY_GRACE_MS = 30_000;
 
+function countFailure({ failures }, replica) {
+  failures.set(replica, (failures.get(replica) ?? 0) + 1);
+}
+
 /**
  * What was true, and when. The invariants that speak of the past read it here.
  *
@@ -115,8 +119,7 @@ export class Ledger {
     if (!isRunning(this.world.server.get('workloads', reservation.name)) || to === 'unknown')
       return;
     reservation.causes.add('lost a Slice');
-    const { replica } = this.factsOf(before);
-    reservation.failures.set(replica, (reservation.failures.get(replica) ?? 0) + 1);
+    countFailure(reservation, this.factsOf(before).replica);
   }
 
   noteRefusedRepair(name) {
@@ -423,6 +426,16 @@ export class Ledger {
       !['ready', 'unknown'].includes(health)
     )
       reservation.setbacks.add('it failed before its admission');
+    const facts = slice && this.factsOf(slice);
+    if (
+      ['forming', 'unknown'].includes(health) &&
+      isRunning(workload) &&
+      !facts.formedAt &&
+      !facts.hasTimedOut
+    ) {
+      facts.hasTimedOut = clock.now() >= facts.createdAt + policy.activationTimeoutMs;
+      if (facts.hasTimedOut) countFailure(reservation, wanted.replica);
+    }
     if (reservation.job.repairs && reservation.damagedAt.has(wanted.replica))
       enterDeadEnds(reservation, wanted, this.world);
     if (
