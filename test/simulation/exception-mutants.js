@@ -31,4 +31,16 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the move to a spare once a watch has caught up': {
+    breaks: 17,
+    edits: without('repair/site.ts', 'leaving.length > 0 ?', 'false ?'),
+    trace: {
+      setup: { moveFailedSlices: true, overlooks: 19 },
+      steps: [
+        REPAIRABLE,
+        { do: 'lag', kind: 'nodes', ms: 3000, wait: 3000 },
+        { do: 'fail a cube', to: 'UNHEALTHY', wait: 3500 },
+      ],
+    },
+  },
 };

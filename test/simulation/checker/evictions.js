@@ -68,8 +68,12 @@ export function enterDeadEnds(reservation, wanted, world) {
     damagedAt: reservation.damagedAt.get(wanted.replica),
     isStranded: isStranded(reservation, wanted, world),
   };
-  if (isBlocked(reservation, wanted, world)) reservation.lastBlockedAt = now;
   if (!replica.isStranded) reservation.hadSiteAt.set(wanted.replica, now);
+  if (isBlocked(reservation, wanted, world)) {
+    reservation.lastBlockedAt = now;
+    // A spare that has become free does not show while a watch lags.
+    replica.isStranded ||= world.network.isLagging();
+  }
   for (const reason in DEAD_ENDS)
     if (DEAD_ENDS[reason](replica, world)) reservation.excusedAt.set(reason, now);
 }
