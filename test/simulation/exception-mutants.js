@@ -43,4 +43,25 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the end of the wait for a label, in a job that Kueue has moved': {
+    breaks: 11,
+    edits: without('unlabelled-failure.ts', 'WAIT_MS = 30_000', 'WAIT_MS = 40_000'),
+    trace: {
+      setup: { overlooks: 10 },
+      steps: [
+        TWO,
+        { do: 'fail a cube', labelMs: 1500, wait: 3000 },
+        { do: 'replace a node', pick: 1 },
+      ],
+    },
+  },
+  'the new Slice of a restarted replica': {
+    breaks: 19,
+    edits: without(
+      'repair/transitions.ts',
+      'return restarting(state, site, input);',
+      'return { repair: state.repair };',
+    ),
+    trace: { steps: [TWO, FINISHES, { do: 'restart a job', wait: 3000 }] },
+  },
 };

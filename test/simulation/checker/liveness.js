@@ -157,8 +157,9 @@ function isOverdue(slice, world, now) {
   const isOnHold = reservation && !isOursToJudge(server.get('workloads', reservation.name));
   const isWanted = reservation?.wanted.some(({ key }) => key === facts.hosts.join());
   if (reservation?.replacements.some((host) => ledger.isLost(host))) return false;
-  if (reservation && awaitsLabel(reservation, world, now) && healthOf(slice) === 'failed')
-    return false;
+  const isReassigned = reservation?.replacements.length > 0 || reservation?.inheritsReady;
+  const mayAwaitLabel = reservation && (healthOf(slice) === 'failed' || isReassigned);
+  if (mayAwaitLabel && awaitsLabel(reservation, world, now)) return false;
   if (isForeign(slice) || isProbe(slice) || isWanted || isOnHold) return false;
   if (['failed', 'down'].includes(healthOf(slice))) return true;
   const idleUntil = Date.parse(idleSinceOf(slice)) + policy.idleSliceTtlMs + SLACK_MS;

@@ -1,7 +1,7 @@
 import { hostsOf, isPlaced, isRunning, openRepairsOf, stateOf } from '../models/objects.js';
 import { isForcing } from './dead-hosts.js';
 import { MOST_FAILURES, sparesFor } from './evictions.js';
-import { LONGEST_LABEL_WAIT_MS, SLACK_MS, wantedSlices } from './liveness.js';
+import { awaitsLabel, LONGEST_LABEL_WAIT_MS, SLACK_MS, wantedSlices } from './liveness.js';
 
 const FIRST_LONG_PAUSE_MS = 60_000;
 
@@ -102,6 +102,8 @@ function everyRepairEnds(world, now) {
     const { job } = reservation;
     const repairs = openRepairsOf(workload);
     if (repairs.length === 0) continue;
+    const mayRepair = job.repairs && policy.repairTimeoutMs > 0;
+    if (!mayRepair && awaitsLabel(reservation, world, now)) continue;
     const limitOf = ({ isRestart }) =>
       isRestart ? policy.activationTimeoutMs : policy.repairTimeoutMs;
     const late = repairs.filter((repair) => now > repair.startedAt + limitOf(repair) + SLACK_MS);
