@@ -64,4 +64,16 @@ export const EXCEPTION_MUTANTS = {
     ),
     trace: { steps: [TWO, FINISHES, { do: 'restart a job', wait: 3000 }] },
   },
+  'the removal within a minute of a refusal': {
+    breaks: 30,
+    edits: without('dead-host.ts', 'REFUSAL_PAUSE_MS = 60_000', 'REFUSAL_PAUSE_MS = 70_000'),
+    trace: {
+      setup: { deadHostGraceMs: 10_000 },
+      steps: [
+        { do: 'submit' },
+        { do: 'kill a host', wait: 3000 },
+        { do: 'refused repair', ms: 20_000 },
+      ],
+    },
+  },
 };

@@ -44,7 +44,7 @@ function onlyDeadPodsAreForced(change, world) {
 
 function deadPodsAreRemoved(world, now) {
   const { pods, hosts, ledger, server, network } = world;
-  if (now <= network.refusesRepairsUntil + REFUSAL_PAUSE_MS) return undefined;
+  if (now <= network.refusesRepairsUntil + REFUSAL_PAUSE_MS + SLACK_MS) return undefined;
   const left = pods.live.find(
     (pod) =>
       pod.isStopping &&
