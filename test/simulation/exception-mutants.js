@@ -76,4 +76,15 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the care for healthy replicas in a Workload that was briefly inactive': {
+    breaks: 16,
+    edits: without('repair/transitions.ts', 'pods: own.filter(', 'pods: pods.live.filter('),
+    trace: {
+      steps: [
+        REPAIRABLE,
+        { do: 'fail a cube', to: 'UNHEALTHY', ms: 3000, wait: 3000 },
+        { do: 'deactivate', ms: 10, wait: 1000 },
+      ],
+    },
+  },
 };

@@ -38,6 +38,8 @@ function countFailure({ failures }, replica) {
 export class Ledger {
   /** By Workload UID, while the Workload is placed. */
   reservations = new Map();
+  /** The same for one that is inactive, until Kueue evicts it. */
+  interrupted = new Map();
   /** By Slice UID: `{ hosts, createdAt, lastReadyAt, isNeeded, lastNeededAt, pods }`. */
   slices = new Map();
 
@@ -67,7 +69,13 @@ export class Ledger {
     if (kind === 'slices' && before && !write) this.noteMishap(before, after);
     if (kind !== 'workloads') return;
     const { uid, name } = (after ?? before).metadata;
-    if (!isPlaced(after)) return void this.reservations.delete(uid);
+    if (!isPlaced(after)) {
+      // A Workload that is activated again before Kueue evicts it brings its repairs along.
+      if (!after || !holds(after, 'Admitted') || holds(after, 'Evicted'))
+        this.interrupted.delete(uid);
+      else if (isPlaced(before)) this.interrupted.set(uid, this.reservations.get(uid));
+      return void this.reservations.delete(uid);
+    }
     if (!isPlaced(before)) {
       const job = this.world.kueue.jobOf(after);
       const reservation = { uid, name, job, since: job.reservedAt, seenReady: new Set() };
@@ -75,7 +83,7 @@ export class Ledger {
         ...reservation,
         causes: new Set(),
         firstHosts: hostsOf(after),
-        damagedAt: new Map(),
+        damagedAt: new Map(this.interrupted.get(uid)?.damagedAt),
         finished: new Set(),
         restarts: new Set(),
         freedHosts: new Set(),
