@@ -87,4 +87,16 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the claim of a borrowed Slice whose Nodes are there': {
+    breaks: 1,
+    edits: without('borrowed.ts', 'return isOurs &&', 'return false &&'),
+    trace: {
+      setup: { reuseSlices: true },
+      steps: [
+        { do: 'submit' },
+        { do: 'finish', wait: 3000 },
+        { do: 'submit', job: 1, sort: 'borrower', wait: 3000 },
+      ],
+    },
+  },
 };

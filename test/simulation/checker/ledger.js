@@ -488,7 +488,8 @@ export class Ledger {
         }
         if (
           reservation.job.sort === 'borrower' &&
-          !this.slicesOn(wanted.hosts).some((one) => healthOf(one) === 'ready')
+          (wanted.hosts.every((host) => this.isLost(host)) ||
+            !this.slicesOn(wanted.hosts).some((one) => healthOf(one) === 'ready'))
         )
           reservation.lostBorrowed = true;
         if (runs && this.hasFinished(reservation, wanted)) {
