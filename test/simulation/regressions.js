@@ -446,4 +446,17 @@ export const REGRESSIONS = {
       { do: 'fail a cube', to: 'UNHEALTHY', labelMs: 15000 },
     ],
   },
+  "a restarted replica that moves leaves no pod on another job's Slice": {
+    happens: 'deleted the pods',
+    setup: { fleet: 'cubes', moveFailedSlices: true, freesFinished: true },
+    steps: [
+      { do: 'submit', shape: 1, repairs: true },
+      { do: 'delete a Slice', at: 'a replica is moved' },
+      { do: 'finish a replica' },
+      { do: 'lag', kind: 'slices', ms: 20000, wait: 100249 },
+      { do: 'submit', job: 1, shape: 5 },
+      { do: 'lag', kind: 'pods', ms: 20000, at: 'a Node is tainted' },
+      { do: 'restart a job' },
+    ],
+  },
 };

@@ -114,7 +114,8 @@ function recordWith(
 
 /**
  * The pods on hosts that a moved replica has left. Those that run there go when the replica's pods
- * are stopped. Kueue may still send a new pod there from its cache, which goes whenever it shows up.
+ * are stopped, or at once after a restart. Kueue may still send a new pod there from its cache,
+ * which goes whenever it shows up.
  */
 function podsLeftBehind(
   record: ReplicaRecord,
@@ -130,7 +131,8 @@ function podsLeftBehind(
   );
   const hasStopped = steps.some(
     ({ repair, stop }) =>
-      hasMoved(repair) && (stop !== undefined || repair.awaitedPods !== undefined),
+      hasMoved(repair) &&
+      (stop !== undefined || repair.awaitedPods !== undefined || repair.isRestart),
   );
   return pods
     .offAssignment()
