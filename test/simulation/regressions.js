@@ -459,4 +459,17 @@ export const REGRESSIONS = {
       { do: 'restart a job' },
     ],
   },
+  'the last spare goes to the replica that cannot stay': {
+    happens: 'repair: Moving',
+    setup: { moveFailedSlices: true, deadHostGraceMs: 10000 },
+    steps: [
+      { do: 'submit', shape: 1, replicas: 2, repairs: true },
+      { do: 'fail every Slice', to: 'UNHEALTHY', ms: 3000, at: 'a pod is bound' },
+      { do: 'kill a host', ms: 70000 },
+      { do: 'fail a cube', ms: 30000, wait: 50000 },
+      { do: 'place a rival on a spare', at: 'a repair goes on' },
+      { do: 'kill a host', pick: 8, at: 'a pod is bound' },
+      { do: 'fail every Slice', to: 'UNHEALTHY', ms: 30000, at: 'a Node is tainted' },
+    ],
+  },
 };

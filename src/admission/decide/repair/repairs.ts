@@ -6,6 +6,7 @@ import { isOpen } from '../replicas/record.js';
 import type { MatchedReplica } from '../replicas/slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { PodOrder } from './pod-order.js';
+import { prefersSpare } from './site.js';
 import { Spares } from './spares.js';
 import { type Grievance, mayRepair, type RepairState, repairStateOf } from './state.js';
 import { type Transition, transitionOf } from './transitions.js';
@@ -53,10 +54,14 @@ export function planRepairs(
     const mayMove = policy.moveFailedSlices && mayRepair(sample, policy);
     const spares = mayMove ? new Spares(snapshot, sample, promised) : undefined;
     const input = { snapshot, policy, pods, order, spares, isElastic };
-    // A move that is stored keeps its spare, so those choose first.
+    // A move that is stored keeps its spare, so those choose first, and those that could stay last.
     const moving = own.filter(({ repair }) => repair.move);
+    const pressed = own.length > 1 && spares ? own.filter((one) => !prefersSpare(one, input)) : [];
     const next = new Map(
-      [...new Set([...moving, ...own])].map((state) => [state, transitionOf(state, input)]),
+      [...new Set([...moving, ...pressed, ...own])].map((state) => [
+        state,
+        transitionOf(state, input),
+      ]),
     );
     const steps = own.map((state) => ({ ...next.get(state)!, state }));
     return { replicas: replicas.filter((one) => one.demand === demand), steps, order, tolerance };

@@ -93,6 +93,15 @@ export function chooseSite(state: RepairState, input: SiteInput): Site {
   return { ...nowhere(findings, leaving.length, replica, wanted, input), wakeAt };
 }
 
+/** Its partitions are in doubt but usable, so it needs a spare less than others may. */
+export function prefersSpare(state: RepairState, input: SiteInput): boolean {
+  const { repair, replica } = state;
+  return (
+    (repair.suspects.length > 0 || repair.blamed !== undefined) &&
+    positionsOf(replica).every((placement) => obstaclesOn(placement, state, input).length === 0)
+  );
+}
+
 /** Why the replica has no site, when this many of its partitions cannot stay. */
 function nowhere(
   findings: Obstacle[],
