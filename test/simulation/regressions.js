@@ -472,4 +472,17 @@ export const REGRESSIONS = {
       { do: 'fail every Slice', to: 'UNHEALTHY', ms: 30000, at: 'a Node is tainted' },
     ],
   },
+  'no eviction is called quicker that would leave another pod set without nodes': {
+    happens: 'WaitingForNodes',
+    setup: { fleet: 'cubes' },
+    steps: [
+      { do: 'submit', replicas: 2, layout: 'set per replica', repairs: true },
+      { do: 'submit', job: 2 },
+      { do: "take over from Google's controller", at: 'a move is stored' },
+      { do: 'relabel a Node', pick: 4, to: 'UNHEALTHY' },
+      { do: 'kill a host', pick: 8, ms: 70000 },
+      { do: 'preempt', pick: 5, ms: 40000 },
+      { do: 'kill a host', ms: 70000 },
+    ],
+  },
 };

@@ -18,6 +18,7 @@ export type PlannedRepair = Transition & { state: RepairState };
 
 /** The open repairs of one pod set, or of one group of pod sets. */
 export interface PodSetRepairs {
+  demand: Demand;
   replicas: MatchedReplica[];
   steps: PlannedRepair[];
   order: PodOrder;
@@ -64,7 +65,13 @@ export function planRepairs(
       ]),
     );
     const steps = own.map((state) => ({ ...next.get(state)!, state }));
-    return { replicas: replicas.filter((one) => one.demand === demand), steps, order, tolerance };
+    return {
+      demand,
+      replicas: replicas.filter((one) => one.demand === demand),
+      steps,
+      order,
+      tolerance,
+    };
   };
   return [...new Set(states.map(({ replica }) => replica.demand))].map(planFor);
 }

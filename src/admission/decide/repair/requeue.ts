@@ -2,12 +2,14 @@ import { hostnameOf, partitionsOfNode } from '../../../node/labels.js';
 import type { TrimmedNode } from '../../../node/trim.js';
 import { isForeign } from '../../../slice/ownership.js';
 import { partitionKey } from '../../../slice/shape.js';
+import type { Demand } from '../../../workload/demands.js';
 import { type Pod, workloadNameOf } from '../../../workload/pod.js';
 import type { Workload } from '../../../workload/workload.js';
-import { workersOf } from '../node-fitness.js';
+import { unfitNodes, workersOf } from '../node-fitness.js';
 import type { Read } from '../plan.js';
 import type { Replica } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
+import { wantedBy } from '../wanted.js';
 import { suitabilityFor } from './suitability.js';
 
 /** The read that tells whom the Workload may preempt. */
@@ -16,21 +18,30 @@ export function queueRead({ status }: Workload): Read & { names: string[] } {
 }
 
 /**
- * Whether Kueue would find nodes for all these replicas of one pod set if the job were evicted now.
+ * Whether Kueue would find nodes for all replicas of one pod set if the job were evicted now.
  * It counts their own nodes, free ones, and those of jobs that its ClusterQueue lets it preempt.
+ * A replica of another pod set competes for them if it has the same shape and cannot stay either.
  */
-export function wouldBePlacedAgain(snapshot: WorkloadSnapshot, replicas: Replica[]): boolean {
+export function wouldBePlacedAgain(
+  snapshot: WorkloadSnapshot,
+  demand: Demand,
+  all: Replica[],
+): boolean {
   const { workload, cluster } = snapshot;
-  const { demand } = replicas[0]!;
+  const replicas = all.filter((one) => one.demand === demand);
   const { partitionShape, partitions } = demand.shape;
   const [queueName = ''] = queueRead(workload).names;
   const queue = cluster.queueObject('queue', queueName);
   const preempts =
     typeof queue === 'object' &&
     (queue.spec?.preemption?.withinClusterQueue ?? 'Never') !== 'Never';
-  const own = new Set(
-    replicas.flatMap(({ placement }) => placement.map(({ hostname }) => hostname)),
+  const cannotStay = (one: Replica): boolean =>
+    wantedBy(one, cluster).broken.length + unfitNodes(snapshot, [one]).length > 0;
+  const alike = all.filter(
+    (one) =>
+      one.demand === demand || (one.demand.shape.name === demand.shape.name && cannotStay(one)),
   );
+  const own = new Set(alike.flatMap(({ placement }) => placement.map(({ hostname }) => hostname)));
   const yields = ({ spec, status }: Workload): boolean =>
     preempts &&
     status?.admission?.clusterQueue === queueName &&
@@ -61,11 +72,14 @@ export function wouldBePlacedAgain(snapshot: WorkloadSnapshot, replicas: Replica
       const domain = nodes[0]!.metadata.labels?.[level];
       inBlock.set(domain, (inBlock.get(domain) ?? 0) + 1);
     }
-    for (const [domain, count] of inBlock) {
-      const slices = (slicesByDomain.get(domain) ?? 0) + Math.floor(count / partitions);
-      if (slices >= replicas.length) return true;
-      slicesByDomain.set(domain, slices);
-    }
+    for (const [domain, count] of inBlock)
+      slicesByDomain.set(
+        domain,
+        (slicesByDomain.get(domain) ?? 0) + Math.floor(count / partitions),
+      );
+    const counts = [...slicesByDomain.values()];
+    const total = counts.reduce((sum, count) => sum + count, 0);
+    if (total >= alike.length && counts.some((count) => count >= replicas.length)) return true;
   }
   return false;
 }

@@ -163,10 +163,10 @@ const RULES: Rules<Situation> = {
   },
 
   'repair-stalled': (input) => {
-    const { snapshot } = input;
+    const { snapshot, account } = input;
     for (const repairs of input.repairs) {
       const [stalled] = stalledRepairs(repairs, snapshot.now);
-      if (!stalled || !wouldBePlacedAgain(snapshot, repairs.replicas)) continue;
+      if (!stalled || !wouldBePlacedAgain(snapshot, repairs.demand, account.replicas)) continue;
       const { repair, detail, nodeless = [], confirm = [] } = stalled;
       const message = `Could not repair ${repair.slice} (${repair.cause}): ${detail}. An eviction can place the whole job sooner`;
       const reads: Read[] = [
