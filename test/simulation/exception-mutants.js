@@ -99,4 +99,16 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the grace of a silent Node under a new Slice': {
+    breaks: 17,
+    edits: without('running/stuck-pods.ts', 'noticed), policy.podStartGraceMs)', 'noticed), 5000)'),
+    trace: {
+      setup: { deadHostGraceMs: 10_000 },
+      steps: [
+        { do: 'submit', repairs: true, graceMs: 200_000 },
+        { do: 'fail a cube', wait: 3000 },
+        { do: 'make a Node NotReady', wait: 3000 },
+      ],
+    },
+  },
 };

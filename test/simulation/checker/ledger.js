@@ -20,6 +20,8 @@ import { objectionTo, SHELTERED } from './dead-hosts.js';
 import { enterDeadEnds, runningReplicas } from './evictions.js';
 
 const NOT_READY_GRACE_MS = 30_000;
+/** A Slice in these states may be running pods. */
+const WORKING = ['ready', 'unknown'];
 
 function countFailure({ failures }, replica) {
   failures.set(replica, (failures.get(replica) ?? 0) + 1);
@@ -357,9 +359,10 @@ export class Ledger {
     )
       causes.add('lost a Slice');
     for (const pod of pods.live) {
-      if (pod.workloadUid !== uid || pod.objection !== SHELTERED) continue;
-      if (objectionTo(pod, clock.now() - policy.podStartGraceMs, this.world) !== SHELTERED)
-        continue;
+      if (pod.workloadUid !== uid || !pod.isStopping) continue;
+      const objection = objectionTo(pod, clock.now() - policy.podStartGraceMs, this.world);
+      const hasNewSlice = this.slicesOn([pod.host]).some((one) => WORKING.includes(healthOf(one)));
+      if (objection !== SHELTERED && (objection || !hasNewSlice)) continue;
       causes.add('stuck pod');
       const wanted = reservation.wanted[pod.replica];
       const slice = wanted && this.sliceFor(reservation, wanted);
@@ -375,7 +378,7 @@ export class Ledger {
       const wanted = reservation.wanted[pod.replica];
       const slice = wanted && this.sliceFor(reservation, wanted);
       if (
-        healthOf(slice) === 'ready' &&
+        WORKING.includes(healthOf(slice)) &&
         clock.now() >= this.factsOf(slice).formedAt + policy.podStartGraceMs
       )
         this.enterUnfit(reservation, pod.replica, slice, 'a pod of a sound replica cannot start');
