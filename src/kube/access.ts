@@ -1,3 +1,4 @@
+import PQueue from 'p-queue';
 import type { Api } from './api.js';
 import { resource } from './resources.js';
 import { groupOf, qualifiedName, type Resource } from './types.js';
@@ -13,6 +14,9 @@ export interface Permission {
 interface Review {
   status: { allowed: boolean };
 }
+
+/** A review takes far less time than the TLS handshake of one more connection. */
+const REVIEWS_AT_ONCE = 6;
 
 const REVIEWS = 'authorization.k8s.io/v1';
 const OWN_REVIEWS = resource<Review>(
@@ -36,19 +40,21 @@ export async function missingPermissions(
   wanted: Permission[],
   subject?: { user: string; groups: string[] },
 ): Promise<Permission[]> {
-  const reviews = await Promise.all(
-    wanted.map(({ resource, ...attributes }) =>
-      api.create(subject ? OTHERS_REVIEWS : OWN_REVIEWS, {
-        metadata: {},
-        spec: {
-          ...subject,
-          resourceAttributes: {
-            ...attributes,
-            group: groupOf(resource),
-            resource: resource.plural,
-          },
-        },
-      }),
+  const reviews = await new PQueue({ concurrency: REVIEWS_AT_ONCE }).addAll(
+    wanted.map(
+      ({ resource, ...attributes }) =>
+        () =>
+          api.create(subject ? OTHERS_REVIEWS : OWN_REVIEWS, {
+            metadata: {},
+            spec: {
+              ...subject,
+              resourceAttributes: {
+                ...attributes,
+                group: groupOf(resource),
+                resource: resource.plural,
+              },
+            },
+          }),
     ),
   );
   return wanted.filter((_, at) => !reviews[at]!.status.allowed);
