@@ -485,4 +485,15 @@ export const REGRESSIONS = {
       { do: 'kill a host', ms: 70000 },
     ],
   },
+  'a moved replica with no ranks finishes, though it has failed again since its pods were made': {
+    happens: 'finished and released',
+    setup: { fleet: 'cubes', moveFailedSlices: true, formMs: 5000 },
+    steps: [
+      { do: 'submit', replicas: 2, layout: 'set per replica', repairs: true, wait: 10000 },
+      { do: 'submit', job: 1, wait: 10000 },
+      { do: 'fail a cube', to: 'UNHEALTHY', wait: 3000 },
+      { do: 'change a Slice', to: 'FAILED', pick: 2, wait: 40000 },
+      { do: 'finish a replica', pick: 2, wait: 3000 },
+    ],
+  },
 };

@@ -100,6 +100,7 @@ export class Ledger {
     if (after.status.admission !== before.status.admission || !reservation.wanted) {
       if (write) {
         reservation.beforeMove = before.status.admission;
+        reservation.movedAt = now;
         reservation.firstHosts = hostsOf(after).filter(
           (host) => !reservation.replacements.includes(host),
         );

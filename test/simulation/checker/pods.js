@@ -52,11 +52,12 @@ function finishedReplicasHoldNothing(world) {
     const hasOtherWork = slices.some(
       ({ wanted }) => !world.ledger.hasFinished(reservation, wanted),
     );
-    if (!hasOtherWork || replacements.length > 0 || inheritsReady || reservation.beforeMove)
-      continue;
+    if (!hasOtherWork || inheritsReady || replacements.length > 0) continue;
+    const placedAt = reservation.movedAt ?? since;
     for (const { wanted, slice, health } of slices) {
-      // The pods must still be there to tell, and must have succeeded in this very reservation.
-      const shows = ({ isPruned, succeededAt }) => !isPruned && succeededAt > since + 1000;
+      // The pods must still be there to tell, and must have succeeded under this very assignment.
+      const shows = ({ isPruned, succeededAt, host }) =>
+        !isPruned && succeededAt > placedAt + 1000 && wanted.hosts.includes(host);
       const isFree = health !== 'deleted' && !world.ledger.hasPods(slice);
       if (isFree && world.pods.finished(job, wanted.replica)?.every(shows))
         return `${name} holds a Slice on ${wanted.key}, though that replica has finished`;

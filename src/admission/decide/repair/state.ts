@@ -135,6 +135,7 @@ function newRepair(
     failures: isConsecutive ? last.failures : 0,
     suspects: isConsecutive ? last.suspects : [],
     formerHosts: last?.formerHosts ?? [],
+    movedAt: last?.movedAt,
     taken: last?.taken ?? [],
   };
 }

@@ -226,7 +226,8 @@ function moving(state: RepairState, site: Sited<'elsewhere'>, input: TransitionI
   };
   const detail = `to ${wanted.name}`;
   const takes = { metadata: { name: wanted.name, labels: {}, annotations: {} }, spec: wanted.spec };
-  if (state.repair.move?.hosts !== wanted.hosts) return { repair, detail, announces: takes };
+  if (state.repair.move?.hosts !== wanted.hosts)
+    return { repair: { ...repair, movedAt: input.snapshot.now }, detail, announces: takes };
   // The pods could be bound to an idle Slice of their shape that overlaps the spare, and keep it there.
   const progress = progressOf(wanted, input.snapshot, input.policy);
   const lookalikes = progress.holders.filter(

@@ -44,6 +44,8 @@ const repair = z.object({
   nodelessSince: z.optional(time),
   /** A move whose assignment is not rewritten yet. `to` gives a partition id for some positions. */
   move: z.optional(z.object({ hosts: z.string(), to: z.record(z.string(), z.string()) })),
+  /** When its last move was announced. */
+  movedAt: z.optional(time),
   /** The keys of the partitions that the replica holds though Kueue may think them free. */
   taken: texts,
   /** The digests of the hosts that it has left, and the ids of partitions that kept failing. */

@@ -5,8 +5,7 @@ import type { Workload } from '../../../workload/workload.js';
 import { workloadKey } from '../../../workload/key.js';
 import { reservedAt } from '../../../workload/lifecycle.js';
 import type { Pod } from '../../../workload/pod.js';
-import { deadlineAfter } from '../plan.js';
-import { hasMoved, recordOf } from './record.js';
+import { recordOf } from './record.js';
 import { type Replica, sizeOf } from './replica.js';
 import type { MatchedReplica } from './slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
@@ -38,17 +37,12 @@ export class ReplicaPods {
       for (const { hostname } of replica.placement) this.replicaByHostname.set(hostname, replica);
     this.ranked = rankedReplicas(workload, replicas);
     const since = reservedAt(workload);
-    const movedAfter = new Map(
-      recordOf(workload).repairs.flatMap((repair): [string | undefined, number][] =>
-        repair.move || hasMoved(repair)
-          ? [[repair.move?.hosts ?? repair.hosts, repair.failedAt]]
-          : [],
-      ),
+    const movedAt = new Map<string | undefined, number | undefined>(
+      recordOf(workload).repairs.map((one) => [one.move?.hosts ?? one.hosts, one.movedAt]),
     );
     // The host of a pod that succeeded before this assignment, or before a move, may be another replica's now.
     const hasKeptHost = (pod: Pod): boolean =>
-      pod.since! > since &&
-      deadlineAfter(pod.createdAt!, 0) > (movedAfter.get(this.replicaOf(pod)?.hosts) ?? 0);
+      pod.since! > Math.max(since, movedAt.get(this.replicaOf(pod)?.hosts) ?? 0);
     for (const pod of pods) {
       // A pod that is told to stop may exit with 0 though its work is not done.
       if (pod.state === 'succeeded' && isTerminating(pod)) continue;
