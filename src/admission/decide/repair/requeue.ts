@@ -5,8 +5,9 @@ import { partitionKey } from '../../../slice/shape.js';
 import type { Demand } from '../../../workload/demands.js';
 import { type Pod, workloadNameOf } from '../../../workload/pod.js';
 import type { Workload } from '../../../workload/workload.js';
-import { unfitNodes, workersOf } from '../node-fitness.js';
+import { flavorRead, unfitNodes, workersOf } from '../node-fitness.js';
 import type { Read } from '../plan.js';
+import type { Account } from '../replicas/account.js';
 import type { Replica } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { wantedBy } from '../wanted.js';
@@ -20,27 +21,21 @@ export function queueRead({ status }: Workload): Read & { names: string[] } {
 /**
  * Whether Kueue would find nodes for all replicas of one pod set if the job were evicted now.
  * It counts their own nodes, free ones, and those of jobs that its ClusterQueue lets it preempt.
- * A replica of another pod set competes for them if it has the same shape and cannot stay either.
  */
 export function wouldBePlacedAgain(
   snapshot: WorkloadSnapshot,
   demand: Demand,
-  all: Replica[],
+  account: Account,
 ): boolean {
   const { workload, cluster } = snapshot;
-  const replicas = all.filter((one) => one.demand === demand);
+  const replicas = account.replicas.filter((one) => one.demand === demand);
   const { partitionShape, partitions } = demand.shape;
   const [queueName = ''] = queueRead(workload).names;
   const queue = cluster.queueObject('queue', queueName);
   const preempts =
     typeof queue === 'object' &&
     (queue.spec?.preemption?.withinClusterQueue ?? 'Never') !== 'Never';
-  const cannotStay = (one: Replica): boolean =>
-    wantedBy(one, cluster).broken.length + unfitNodes(snapshot, [one]).length > 0;
-  const alike = all.filter(
-    (one) =>
-      one.demand === demand || (one.demand.shape.name === demand.shape.name && cannotStay(one)),
-  );
+  const alike = [...replicas, ...competitorsOf(demand, account, snapshot)];
   const own = new Set(alike.flatMap(({ placement }) => placement.map(({ hostname }) => hostname)));
   const yields = ({ spec, status }: Workload): boolean =>
     preempts &&
@@ -82,4 +77,21 @@ export function wouldBePlacedAgain(
     if (total >= alike.length && counts.some((count) => count >= replicas.length)) return true;
   }
   return false;
+}
+
+/** The replicas of other pod sets that cannot stay on their nodes either, and need the same kind. */
+function competitorsOf(
+  demand: Demand,
+  { demands, replicas, finished }: Account,
+  snapshot: WorkloadSnapshot,
+): Replica[] {
+  const kindOf = (one: Demand): string =>
+    [one.shape.name, ...flavorRead(snapshot.workload, [workersOf(one)]).names].join();
+  const alike = new Set(demands.filter((one) => one !== demand && kindOf(one) === kindOf(demand)));
+  return replicas.filter(
+    (one) =>
+      alike.has(one.demand) &&
+      !finished.has(one.hosts) &&
+      wantedBy(one, snapshot.cluster).broken.length + unfitNodes(snapshot, [one]).length > 0,
+  );
 }
