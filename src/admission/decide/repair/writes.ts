@@ -114,8 +114,7 @@ function recordWith(
 
 /**
  * The pods on hosts that a moved replica has left. Those that run there go when the replica's pods
- * are stopped, or at once after a restart. Kueue may still send a new pod there from its cache,
- * which goes whenever it shows up.
+ * are stopped. Kueue may still send a new pod there from its cache, which goes whenever it shows up.
  */
 function podsLeftBehind(
   record: ReplicaRecord,
@@ -131,12 +130,18 @@ function podsLeftBehind(
   );
   const hasStopped = steps.some(
     ({ repair, stop }) =>
-      hasMoved(repair) &&
-      (stop !== undefined || repair.awaitedPods !== undefined || repair.isRestart),
+      hasMoved(repair) && (stop !== undefined || repair.awaitedPods !== undefined),
   );
+  // A restart stops no pods. Those that it leaves go once they cannot disturb another repair's order.
+  const hasRestarted =
+    record.repairs.some((one) => one.isRestart && hasMoved(one)) &&
+    steps.every(({ repair }) => repair.isRestart);
   return pods
     .offAssignment()
-    .filter((pod) => isLive(pod) && podSets.has(pod.podSet) && (hasStopped || !isBound(pod)));
+    .filter(
+      (pod) =>
+        isLive(pod) && podSets.has(pod.podSet) && (hasStopped || hasRestarted || !isBound(pod)),
+    );
 }
 
 /** A Slice that still works is released like any other, so that its pods get their grace. */
