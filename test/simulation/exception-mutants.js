@@ -111,4 +111,18 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the move to a spare when another fault follows the lag': {
+    breaks: 17,
+    edits: without('repair/site.ts', 'leaving.length > 0 ?', 'false ?'),
+    trace: {
+      setup: { moveFailedSlices: true, overlooks: 19 },
+      steps: [
+        { do: 'submit', shape: 1, repairs: true },
+        { do: 'lag', kind: 'pods', ms: 3000, wait: 3000 },
+        { do: 'fail a cube', to: 'UNHEALTHY', wait: 100 },
+        { do: 'drop a Node', wait: 100 },
+        { do: 'refused create', ms: 70_000, wait: 100 },
+      ],
+    },
+  },
 };

@@ -49,6 +49,10 @@ const DEAD_ENDS = {
         [...freeHosts(world, reservation.uid), ...hostsBeingFreed(world)],
         world,
       )),
+  'a watch lags, which can hide a free spare': (replica, world) =>
+    replica.isBlocked &&
+    world.network.isLagging() &&
+    (staysUnusable(replica, world) || world.clock.now() >= replica.damagedAt + SHORTEST_WAIT_MS),
 };
 /** The replica's own nodes and Slice are read live. The rest of the fleet is not, so these may rest on a watch that lags. */
 const FROM_CACHES = ['its nodes are lost, and no spare is free', 'an eviction is quicker'];
@@ -66,14 +70,11 @@ export function enterDeadEnds(reservation, wanted, world) {
     reservation,
     wanted,
     damagedAt: reservation.damagedAt.get(wanted.replica),
+    isBlocked: isBlocked(reservation, wanted, world),
     isStranded: isStranded(reservation, wanted, world),
   };
+  if (replica.isBlocked) reservation.lastBlockedAt = now;
   if (!replica.isStranded) reservation.hadSiteAt.set(wanted.replica, now);
-  if (isBlocked(reservation, wanted, world)) {
-    reservation.lastBlockedAt = now;
-    // A spare that has become free does not show while a watch lags.
-    replica.isStranded ||= world.network.isLagging();
-  }
   for (const reason in DEAD_ENDS)
     if (DEAD_ENDS[reason](replica, world)) reservation.excusedAt.set(reason, now);
 }

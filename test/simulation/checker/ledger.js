@@ -12,6 +12,7 @@ import {
   openRepairsOf,
   ownerNameOf,
   ownerUidOf,
+  recordOf,
   repairsOf,
   stateOf,
   TOPOLOGY_LABEL,
@@ -362,7 +363,12 @@ export class Ledger {
     for (const pod of pods.live) {
       if (pod.workloadUid !== uid || !pod.isStopping) continue;
       const objection = objectionTo(pod, clock.now() - policy.podStartGraceMs, this.world);
-      const hasNewSlice = this.slicesOn([pod.host]).some((one) => WORKING.includes(healthOf(one)));
+      const hasNewSlice = this.slicesOn([pod.host]).some(
+        (one) =>
+          ownerUidOf(one) === uid &&
+          WORKING.includes(healthOf(one)) &&
+          clock.now() >= this.factsOf(one).formedAt + policy.podStartGraceMs,
+      );
       if (objection !== SHELTERED && (objection || !hasNewSlice)) continue;
       causes.add('stuck pod');
       const wanted = reservation.wanted[pod.replica];
@@ -413,8 +419,9 @@ export class Ledger {
   }
 
   /** The Slice of a finished replica has gone wrong, and its pods do not show for certain that it is done. */
-  mayLookUnfinished({ job, name, failures, since }, { replica }, slice) {
+  mayLookUnfinished({ job, name, failures, finished, since }, { replica }, slice) {
     const { pods, network, server } = this.world;
+    if (recordOf(server.get('workloads', name)).finished.length >= finished.size) return false;
     const isHidden = ({ isPruned, succeededAt, host }) =>
       isPruned ||
       network.mayBeUnseen(succeededAt) ||
@@ -492,14 +499,14 @@ export class Ledger {
         }
         if (
           reservation.job.sort === 'borrower' &&
-          (wanted.hosts.every((host) => this.isLost(host)) ||
+          (hostsOf(workload).every((host) => this.isLost(host)) ||
             !this.slicesOn(wanted.hosts).some((one) => healthOf(one) === 'ready'))
         )
           reservation.lostBorrowed = true;
         if (runs && this.hasFinished(reservation, wanted)) {
           reservation.finished.add(wanted.replica);
           reservation.restarts.add(wanted.replica);
-          if (health !== 'ready' && this.hasNewPods(reservation, wanted))
+          if (!WORKING.includes(health) && this.hasNewPods(reservation, wanted))
             reservation.setbacks.add('a finished replica was restarted');
           reservation.hadSiteAt.set(wanted.replica, now);
           for (const host of wanted.hosts) reservation.freedHosts.add(host);

@@ -158,13 +158,17 @@ export function isTainted(node) {
 
 const parsedRecords = new WeakMap();
 
-/** None if a tenant has spoilt the record. */
-export function repairsOf(workload) {
+/** It is empty if a tenant has spoilt it. */
+export function recordOf(workload) {
   const annotations = workload?.metadata.annotations;
-  if (!annotations?.[RECORD]?.startsWith('{')) return [];
+  if (!annotations?.[RECORD]?.startsWith('{')) return { finished: [], repairs: [] };
   if (!parsedRecords.has(annotations))
-    parsedRecords.set(annotations, JSON.parse(annotations[RECORD]).repairs);
+    parsedRecords.set(annotations, JSON.parse(annotations[RECORD]));
   return parsedRecords.get(annotations);
+}
+
+export function repairsOf(workload) {
+  return recordOf(workload).repairs;
 }
 
 /** The repairs that the controller has stored as under way. */
