@@ -125,6 +125,10 @@ test.concurrent(
     expect(writtenWith()).toBe(tokens.first);
 
     rotateTo('second');
+    await until('the file is read again', async () => {
+      await t.running();
+      return writtenWith() === tokens.second;
+    });
     await revoke('first');
     const failing = await t.running(FAILED);
     expect([writtenWith(), refusals()]).toEqual([tokens.second, []]);
