@@ -1,18 +1,31 @@
 import Sequencer from '@jest/test-sequencer';
 
-/** The files that take longest, most of them by waiting. The rest fill the time that they leave. */
+/**
+ * The files that take longest. Those that only compute are spread among those that mostly wait, so
+ * that no core is idle. The rest fill the time that they leave.
+ */
 const LONGEST = [
-  'faults/bad-days',
   'integration/bench',
-  'faults/crashes',
-  'integration/controller/quarantine',
-  'faults/watches',
-  'integration/packaging',
-  'simulation/mutants',
   'simulation/simulation',
+  'faults/bad-days',
+  'integration/controller/quarantine',
+  'faults/crashes',
+  'integration/packaging',
+  'faults/watches',
   'integration/commands/doctor',
   'e2e/demo',
+  'integration/controller/repair',
+  'integration/commands/cubes',
+  'integration/run-start-up',
+  'simulation/mutants',
+  'integration/chart',
+  'e2e/jobs',
+  'integration/failover',
+  'integration/controller/pods-and-nodes',
+  'integration/check',
+  'integration/controller/waiting',
   'faults/requests',
+  'unit/webhook/properties',
 ];
 
 function rankOf({ path }) {
