@@ -104,7 +104,7 @@ export async function main({ deployment, ...paths }) {
 
   const plane = await startControlPlane({
     onProgress: progress,
-    lazyGarbageCollection: options.tiny,
+    savesCpu: options.tiny,
   });
   try {
     const world = await setUp(plane, size, progress);

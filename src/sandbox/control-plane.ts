@@ -14,9 +14,11 @@ import { answersOk, waitUntilUp } from './wait.js';
 export interface ControlPlaneOptions extends ProgramOptions {
   /** Added last, so they win over the defaults. */
   apiServerArgs?: string[];
-  /** Trades the programs' memory for CPU. Leave it off when measuring. */
-  lazyGarbageCollection?: boolean;
+  /** Trades the programs' memory and parallelism for CPU. Leave it off when measuring. */
+  savesCpu?: boolean;
 }
+
+export const THRIFTY_GO = { GOGC: '400', GOMEMLIMIT: '1500MiB', GOMAXPROCS: '1' };
 
 export interface KubeconfigOptions {
   /** The admin's by default. */
@@ -205,7 +207,7 @@ export class ControlPlane {
 
   /** It inherits nothing, since ETCD_* and proxy variables would redirect these programs. */
   private goEnvironment(): NodeJS.ProcessEnv {
-    return this.options.lazyGarbageCollection ? { GOGC: '400', GOMEMLIMIT: '1500MiB' } : {};
+    return this.options.savesCpu ? THRIFTY_GO : {};
   }
 
   private apiServerArgs(): string[] {

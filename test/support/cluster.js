@@ -70,7 +70,7 @@ export async function startCluster(options = {}) {
 }
 
 async function planeFor({ crds, crdDir, apiServerArgs }) {
-  const start = () => startControlPlane({ apiServerArgs, lazyGarbageCollection: true });
+  const start = () => startControlPlane({ apiServerArgs, savesCpu: true });
   if (crdDir === undefined && !apiServerArgs && USUAL_CRDS.every((kind) => crds.includes(kind))) {
     return borrowPlane(async () => {
       const plane = await start();

@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -8,10 +9,19 @@ import { ROOT } from './paths.js';
 /** Runs once before all test files: builds `dist/` if stale, and installs the control plane. */
 export default async function globalSetup() {
   freshBundle();
+  saveCpu();
   const { controlPlanePrograms } = await importTypeScript('src/sandbox/programs/programs.ts');
   process.env.KUBEBUILDER_ASSETS = await controlPlanePrograms({ onProgress: console.error });
   const folder = process.env.SLICEGATE_CRD_DIR;
   if (folder && existsSync(folder)) process.env.SLICEGATE_CRD_DIR = await asJson(folder);
+}
+
+/** The workers inherit both settings, and so does most of what they start. */
+function saveCpu() {
+  // Under Linux's batch policy, dozens of processes that wake each other no longer cut each other short.
+  spawnSync('chrt', ['--batch', '--pid', '0', String(process.pid)]);
+  // These are for esbuild, which builds every mutant of the simulation.
+  Object.assign(process.env, { GOGC: '400', GOMAXPROCS: '1' });
 }
 
 /** A cached copy of the folder's manifests as JSON, since one large CRD takes seconds as YAML. */

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { THRIFTY_GO } from '../../src/sandbox/control-plane.js';
 import { run } from '../../src/sandbox/process.js';
 import { installFromConda } from '../../src/sandbox/programs/conda.js';
 import { isolatedEnv } from './cli.js';
@@ -14,6 +15,7 @@ export async function helmFor(cluster) {
   const program = join(await installFromConda('helm-4', ['kubernetes-helm=4']), 'helm');
   const home = join(cluster.directory, 'helm');
   const env = isolatedEnv({
+    ...THRIFTY_GO,
     HOME: home,
     KUBECONFIG: cluster.kubeconfig,
     HELM_CACHE_HOME: join(home, 'cache'),

@@ -36,7 +36,7 @@ export async function setStage(screen: Screen, onStop: (stop: Stop) => void): Pr
   );
   screen.heading('Setting up');
   const plane = await startControlPlane({
-    lazyGarbageCollection: true,
+    savesCpu: true,
     onProgress: (message) => screen.event('demo', message),
   });
   onStop(() => plane.stop());
