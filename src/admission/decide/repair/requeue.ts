@@ -5,7 +5,7 @@ import { partitionKey } from '../../../slice/shape.js';
 import type { Demand } from '../../../workload/demands.js';
 import { type Pod, workloadNameOf } from '../../../workload/pod.js';
 import type { Workload } from '../../../workload/workload.js';
-import { flavorRead, unfitNodes, workersOf } from '../node-fitness.js';
+import { constraintsOf, flavorRead, unfitNodes, workersOf } from '../node-fitness.js';
 import type { Read } from '../plan.js';
 import type { Account } from '../replicas/account.js';
 import type { Replica } from '../replicas/replica.js';
@@ -79,19 +79,29 @@ export function wouldBePlacedAgain(
   return false;
 }
 
-/** The replicas of other pod sets that cannot stay on their nodes either, and need the same kind. */
+/**
+ * The replicas of other pod sets that cannot stay on their nodes either, and could use the same
+ * ones. Kueue places a finished replica again too.
+ */
 function competitorsOf(
   demand: Demand,
-  { demands, replicas, finished }: Account,
+  { demands, replicas }: Account,
   snapshot: WorkloadSnapshot,
 ): Replica[] {
-  const kindOf = (one: Demand): string =>
-    [one.shape.name, ...flavorRead(snapshot.workload, [workersOf(one)]).names].join();
-  const alike = new Set(demands.filter((one) => one !== demand && kindOf(one) === kindOf(demand)));
+  const { workload, cluster } = snapshot;
+  const labelsOf = (one: Demand): Record<string, string> =>
+    constraintsOf(snapshot, workersOf(one)).flavorLabels;
+  const own = labelsOf(demand);
+  const isAlike = (one: Demand): boolean =>
+    one.shape.name === demand.shape.name &&
+    flavorRead(workload, [workersOf(one)]).names.every((name) =>
+      cluster.queueObject('flavor', name),
+    ) &&
+    Object.entries(labelsOf(one)).every(([key, value]) => (own[key] ?? value) === value);
+  const alike = new Set(demands.filter((one) => one !== demand && isAlike(one)));
   return replicas.filter(
     (one) =>
       alike.has(one.demand) &&
-      !finished.has(one.hosts) &&
-      wantedBy(one, snapshot.cluster).broken.length + unfitNodes(snapshot, [one]).length > 0,
+      wantedBy(one, cluster).broken.length + unfitNodes(snapshot, [one]).length > 0,
   );
 }

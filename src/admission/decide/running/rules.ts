@@ -173,6 +173,7 @@ const RULES: Rules<Situation> = {
         { kind: 'owned-slices' },
         { kind: 'own-pods' },
         queueRead(snapshot.workload),
+        flavorRead(snapshot.workload, snapshot.workload.spec.podSets),
       ];
       return stop(input, 'RuntimeFailure', message, [...nodeless, ...confirm, ...reads]);
     }
