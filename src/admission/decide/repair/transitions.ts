@@ -217,17 +217,17 @@ function waitingForNodes({ repair }: RepairState, site: Sited<'nowhere'>): Trans
 function moving(state: RepairState, site: Sited<'elsewhere'>, input: TransitionInput): Transition {
   const { replica } = state;
   const { wanted, to } = site;
+  const isNew = state.repair.move?.hosts !== wanted.hosts;
   const repair: Repair = {
     ...state.repair,
     step: 'Moving',
-    move: { hosts: wanted.hosts, to },
+    move: { hosts: wanted.hosts, to, at: isNew ? input.snapshot.now : state.repair.move?.at },
     taken: partitionsOfSlice(wanted.spec).sort(),
     awaitedPods: input.order.isCrowded ? state.repair.awaitedPods : undefined,
   };
   const detail = `to ${wanted.name}`;
   const takes = { metadata: { name: wanted.name, labels: {}, annotations: {} }, spec: wanted.spec };
-  if (state.repair.move?.hosts !== wanted.hosts)
-    return { repair: { ...repair, movedAt: input.snapshot.now }, detail, announces: takes };
+  if (isNew) return { repair, detail, announces: takes };
   // The pods could be bound to an idle Slice of their shape that overlaps the spare, and keep it there.
   const progress = progressOf(wanted, input.snapshot, input.policy);
   const lookalikes = progress.holders.filter(

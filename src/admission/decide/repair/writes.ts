@@ -132,10 +132,12 @@ function podsLeftBehind(
     ({ repair, stop }) =>
       hasMoved(repair) && (stop !== undefined || repair.awaitedPods !== undefined),
   );
-  // A restart stops no pods. Those that it leaves go once they cannot disturb another repair's order.
+  // A restart stops no pods. Those that it leaves go unless their successors could bind on another repair's new Slice.
   const hasRestarted =
     record.repairs.some((one) => one.isRestart && hasMoved(one)) &&
-    steps.every(({ repair }) => repair.isRestart);
+    steps.every(
+      ({ repair, state }) => repair.isRestart || !['Forming', 'AwaitingPods'].includes(state.name),
+    );
   return pods
     .offAssignment()
     .filter(

@@ -43,6 +43,7 @@ function afterRewrite(repair: Repair, assigned: Set<string>): Repair {
     ...repair,
     hosts: move.hosts,
     move: undefined,
+    movedAt: move.at,
     formerHosts: [...new Set([...formerHosts, hosts])].slice(-8),
   };
 }

@@ -43,8 +43,10 @@ const repair = z.object({
   /** Since when the replica has had no nodes to go to. */
   nodelessSince: z.optional(time),
   /** A move whose assignment is not rewritten yet. `to` gives a partition id for some positions. */
-  move: z.optional(z.object({ hosts: z.string(), to: z.record(z.string(), z.string()) })),
-  /** When its last move was announced. */
+  move: z.optional(
+    z.object({ hosts: z.string(), to: z.record(z.string(), z.string()), at: z.optional(time) }),
+  ),
+  /** The `at` of its last move that was made, which is when that was announced. */
   movedAt: z.optional(time),
   /** The keys of the partitions that the replica holds though Kueue may think them free. */
   taken: texts,
@@ -112,6 +114,17 @@ export function isOpen({ endedAt }: Repair): boolean {
 
 export function hasMoved({ formerHosts }: Repair): boolean {
   return formerHosts.length > 0;
+}
+
+/** By their digest, since when a replica has had the hosts of a move. An older record has only its last failure. */
+export function moveTimesIn({ repairs }: ReplicaRecord): Map<string | undefined, number> {
+  const times = new Map<string | undefined, number>();
+  for (const repair of repairs) {
+    const { hosts, move, movedAt, failedAt } = repair;
+    if (hasMoved(repair)) times.set(hosts, movedAt ?? failedAt);
+    if (move) times.set(move.hosts, move.at ?? failedAt);
+  }
+  return times;
 }
 
 /** The repairs of a running Workload: those under way, and each other replica's last one. */

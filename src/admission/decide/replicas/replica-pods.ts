@@ -5,7 +5,7 @@ import type { Workload } from '../../../workload/workload.js';
 import { workloadKey } from '../../../workload/key.js';
 import { reservedAt } from '../../../workload/lifecycle.js';
 import type { Pod } from '../../../workload/pod.js';
-import { recordOf } from './record.js';
+import { moveTimesIn, recordOf } from './record.js';
 import { type Replica, sizeOf } from './replica.js';
 import type { MatchedReplica } from './slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
@@ -37,9 +37,7 @@ export class ReplicaPods {
       for (const { hostname } of replica.placement) this.replicaByHostname.set(hostname, replica);
     this.ranked = rankedReplicas(workload, replicas);
     const since = reservedAt(workload);
-    const movedAt = new Map<string | undefined, number | undefined>(
-      recordOf(workload).repairs.map((one) => [one.move?.hosts ?? one.hosts, one.movedAt]),
-    );
+    const movedAt = moveTimesIn(recordOf(workload));
     // The host of a pod that succeeded before this assignment, or before a move, may be another replica's now.
     const hasKeptHost = (pod: Pod): boolean =>
       pod.since! > Math.max(since, movedAt.get(this.replicaOf(pod)?.hosts) ?? 0);
