@@ -36,7 +36,7 @@ const WAVES = [
 
 /** Starts the whole stack, and plays the plans on it. `onResult` hears of each as it ends. */
 export async function runDrill(plans, options, onResult) {
-  const cluster = await startCluster({ crds: [] });
+  const cluster = await startCluster({ crds: [], savesCpu: false });
   try {
     const stack = { cluster, ...(await surround(cluster, KUEUE, TIMINGS)) };
     stack.sites = routeChanges(stack.caches);

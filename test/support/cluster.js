@@ -18,7 +18,7 @@ export const USUAL_CRDS = ['Workload', 'AdmissionCheck', 'Slice'];
  *
  * Options: `crds`, the kinds to install (keys of `CUSTOM` in src/sandbox/kinds.ts; name only those
  * that you need, as the published ones are slow); `crdDir: ''` to ignore SLICEGATE_CRD_DIR; and
- * `apiServerArgs`. With all of `USUAL_CRDS` and neither other option, it is the control plane that
+ * `apiServerArgs` and `savesCpu: false`. With all of `USUAL_CRDS` and no other option, it is the control plane that
  * this worker's last file used, which saves several seconds.
  *
  * It resolves to a `ControlPlane` (src/sandbox/control-plane.ts: `api`, `kubeconfig`, `server`,
@@ -69,9 +69,14 @@ export async function startCluster(options = {}) {
   return cluster;
 }
 
-async function planeFor({ crds, crdDir, apiServerArgs }) {
-  const start = () => startControlPlane({ apiServerArgs, savesCpu: true });
-  if (crdDir === undefined && !apiServerArgs && USUAL_CRDS.every((kind) => crds.includes(kind))) {
+async function planeFor({ crds, crdDir, apiServerArgs, savesCpu = true }) {
+  const start = () => startControlPlane({ apiServerArgs, savesCpu });
+  if (
+    crdDir === undefined &&
+    !apiServerArgs &&
+    savesCpu &&
+    USUAL_CRDS.every((kind) => crds.includes(kind))
+  ) {
     return borrowPlane(async () => {
       const plane = await start();
       await installCrds(plane.api, USUAL_CRDS);
