@@ -12,21 +12,12 @@ import {
   openRepairsOf,
   ownerNameOf,
   ownerUidOf,
-  recordOf,
   repairsOf,
   stateOf,
-  TOPOLOGY_LABEL,
 } from '../models/objects.js';
-import { objectionTo, SHELTERED } from './dead-hosts.js';
-import { enterDeadEnds, runningReplicas } from './evictions.js';
+import { countFailure, enterState } from './states.js';
 
 const NOT_READY_GRACE_MS = 30_000;
-/** A Slice in these states may be running pods. */
-const WORKING = ['ready', 'unknown'];
-
-function countFailure({ failures }, replica) {
-  failures.set(replica, (failures.get(replica) ?? 0) + 1);
-}
 
 /**
  * What was true, and when. The invariants that speak of the past read it here.
@@ -49,7 +40,7 @@ export class Ledger {
   constructor(world) {
     this.world = world;
     // A state is entered as it ends, when it is known how long it lasted.
-    world.server.beforeChange = () => this.enterState();
+    world.server.beforeChange = () => enterState(this);
   }
 
   /** Call for each change, after it was judged. */
@@ -339,226 +330,5 @@ export class Ledger {
     if (holders.length === 0) return Infinity;
     const stays = holders.some((holder) => isForeign(holder) && healthOf(holder) !== 'deleted');
     return since + activationTimeoutMs + (stays ? 0 : drainTimeoutMs);
-  }
-
-  /** The failures that a running job's pods call for. */
-  enterPods(reservation) {
-    const { pods, clock, policy, server, fleet } = this.world;
-    const { job, uid, causes } = reservation;
-    if (pods.hasSplit(uid)) {
-      causes.add('split');
-      if (
-        job.placements <= job.splits ||
-        reservation.isRanklessByOthers ||
-        reservation.replacements.length > 0
-      )
-        reservation.excusedAt.set('Kueue has split a replica', clock.now());
-    }
-    // A Workload that is activated again before Kueue evicts it brings its repairs along.
-    if (
-      reservation.inheritsReady &&
-      openRepairsOf(server.get('workloads', reservation.name)).length > 0
-    )
-      causes.add('lost a Slice');
-    for (const pod of pods.live) {
-      if (pod.workloadUid !== uid || !pod.isStopping) continue;
-      const objection = objectionTo(pod, clock.now() - policy.podStartGraceMs, this.world);
-      const hasNewSlice = this.slicesOn([pod.host]).some(
-        (one) =>
-          ownerUidOf(one) === uid &&
-          WORKING.includes(healthOf(one)) &&
-          clock.now() >= this.factsOf(one).formedAt + policy.podStartGraceMs,
-      );
-      if (objection !== SHELTERED && (objection || !hasNewSlice)) continue;
-      causes.add('stuck pod');
-      const wanted = reservation.wanted[pod.replica];
-      const slice = wanted && this.sliceFor(reservation, wanted);
-      if (slice)
-        this.enterUnfit(reservation, pod.replica, slice, 'a pod of a sound replica cannot start');
-    }
-    for (const pod of pods.waiting) {
-      if (pod.workloadUid !== uid || !pod.host) continue;
-      const node = server.get('nodes', pod.host);
-      if (fleet.takes(node, job) && node.metadata.labels[TOPOLOGY_LABEL] === job.shape) continue;
-      if (clock.now() < pod.createdAt + policy.podStartGraceMs) continue;
-      causes.add('stuck pod');
-      const wanted = reservation.wanted[pod.replica];
-      const slice = wanted && this.sliceFor(reservation, wanted);
-      if (
-        WORKING.includes(healthOf(slice)) &&
-        clock.now() >= this.factsOf(slice).formedAt + policy.podStartGraceMs
-      )
-        this.enterUnfit(reservation, pod.replica, slice, 'a pod of a sound replica cannot start');
-    }
-  }
-
-  /** A Slice that GKE has not failed is of no use. That costs an eviction, or an elastic job a repair. */
-  enterUnfit({ job, excusedAt, damagedAt, failures }, replica, slice, reason) {
-    const now = this.world.clock.now();
-    excusedAt.set(reason, now);
-    if (!job.minReplicas || this.factsOf(slice).mayBeLeft) return;
-    this.factsOf(slice).mayBeLeft = true;
-    if (!damagedAt.has(replica)) damagedAt.set(replica, this.world.changedAt);
-    failures.set(replica, (failures.get(replica) ?? 0) + 1);
-  }
-
-  /** Whether each terminating pod may be forced out. */
-  enterStoppingPods(now) {
-    for (const pod of this.world.pods.live) {
-      if (!pod.isStopping) continue;
-      pod.objection = objectionTo(pod, now, this.world);
-      if (!pod.objection) pod.lastForcibleAt = now;
-    }
-  }
-
-  /** A replica that restarts shows in the live read before a release only once a pod is bound. */
-  enterRestart(slice, now) {
-    const facts = this.factsOf(slice);
-    if (this.world.pods.on(facts.hosts).length > 0) facts.hadFinished = false;
-    else facts.lastReleasableAt = now;
-  }
-
-  /** The Slice of a finished replica has gone wrong, and its pods do not show for certain that it is done. */
-  mayLookUnfinished({ job, name, failures, finished, since }, { replica }, slice) {
-    const { pods, network, server } = this.world;
-    if (recordOf(server.get('workloads', name)).finished.length >= finished.size) return false;
-    const isHidden = ({ isPruned, succeededAt, host }) =>
-      isPruned ||
-      network.mayBeUnseen(succeededAt) ||
-      network.mayBeInFlight(succeededAt) ||
-      succeededAt < since + 1000 ||
-      !hostsOf(server.get('workloads', name)).includes(host);
-    return (
-      (failures.has(replica) || !['ready', 'deleted'].includes(healthOf(slice))) &&
-      (pods.finished(job, replica)?.some(isHidden) ?? true)
-    );
-  }
-
-  /** The reasons for which a replica's trouble may end in Retry. */
-  enterTrouble(reservation, wanted, slice) {
-    const { server, clock, policy } = this.world;
-    const workload = server.get('workloads', reservation.name);
-    const health = healthOf(slice);
-    if (
-      isRunning(workload) &&
-      !holds(workload, 'Admitted') &&
-      !['ready', 'unknown'].includes(health)
-    )
-      reservation.setbacks.add('it failed before its admission');
-    const facts = slice && this.factsOf(slice);
-    if (
-      ['forming', 'unknown'].includes(health) &&
-      isRunning(workload) &&
-      !facts.formedAt &&
-      !facts.hasTimedOut
-    ) {
-      facts.hasTimedOut = clock.now() >= facts.createdAt + policy.activationTimeoutMs;
-      if (facts.hasTimedOut) countFailure(reservation, wanted.replica);
-    }
-    if (reservation.job.repairs && reservation.damagedAt.has(wanted.replica))
-      enterDeadEnds(reservation, wanted, this.world);
-    if (
-      health === 'unknown' &&
-      clock.now() >= this.factsOf(slice).lastReadyAt + policy.unknownHealthGraceMs
-    )
-      this.enterUnfit(reservation, wanted.replica, slice, "a Slice's health is unknown");
-  }
-
-  enterState() {
-    const { server, clock, policy, fleet } = this.world;
-    const now = clock.now();
-    for (const slice of server.objects.slices.values()) this.factsOf(slice).isNeeded = false;
-    this.enterStoppingPods(now);
-    for (const reservation of this.reservations.values()) {
-      const { causes, seenReady, since, job, excusedAt, damagedAt } = reservation;
-      const workload = server.get('workloads', reservation.name);
-      const runs = isRunning(workload);
-      if (runs) this.enterPods(reservation);
-      if (job.minReplicas && runningReplicas(reservation, this.world).length < job.minReplicas)
-        reservation.lastTooFewAt = now;
-      if (
-        reservation.wanted.every(({ hosts }) =>
-          hosts.every((host) => fleet.isFit(server.get('nodes', host))),
-        )
-      )
-        reservation.lastFitAt = now;
-      const hasWaitedLong = now >= since + policy.activationTimeoutMs;
-      if (hasWaitedLong && reservation.wasRefused) causes.add('FormationTimeout');
-      for (const wanted of reservation.wanted) {
-        const slice = this.sliceFor(reservation, wanted);
-        const health = healthOf(slice);
-        for (const fault of this.nodeFaults(wanted, now)) causes.add(fault);
-        if (slice)
-          Object.assign(this.factsOf(slice), {
-            foundDrainingAt: undefined,
-            replica: wanted.replica,
-          });
-        if (this.reservations.size > 1 && this.rivalsOn(wanted.hosts, reservation).length > 0) {
-          causes.add('RuntimeFailure');
-          excusedAt.set('another job has its nodes', now);
-        }
-        if (
-          reservation.job.sort === 'borrower' &&
-          (hostsOf(workload).every((host) => this.isLost(host)) ||
-            !this.slicesOn(wanted.hosts).some((one) => healthOf(one) === 'ready'))
-        )
-          reservation.lostBorrowed = true;
-        if (runs && this.hasFinished(reservation, wanted)) {
-          reservation.finished.add(wanted.replica);
-          reservation.restarts.add(wanted.replica);
-          if (!WORKING.includes(health) && this.hasNewPods(reservation, wanted))
-            reservation.setbacks.add('a finished replica was restarted');
-          reservation.hadSiteAt.set(wanted.replica, now);
-          for (const host of wanted.hosts) reservation.freedHosts.add(host);
-          if (slice)
-            Object.assign(this.factsOf(slice), { hadFinished: true, lastReleasableAt: now });
-          // The controller may not know yet that it has finished.
-          if (slice && health !== 'ready' && health !== 'deleted') causes.add('lost a Slice');
-          if (health !== 'ready' && !reservation.damagedAt.has(wanted.replica))
-            reservation.damagedAt.set(wanted.replica, this.world.changedAt);
-          if (this.mayLookUnfinished(reservation, wanted, slice))
-            this.enterTrouble(reservation, wanted, slice);
-          continue;
-        }
-        reservation.finished.delete(wanted.replica);
-        if (slice && this.factsOf(slice).hadFinished) this.enterRestart(slice, now);
-        if (runs && health !== 'ready' && health !== 'unknown') {
-          if (!damagedAt.has(wanted.replica)) damagedAt.set(wanted.replica, this.world.changedAt);
-          // A Slice that failed just before Ready is the replica's first failure.
-          if (!reservation.failures.has(wanted.replica))
-            reservation.failures.set(wanted.replica, 1);
-          if (reservation.restarts.has(wanted.replica))
-            reservation.setbacks.add('a finished replica was restarted');
-        }
-        this.enterTrouble(reservation, wanted, slice);
-        const isUnformed =
-          health === 'unknown' &&
-          reservation.job.repairs &&
-          reservation.damagedAt.has(wanted.replica);
-        if (
-          slice &&
-          runs &&
-          !reservation.inheritsReady &&
-          !isUnformed &&
-          !this.factsOf(slice).mayBeLeft
-        )
-          Object.assign(this.factsOf(slice), { isNeeded: true, lastNeededAt: now });
-        if (
-          hasWaitedLong &&
-          !this.isUsable(slice) &&
-          now >= this.deadlineOf(reservation, wanted, slice)
-        )
-          causes.add('FormationTimeout');
-        if (health === 'ready') {
-          seenReady.add(wanted.key);
-          continue;
-        }
-        if (health === 'failed') causes.add('RuntimeFailure');
-        const isInGrace =
-          health === 'unknown' &&
-          now < this.factsOf(slice).lastReadyAt + policy.unknownHealthGraceMs;
-        if ((runs || seenReady.has(wanted.key)) && !isInGrace) causes.add('lost a Slice');
-      }
-    }
   }
 }
