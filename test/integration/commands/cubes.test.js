@@ -202,7 +202,7 @@ test('a hold outlasts the Nodes and a restart, and can be released while they ar
   );
   const held = await detail();
   expect(held).toMatchObject({ state: 'held', reasons: ['1 node held: new pool'], until: null });
-  expect(held.outOfServiceSeconds).toBeGreaterThan(0);
+  await eventually(async () => expect((await detail()).outOfServiceSeconds).toBeGreaterThan(0));
 
   await recreate(cube, async () => expect((await cubesCommand(['release', cube.id])).code).toBe(0));
   await scene.quiesce();
