@@ -28,11 +28,13 @@ export function slicesOverlapping(cluster: ClusterIndex, spec: SliceSpec): Slice
   ];
 }
 
+export function podsUnder(cluster: ClusterIndex, spec: SliceSpec): Pod[] {
+  return nodesUnder(cluster, spec).flatMap(({ metadata }) => cluster.podsOn(metadata.name));
+}
+
 /** The pods that may be using a Slice: those on its nodes, and its owner's on nodes we cannot place. */
 export function podsUsing(cluster: ClusterIndex, slice: Slice): Pod[] {
-  const onItsNodes = nodesUnder(cluster, slice.spec).flatMap(({ metadata }) =>
-    cluster.podsOn(metadata.name),
-  );
+  const onItsNodes = podsUnder(cluster, slice.spec);
   const owner = ownerOf(slice);
   const { shape } = parseShape(slice.spec.topology);
   if (onItsNodes.length > 0 || !owner || !shape) return onItsNodes;

@@ -7,7 +7,7 @@ import { workloadKey } from '../../../workload/key.js';
 import { isAdmitted, reservedAt } from '../../../workload/lifecycle.js';
 import { workloadNameOf } from '../../../workload/pod.js';
 import { withAnnotation, type Workload } from '../../../workload/workload.js';
-import { nodesUnder, partitionsTouching } from '../occupancy.js';
+import { partitionsTouching, podsUnder } from '../occupancy.js';
 import type { Decision, Read } from '../plan.js';
 import type { Progress } from '../progress.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
@@ -79,8 +79,7 @@ function findRival(
     for (const rival of [...placed].filter((other) => isOther(other) && isAdmitted(other))) {
       const pod = holders
         .filter((slice) => isOwnedBy(slice, rival.metadata))
-        .flatMap(({ spec }) => nodesUnder(cluster, spec))
-        .flatMap(({ metadata }) => cluster.podsOn(metadata.name))
+        .flatMap(({ spec }) => podsUnder(cluster, spec))
         .find((one) => !isTerminating(one) && workloadNameOf(one) === rival.metadata.name);
       if (pod)
         return rivalry(rival, 'is running on some of the assigned nodes', [
