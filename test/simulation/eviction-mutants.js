@@ -140,7 +140,7 @@ export const EVICTION_MUTANTS = {
     breaks: 17,
     edits: without(
       'decide/running/rules.ts',
-      ' || !wouldBePlacedAgain(snapshot, repairs.demand, account)',
+      ' || !wouldBePlacedAgain(snapshot, repairs.replicas, account)',
       '',
     ),
     trace: { steps: [FILLS_FLEET, CUBE_DIES] },
@@ -149,7 +149,7 @@ export const EVICTION_MUTANTS = {
     breaks: 17,
     edits: without(
       'decide/running/rules.ts',
-      ' || !wouldBePlacedAgain(snapshot, repairs.demand, account)',
+      ' || !wouldBePlacedAgain(snapshot, repairs.replicas, account)',
       '',
     ),
     trace: {

@@ -18,7 +18,6 @@ export type PlannedRepair = Transition & { state: RepairState };
 
 /** The open repairs of one pod set, or of one group of pod sets. */
 export interface PodSetRepairs {
-  demand: Demand;
   replicas: MatchedReplica[];
   steps: PlannedRepair[];
   order: PodOrder;
@@ -65,13 +64,7 @@ export function planRepairs(
       ]),
     );
     const steps = own.map((state) => ({ ...next.get(state)!, state }));
-    return {
-      demand,
-      replicas: replicas.filter((one) => one.demand === demand),
-      steps,
-      order,
-      tolerance,
-    };
+    return { replicas: replicas.filter((one) => one.demand === demand), steps, order, tolerance };
   };
   return [...new Set(states.map(({ replica }) => replica.demand))].map(planFor);
 }

@@ -19,16 +19,16 @@ export function queueRead({ status }: Workload): Read & { names: string[] } {
 }
 
 /**
- * Whether Kueue would find nodes for all replicas of one pod set if the job were evicted now.
+ * Whether Kueue would find nodes for all these replicas of one pod set if the job were evicted now.
  * It counts their own nodes, free ones, and those of jobs that its ClusterQueue lets it preempt.
  */
 export function wouldBePlacedAgain(
   snapshot: WorkloadSnapshot,
-  demand: Demand,
+  replicas: Replica[],
   account: Account,
 ): boolean {
   const { workload, cluster } = snapshot;
-  const replicas = account.replicas.filter((one) => one.demand === demand);
+  const { demand } = replicas[0]!;
   const { partitionShape, partitions } = demand.shape;
   const [queueName = ''] = queueRead(workload).names;
   const queue = cluster.queueObject('queue', queueName);

@@ -166,7 +166,7 @@ const RULES: Rules<Situation> = {
     const { snapshot, account } = input;
     for (const repairs of input.repairs) {
       const [stalled] = stalledRepairs(repairs, snapshot.now);
-      if (!stalled || !wouldBePlacedAgain(snapshot, repairs.demand, account)) continue;
+      if (!stalled || !wouldBePlacedAgain(snapshot, repairs.replicas, account)) continue;
       const { repair, detail, nodeless = [], confirm = [] } = stalled;
       const message = `Could not repair ${repair.slice} (${repair.cause}): ${detail}. An eviction can place the whole job sooner`;
       const reads: Read[] = [
