@@ -496,4 +496,26 @@ export const REGRESSIONS = {
       { do: 'finish a replica', pick: 2, wait: 3000 },
     ],
   },
+  'pods that started on another dying Slice': {
+    happens:
+      "A repaired replica's new pods start on another replica's Slice as that goes. Each repair waited for the other.",
+    setup: {},
+    steps: [
+      { do: 'submit', shape: 4, replicas: 2, graceMs: 300, elastic: true, repairs: true },
+      { do: 'fail a cube', pick: 5, at: 'a pod is bound' },
+      { do: 'finish a replica', wait: 38 },
+    ],
+  },
+  'a pod that succeeded on another dying Slice': {
+    happens:
+      "A repaired replica's new pod succeeds on another replica's host. Its repair held up the other one.",
+    setup: {},
+    steps: [
+      { do: 'submit', shape: 1, replicas: 2, graceMs: 3000, repairs: true },
+      { do: 'fail a cube', labelMs: 1500, at: 'a pod is bound' },
+      { do: 'end a pod', pick: 3 },
+      { do: 'fail a cube', to: 'UNHEALTHY', ms: 30000, wait: 3216 },
+      { do: 'end a pod', pick: 1, wait: 4014 },
+    ],
+  },
 };

@@ -1,7 +1,7 @@
 import { timeOf } from '../../../conditions/conditions.js';
 import type { Policy } from '../../../config/policy.js';
 import { workloadKey } from '../../../workload/key.js';
-import { readyCondition } from '../../../slice/phase.js';
+import { isTerminating, readyCondition } from '../../../slice/phase.js';
 import type { Demand } from '../../../workload/demands.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
 import type { Account } from '../replicas/account.js';
@@ -85,7 +85,7 @@ export class PodOrder {
       states.find(
         (one) =>
           (hasNewSlice(one) || this.areRanksLost) &&
-          this.lacksPods(one) &&
+          this.lacksPods(one, this.straysOf(one)) &&
           snapshot.now < this.turnEndOf(one),
       ) ?? states.find((one) => hasNewSlice(one) && one.repair.awaitedPods === undefined);
   }
@@ -138,11 +138,20 @@ export class PodOrder {
     return Math.max(formedAt || 0, state.repair.failedAt) + this.policy.podStartGraceMs;
   }
 
-  private lacksPods({ replica, repair }: RepairState): boolean {
+  private lacksPods({ replica, repair }: RepairState, strays = 0): boolean {
     const placed = this.account.pods
       .of(replica)
       .filter((pod) => isLive(pod) && pod.state !== 'gated');
-    return placed.length < (repair.awaitedPods ?? 0);
+    return placed.length + strays < (repair.awaitedPods ?? 0);
+  }
+
+  /** How many of its pods have started on other replicas' hosts. Only those replicas' repairs free them. */
+  private straysOf({ replica }: RepairState): number {
+    const { pods, replicas } = this.account;
+    return replicas
+      .flatMap((other) => (other === replica ? [] : pods.of(other)))
+      .filter((pod) => pod.spec?.nodeName && !isTerminating(pod))
+      .filter((pod) => pods.seatOf(pod)?.replica === replica).length;
   }
 
   private isOffReplica(pod: Pod): boolean {
