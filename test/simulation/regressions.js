@@ -518,4 +518,22 @@ export const REGRESSIONS = {
       { do: 'end a pod', pick: 1, wait: 4014 },
     ],
   },
+  'a spare that is given away before the move': {
+    happens:
+      'Kueue places another job on the spare of a move that waits for old pods. The repair did not look for another.',
+    setup: { moveFailedSlices: true, restartsEarly: true },
+    steps: [
+      {
+        do: 'submit',
+        job: 2,
+        shape: 1,
+        replicas: 2,
+        graceMs: 200000,
+        elastic: true,
+        repairs: true,
+      },
+      { do: 'fail a cube', to: 'UNHEALTHY', at: 'a pod is bound' },
+      { do: 'submit', at: 'a verdict is stored' },
+    ],
+  },
 };

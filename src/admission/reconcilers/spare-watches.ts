@@ -17,8 +17,8 @@ import type { ClusterView } from '../observe/view.js';
 import { onNodeChange, onPodLeaving, slicesOver } from '../observe/wake.js';
 
 /**
- * Wakes the Workloads under repair when a partition may have become theirs to take. Hundreds can
- * wait for days, so the many changes on partitions that stay in use wake none of them.
+ * Wakes the Workloads under repair when a partition may have become theirs to take, or ceased to
+ * be. Hundreds can wait for days, so the many changes on partitions that stay in use wake none of them.
  */
 export function watchSpares(view: ClusterView, wake: Wake): void {
   const { workloads, slices } = view.stores;
@@ -37,7 +37,7 @@ export function watchSpares(view: ClusterView, wake: Wake): void {
       );
       const least = Math.min(...toOutrank);
       for (const waiter of repairing.get(shape))
-        if (priorityOf(waiter) > least) wake(keyOf(waiter.metadata));
+        if (priorityOf(waiter) > least || isMovingTo(ids, waiter)) wake(keyOf(waiter.metadata));
     }
   };
 
@@ -64,6 +64,13 @@ function partitionShapesAwaitedBy(workload: Workload): string[] {
   if (!repairsOf(workload).some(isOpen)) return [];
   const { demands } = readDemands(workload, { shapeFromSelector: true });
   return [...demands, ...selectingDemands(workload)].map(({ shape }) => shape.partitionShape);
+}
+
+/** Kueue can give a spare away while the move waits for old pods, and another must then be found. */
+function isMovingTo(ids: Set<string>, workload: Workload): boolean {
+  return repairsOf(workload).some(
+    ({ move }) => move && Object.values(move.to).some((id) => ids.has(id)),
+  );
 }
 
 function reservationOf(workload: Workload | undefined): unknown {
