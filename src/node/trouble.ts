@@ -76,8 +76,7 @@ export function troublesOf(node: TrimmedNode): Trouble[] {
 }
 
 export function judgeCube(nodes: TrimmedNode[]): JudgedCube {
-  const hosts = nodes.length === 0 || hasRealHosts(nodes) ? HOSTS_IN_A_CUBE : 0;
-  const missingNodes = Math.max(0, hosts - nodes.length);
+  const missingNodes = nodes.length === 0 ? HOSTS_IN_A_CUBE : missingHosts(nodes, CUBE_CHIPS);
   const chipsBefore = (at: number): number =>
     Math.round((at * CUBE_CHIPS) / (nodes.length + missingNodes));
   const all = nodes.map((node, at) => ({
@@ -103,8 +102,13 @@ export function nodesByCube(nodes: TrimmedNode[]): Map<string, TrimmedNode[]> {
   return cubes;
 }
 
+/** How many nodes a partition of this many chips lacks. */
+export function missingHosts(nodes: KubeObject[], chips: number): number {
+  return hasRealHosts(nodes) ? Math.max(0, chips / CHIPS_ON_A_HOST - nodes.length) : 0;
+}
+
 /** A cube that has no one-host partitions may be a test cluster's, on any number of nodes. */
-export function hasRealHosts(nodes: KubeObject[]): boolean {
+function hasRealHosts(nodes: KubeObject[]): boolean {
   return nodes.some((node) => partitionIdOf(node, '2x2x1'));
 }
 

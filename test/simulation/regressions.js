@@ -536,4 +536,14 @@ export const REGRESSIONS = {
       { do: 'submit', at: 'a verdict is stored' },
     ],
   },
+  'a dead host that loses its labels': {
+    happens:
+      "A dead host's Node loses its partition labels, so Kueue cannot go back there. The Retry waited for GKE's label all the same.",
+    setup: { fleet: 'cubes', keepQueuePosition: true },
+    steps: [
+      { do: 'submit', shape: 1 },
+      { do: 'kill a host', pick: 1, at: 'a pod is bound' },
+      { do: 'relabel a Node', pick: 11, to: 'unlabelled', ms: 5000, at: 'a read is under way' },
+    ],
+  },
 };

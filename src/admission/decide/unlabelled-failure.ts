@@ -4,9 +4,10 @@ import { unfitnessOf } from '../../node/fitness.js';
 import { partitionStateOf } from '../../node/labels.js';
 import { hasQuarantineTaint } from '../../node/quarantine-marks.js';
 import type { TrimmedNode } from '../../node/trim.js';
+import { missingHosts } from '../../node/trouble.js';
 import { readyCondition } from '../../slice/phase.js';
 import { parseShape } from '../../slice/shape.js';
-import type { Slice } from '../../slice/slice.js';
+import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
 import { constraintsOf } from './node-fitness.js';
 import { nodesUnder } from './occupancy.js';
 import { deadlineAfter, earliest } from './plan.js';
@@ -36,14 +37,18 @@ export function labelDeadlineOf(slice: Slice): number {
 export function lacksLabel(slice: Slice, cluster: ClusterIndex): boolean {
   const { shape } = parseShape(slice.spec.topology);
   if (!shape || !blamesPartition(slice)) return false;
-  const nodes = nodesUnder(cluster, slice.spec);
-  return (
-    nodes.length > 0 &&
-    nodes.every((node) => {
-      const state = partitionStateOf(node, shape.partitionShape);
-      return node.notReadySince === undefined && state !== 'UNHEALTHY' && state !== 'INCOMPLETE';
-    })
-  );
+  const looksSound = (node: TrimmedNode): boolean => {
+    const state = partitionStateOf(node, shape.partitionShape);
+    return node.notReadySince === undefined && state !== 'UNHEALTHY' && state !== 'INCOMPLETE';
+  };
+  return partitionsOfSlice(slice.spec)
+    .map((partition) => cluster.nodesIn(partition))
+    .every(
+      (nodes) =>
+        nodes.length > 0 &&
+        missingHosts(nodes, shape.chips / shape.partitions) === 0 &&
+        nodes.every(looksSound),
+    );
 }
 
 /**

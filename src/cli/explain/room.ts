@@ -4,7 +4,8 @@ import { BLOCK_LABEL, partitionIdOf, partitionsOfNode } from '../../node/labels.
 import type { TrimmedNode } from '../../node/trim.js';
 import type { Demand } from '../../workload/demands.js';
 import type { Workload } from '../../workload/workload.js';
-import { groupBy, missingHosts, sorted } from '../inspect/partitions.js';
+import { missingHosts } from '../../node/trouble.js';
+import { groupBy, sorted } from '../inspect/collections.js';
 import { useOf } from '../inspect/slice-use.js';
 import { slicesNeeded } from '../inspect/workload-state.js';
 import type { Obstacle, Shortage } from './explanation.js';

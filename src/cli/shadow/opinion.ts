@@ -13,7 +13,7 @@ import { isOwnedBy, OWNER_UID, withMarks } from '../../slice/ownership.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
 import { isAdmitted } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
-import { groupBy } from '../inspect/partitions.js';
+import { groupBy } from '../inspect/collections.js';
 
 // Some rules rest on what slicegate has written earlier. A shadow writes nothing, so it lays those
 // writes over what it reads before it asks `decide`.

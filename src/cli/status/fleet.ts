@@ -14,7 +14,7 @@ import {
 import type { TrimmedNode } from '../../node/trim.js';
 import { CUBE_CHIPS } from '../../slice/shape.js';
 import { partitionsOfSlice, type Slice } from '../../slice/slice.js';
-import { groupBy, sorted } from '../inspect/partitions.js';
+import { groupBy, sorted } from '../inspect/collections.js';
 import { type SliceUse, useOf } from '../inspect/slice-use.js';
 import { stampOf } from '../inspect/time.js';
 import { type Fit, largestFit } from './largest-fit.js';

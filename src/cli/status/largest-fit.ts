@@ -1,7 +1,8 @@
 import { partitionIdOf } from '../../node/labels.js';
 import type { TrimmedNode } from '../../node/trim.js';
 import { CUBE_CHIPS, MOST_CHIPS, parseShape, SUB_SLICE_SHAPES } from '../../slice/shape.js';
-import { groupBy, missingHosts } from '../inspect/partitions.js';
+import { missingHosts } from '../../node/trouble.js';
+import { groupBy } from '../inspect/collections.js';
 
 export interface Fit {
   shape: string;

@@ -1,12 +1,3 @@
-import type { KubeObject } from '../../kube/types.js';
-import { hasRealHosts } from '../../node/trouble.js';
-import { CHIPS_ON_A_HOST } from '../../slice/shape.js';
-
-/** How many nodes a partition of this many chips lacks. */
-export function missingHosts(nodes: KubeObject[], chips: number): number {
-  return hasRealHosts(nodes) ? Math.max(0, chips / CHIPS_ON_A_HOST - nodes.length) : 0;
-}
-
 export function groupBy<T>(items: T[], keysOf: (item: T) => string[]): Map<string, T[]> {
   const groups = new Map<string, T[]>();
   for (const item of items) {
