@@ -546,4 +546,18 @@ export const REGRESSIONS = {
       { do: 'relabel a Node', pick: 11, to: 'unlabelled', ms: 5000, at: 'a read is under way' },
     ],
   },
+  'a restart on nodes of a job that awaits another check': {
+    happens:
+      'A finished replica restarts on nodes where another job is Ready, but not admitted yet. Neither gave way.',
+    setup: { fleet: 'cubes', freesFinished: true },
+    steps: [
+      { do: 'break a host', to: 'SliceCreationFailed' },
+      { do: 'submit', shape: 1 },
+      { do: 'submit', job: 1 },
+      { do: 'submit', job: 2, shape: 5, otherCheckMs: 20000 },
+      { do: 'fail a cube', labelMs: 1500, at: 'a move is stored' },
+      { do: 'finish a replica' },
+      { do: 'restart a job', at: 'a repair goes on' },
+    ],
+  },
 };

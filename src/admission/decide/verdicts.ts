@@ -3,7 +3,7 @@ import { TOPOLOGY_LABEL } from '../../node/labels.js';
 import { createdAt, describeState, isBroken, phaseOf, readyCondition } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
 import type { Demand } from '../../workload/demands.js';
-import { admittedAt } from '../../workload/lifecycle.js';
+import { admittedAt, isAdmitted } from '../../workload/lifecycle.js';
 import type { CheckEntry, Workload } from '../../workload/workload.js';
 import type { FailureReason, Verdict } from './plan.js';
 import type { Policy } from '../../config/policy.js';
@@ -27,6 +27,13 @@ export function ready(message: string, demands: Demand[]): Verdict {
     })),
   );
   return { state: 'Ready', message, podSetUpdates };
+}
+
+/** Kueue may admit a Ready Workload at any time, so that keeps its nodes whoever else claims them. */
+export function mayStartPods(workload: Workload): boolean {
+  const isOurReady = ({ state, podSetUpdates = [] }: CheckEntry): boolean =>
+    state === 'Ready' && podSetUpdates.some(({ nodeSelector }) => nodeSelector?.[TOPOLOGY_LABEL]);
+  return isAdmitted(workload) || (workload.status?.admissionChecks ?? []).some(isOurReady);
 }
 
 export function readyMessage(slices: Slice[]): string {

@@ -3,12 +3,12 @@ import { partitionsOfNode } from '../../node/labels.js';
 import { isIdle } from '../../slice/ownership.js';
 import type { Slice } from '../../slice/slice.js';
 import { isTerminating } from '../../slice/phase.js';
-import { isAdmitted } from '../../workload/lifecycle.js';
 import type { Pod } from '../../workload/pod.js';
 import { cannotPullImage, lacksRoom } from '../../workload/pod-state.js';
 import { partitionsTakenBy } from '../decide/replicas/record.js';
 import { unprobedIn } from '../decide/hardware/suspects.js';
 import { nodesUnder } from '../decide/occupancy.js';
+import { mayStartPods } from '../decide/verdicts.js';
 import { namesSlicePolicy } from '../check-policy.js';
 import type { Context } from '../context.js';
 import { PRIORITY, type Wake } from '../observe/keys.js';
@@ -43,8 +43,8 @@ export function watchWorkloads(
     wake(keyOf((after ?? before)!.metadata));
     for (const partition of after ? partitionsTakenBy(after) : [])
       wakeWorkloadsOn(view, view.nodesIn(partition), wake);
-    // A repair gives up its nodes to a job that is admitted there.
-    if (after && isAdmitted(after) && !(before && isAdmitted(before)))
+    // A repair gives up its nodes to a job that is Ready there.
+    if (after && mayStartPods(after) && !(before && mayStartPods(before)))
       for (const { spec } of view.slicesOf(keyOf(after.metadata))) wakeNeighbours(view, spec, wake);
   });
 

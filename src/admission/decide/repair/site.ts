@@ -5,7 +5,6 @@ import { isForeign, isOwnedBy } from '../../../slice/ownership.js';
 import { isTerminating } from '../../../slice/phase.js';
 import { partitionKey } from '../../../slice/shape.js';
 import type { Placement } from '../../../workload/demands.js';
-import { isAdmitted } from '../../../workload/lifecycle.js';
 import {
   describeFindings,
   evidenceFor,
@@ -19,6 +18,7 @@ import { describeHolder } from '../progress.js';
 import { hostnamesOf, type Replica, replicaOn } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { labelDeadline } from '../unlabelled-failure.js';
+import { mayStartPods } from '../verdicts.js';
 import { type NodeFinding, wantedBy, type WantedSlice } from '../wanted.js';
 import { positionsOf } from './suitability.js';
 import type { Spares } from './spares.js';
@@ -188,7 +188,7 @@ function obstaclesOn(
       (slice) =>
         !isTerminating(slice) &&
         (isForeign(slice) ||
-          rivals.some((rival) => isAdmitted(rival) && isOwnedBy(slice, rival.metadata))),
+          rivals.some((rival) => mayStartPods(rival) && isOwnedBy(slice, rival.metadata))),
     );
   return [
     ...vacatedNodes(snapshot, policy, [part]).map((finding) => ({ ...finding, isLasting: true })),
