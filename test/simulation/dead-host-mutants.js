@@ -72,7 +72,7 @@ export const DEAD_HOST_MUTANTS = {
   },
   'the wait for a pod that its Job will not replace': {
     breaks: 24,
-    edits: without('waiting/earlier-pods.ts', ': awaitedByJobs(candidates, cluster)', ': []'),
+    edits: without('waiting/earlier-pods.ts', 'awaitedByJobs(candidates, samples, cluster)', '[]'),
     trace: { steps: [{ do: 'submit', replaces: 'ended' }, DIES] },
   },
   'the live read of earlier pods': {

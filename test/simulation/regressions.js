@@ -560,4 +560,16 @@ export const REGRESSIONS = {
       { do: 'restart a job', at: 'a repair goes on' },
     ],
   },
+  'a Job that is deleted after it was read': {
+    happens:
+      "A restart deletes the Job of a dead host's pod after it was read. The next wait went by the old answer.",
+    setup: { foreignSlice: true, restartsEarly: true, teardownMs: 30000 },
+    steps: [
+      { do: 'submit', shape: 1 },
+      { do: 'submit', job: 2 },
+      { do: 'kill a host', pick: 8, at: 'a pod is bound' },
+      { do: 'restart a job', wait: 50000 },
+      { do: 'delete a Slice' },
+    ],
+  },
 };

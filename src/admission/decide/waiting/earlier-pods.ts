@@ -1,6 +1,5 @@
 import { workloadKey } from '../../../workload/key.js';
 import { hostnameOf } from '../../../node/labels.js';
-import { wasEverEvicted } from '../../../workload/lifecycle.js';
 import type { Pod } from '../../../workload/pod.js';
 import type { Read } from '../plan.js';
 import { canSplit, type Replica } from '../replicas/replica.js';
@@ -9,11 +8,17 @@ import type { ClusterIndex, WorkloadSnapshot } from '../snapshot.js';
 /** A pod set can have thousands of Jobs, and each is a request. */
 const JOBS_READ_AT_EACH_END = 3;
 
+export interface EarlierPods {
+  earlierPods: Pod[];
+  /** The reads of their Jobs, if the answer rests on those. */
+  jobReads: Read[];
+}
+
 /** The pods of an earlier attempt that could misplace or block the new ones, were the job to start now. */
-export function harmfulEarlierPods(snapshot: WorkloadSnapshot, replicas: Replica[]): Pod[] {
+export function harmfulEarlierPods(snapshot: WorkloadSnapshot, replicas: Replica[]): EarlierPods {
   const { workload, cluster } = snapshot;
   const earlier = cluster.terminatingPodsOf(workloadKey(workload.metadata));
-  if (earlier.length === 0) return [];
+  if (earlier.length === 0) return { earlierPods: [], jobReads: [] };
   const demands = [...new Set(replicas.map(({ demand }) => demand))];
   const podSetsOf = (some: typeof demands): Set<string | undefined> =>
     new Set(some.flatMap(({ members }) => members.map(({ podSet }) => podSet.name)));
@@ -34,12 +39,16 @@ export function harmfulEarlierPods(snapshot: WorkloadSnapshot, replicas: Replica
     (pod) => splittable.has(pod.podSet) || holdsHost(pod) || awaitsOldPods(pod),
   );
   // Jobs are not watched, so what was read of them decides only when nothing else does.
-  return certain.length > 0 ? certain : awaitedByJobs(candidates, cluster);
+  if (certain.length > 0) return { earlierPods: certain, jobReads: [] };
+  const samples = samplesOf(candidates);
+  return {
+    earlierPods: awaitedByJobs(candidates, samples, cluster),
+    jobReads: [{ kind: 'jobs', pods: samples }],
+  };
 }
 
 /** A Job that is not read is taken to wait if another of its pod set does. */
-function awaitedByJobs(pods: Pod[], cluster: ClusterIndex): Pod[] {
-  const samples = samplesOf(pods);
+function awaitedByJobs(pods: Pod[], samples: Pod[], cluster: ClusterIndex): Pod[] {
   const waits = (pod: Pod): boolean => {
     const job = cluster.jobOf(pod);
     return typeof job === 'object' && job.waitsForOldPods;
@@ -49,20 +58,6 @@ function awaitedByJobs(pods: Pod[], cluster: ClusterIndex): Pod[] {
   return pods
     .filter(isOfJob)
     .filter((pod) => (read.has(pod.controller!.uid) ? waits(pod) : waiting.has(pod.podSet)));
-}
-
-/** The live reads that show no such pod to be left. A job's first start needs none. */
-export function earlierPodReads({ workload, cluster }: WorkloadSnapshot): Read[] {
-  const pods = samplesOf(cluster.terminatingPodsOf(workloadKey(workload.metadata)));
-  const reads: Read[] = wasEverEvicted(workload) ? [{ kind: 'own-pods' }] : [];
-  return pods.length > 0 ? [...reads, { kind: 'jobs', pods }] : reads;
-}
-
-/** The read of those Jobs of earlier pods that this leader has not seen yet. */
-export function unreadJobs({ workload, cluster }: WorkloadSnapshot): Read[] {
-  const earlier = samplesOf(cluster.terminatingPodsOf(workloadKey(workload.metadata)));
-  const pods = earlier.filter((pod) => cluster.jobOf(pod) === undefined);
-  return pods.length > 0 ? [{ kind: 'jobs', pods }] : [];
 }
 
 function isOfJob({ controller }: Pod): boolean {

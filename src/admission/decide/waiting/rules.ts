@@ -6,8 +6,7 @@ import { isBroken, isReady, isTerminating, phaseOf } from '../../../slice/phase.
 import type { Slice } from '../../../slice/slice.js';
 import { assignedHostnames } from '../../../workload/assignment.js';
 import { describeDemand } from '../../../workload/demands.js';
-import { reservedAt } from '../../../workload/lifecycle.js';
-import type { Pod } from '../../../workload/pod.js';
+import { reservedAt, wasEverEvicted } from '../../../workload/lifecycle.js';
 import { SHAPE_ANNOTATION } from '../../../workload/request.js';
 import {
   deadlineAfter,
@@ -34,7 +33,7 @@ import { podsUsing } from '../occupancy.js';
 import { describeTerminating, graceEndOf } from '../dead-host.js';
 import { waitForProbes } from '../hardware/suspects.js';
 import { awaitLabels, hasOnePartition } from '../unlabelled-failure.js';
-import { earlierPodReads, harmfulEarlierPods, unreadJobs } from './earlier-pods.js';
+import { type EarlierPods, harmfulEarlierPods } from './earlier-pods.js';
 import { yieldToRival } from './rivals.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { describeSlices, isTooDegraded, placeAgain, ready, readyMessage } from '../verdicts.js';
@@ -42,13 +41,13 @@ import { type NodeFinding } from '../wanted.js';
 
 export { assess };
 
-type Input = Assessment & { snapshot: WorkloadSnapshot; policy: Policy; earlierPods: Pod[] };
+type Input = Assessment & EarlierPods & { snapshot: WorkloadSnapshot; policy: Policy };
 
 /** The verdict on a Workload that has its quota and does not run yet. */
 export function judgeWaiting(snapshot: WorkloadSnapshot, policy: Policy): RuleDecision {
   const assessment = assess(snapshot, policy);
-  const earlierPods = harmfulEarlierPods(snapshot, assessment.wanted);
-  return firstMatch(RULES, { ...assessment, snapshot, policy, earlierPods });
+  const earlier = harmfulEarlierPods(snapshot, assessment.wanted);
+  return firstMatch(RULES, { ...assessment, ...earlier, snapshot, policy });
 }
 
 const RULES: Rules<Input> = {
@@ -156,7 +155,7 @@ const RULES: Rules<Input> = {
       ...pending(message, undefined),
       ...follow(input),
       finalizer: true,
-      confirm: unreadJobs(snapshot),
+      confirm: input.jobReads,
       missingPods: isOverdue ? { reason: 'EarlierPod', message } : undefined,
       wakeAt: isOverdue ? undefined : overdueAt,
     };
@@ -172,8 +171,10 @@ const RULES: Rules<Input> = {
     const evidence: Read[] = [
       { kind: 'slices', names: namesOf(older) },
       ...unseenHosts(input),
-      ...earlierPodReads(input.snapshot),
+      ...input.jobReads,
     ];
+    // A job's first start has no earlier pods that the cache could lack.
+    if (wasEverEvicted(input.snapshot.workload)) evidence.push({ kind: 'own-pods' });
     return {
       reason: message,
       verdict: ready(message, demands),
@@ -230,7 +231,7 @@ const RULES: Rules<Input> = {
       finalizer: true,
       ...steps,
       // Only the message depends on this read, so no create waits for it.
-      confirm: steps.changes.length > 0 ? [] : unreadJobs(input.snapshot),
+      confirm: steps.changes.length > 0 ? [] : input.jobReads,
       wakeAt: earliest([decision.deadline, ...progress.map(({ wakeAt }) => wakeAt)]),
     };
   },
