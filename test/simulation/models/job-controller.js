@@ -35,13 +35,16 @@ export function missingRanks(job, count, { pods, clock }) {
     job.replaces !== 'terminating' ||
     (pods.isTracked(pod) && clock.now() < pod.stoppedAt + BACKOFF_MS);
   const held = new Set(own.filter(holdsRank).map(({ rank }) => rank));
-  // A JobSet that restarts makes a replica's Job again only when all of its old pods are gone.
-  const replicaOf = (rank) => Math.floor(rank / job.hostsPerSlice);
+  // A JobSet that restarts makes a Job again only when all of its old pods are gone.
+  const batchJobOf = (rank) => {
+    const { name, topologyRequest } = job.podSets.find(({ to }) => rank < to);
+    return topologyRequest?.subGroupCount ? Math.floor(rank / job.hostsPerSlice) : name;
+  };
   const restarting = [...own, ...pods.ended]
     .filter((pod) => pod.job === job && pod.holdsUpRestart)
-    .map(({ rank }) => replicaOf(rank));
+    .map(({ rank }) => batchJobOf(rank));
   const missing = [];
   for (let rank = 0; rank < count; rank++)
-    if (!held.has(rank) && !restarting.includes(replicaOf(rank))) missing.push(rank);
+    if (!held.has(rank) && !restarting.includes(batchJobOf(rank))) missing.push(rank);
   return missing;
 }
