@@ -272,8 +272,8 @@ describe('after etcd is restored to an older copy', () => {
         if (writes === 350) await label(CUSTOM.Workload, job, 0);
       }
       const since = t.tap.requests.length;
-      await until('the Lease is renewed', () =>
-        t.tap.writes(since).some(({ kind }) => kind === 'leases'),
+      await until('the Lease is renewed', async () =>
+        (await t.tap.writes(since)).some(({ kind }) => kind === 'leases'),
       );
       await restore();
 

@@ -1,17 +1,8 @@
 import { expect, jest, test } from '@jest/globals';
 import { deferred } from '../support/paused-clock.js';
-import { CUT } from '../support/tap.js';
+import { CUT, isWrite } from '../support/tap.js';
 import { until } from '../support/until.js';
-import {
-  CEILING_MS,
-  FAILED,
-  isCreate,
-  isVerdict,
-  isWrite,
-  RAN,
-  untilLogged,
-  useTrials,
-} from './trial.js';
+import { CEILING_MS, FAILED, isCreate, isVerdict, RAN, untilLogged, useTrials } from './trial.js';
 
 jest.setTimeout(CEILING_MS);
 const trial = useTrials();
@@ -82,8 +73,8 @@ test(
   trial(async (t) => {
     const run = killAtEveryWrite(t, []);
     await t.lifeCycle();
-    await until('every stored write was a last one', () => {
-      return run.killedAt.length === t.tap.writes().length;
+    await until('every stored write was a last one', async () => {
+      return run.killedAt.length === (await t.tap.writes()).length;
     });
     expect(run.killedAt).toEqual(expect.arrayContaining(LIFE_CYCLE_WRITES));
     expect(run.killedAt.filter((purpose) => purpose === 'POST slices')).toHaveLength(4);
@@ -160,8 +151,10 @@ test(
     await starting.until('Ready');
     await failing.until('Retry');
     expect(controller.running).toBe(true);
-    expect(t.tap.writes().filter(isCreate)).toHaveLength(3);
+    expect((await t.tap.writes()).filter(isCreate)).toHaveLength(3);
     // Active=False, even for the moment that CRDs take to be served again, would halt the queue.
-    expect(t.tap.writes(since).filter(({ kind }) => kind === 'admissionchecks/status')).toEqual([]);
+    expect(
+      (await t.tap.writes(since)).filter(({ kind }) => kind === 'admissionchecks/status'),
+    ).toEqual([]);
   }),
 );

@@ -3,9 +3,9 @@ import fc from 'fast-check';
 import { connect } from '../../src/kube/client.js';
 import { NODES, resource } from '../../src/kube/resources.js';
 import { deferred } from '../support/paused-clock.js';
-import { CUT } from '../support/tap.js';
+import { CUT, isWrite } from '../support/tap.js';
 import { until } from '../support/until.js';
-import { FAILED, isVerdict, isWrite, RAN, untilLogged, useTrials } from './trial.js';
+import { FAILED, isVerdict, RAN, untilLogged, useTrials } from './trial.js';
 
 const SEED = 1;
 const ACCOUNTS = resource('v1', 'ServiceAccount', 'serviceaccounts');
@@ -47,7 +47,7 @@ test.concurrent(
 
     const spoiled = t.tap.requests.filter(({ fate }) => fate);
     expect(spoiled.length / t.tap.requests.length).toBeCloseTo(1 / 3, 1);
-    const storedUnheard = t.tap.writes().filter(({ fate }) => fate === 'lose');
+    const storedUnheard = (await t.tap.writes()).filter(({ fate }) => fate === 'lose');
     expect(storedUnheard.map(({ method, kind }) => `${method} ${kind}`)).toEqual(
       expect.arrayContaining([
         'POST slices',
@@ -117,28 +117,28 @@ test.concurrent(
       ).finally(() => client.close());
     };
     const refusals = () => t.tap.requests.filter(({ code }) => code === 401);
-    const writtenWith = () => t.tap.writes().at(-1).token;
+    const writtenWith = async () => (await t.tap.writes()).at(-1).token;
 
     const kubeconfig = cluster.writeKubeconfig({ server: t.tap.url, tokenFile: rotateTo('first') });
     await t.startController([], { kubeconfig });
     await t.running();
-    expect(writtenWith()).toBe(tokens.first);
+    expect(await writtenWith()).toBe(tokens.first);
 
     rotateTo('second');
     await until('the file is read again', async () => {
       await t.running();
-      return writtenWith() === tokens.second;
+      return (await writtenWith()) === tokens.second;
     });
     await revoke('first');
     const failing = await t.running(FAILED);
-    expect([writtenWith(), refusals()]).toEqual([tokens.second, []]);
+    expect([await writtenWith(), refusals()]).toEqual([tokens.second, []]);
 
     await revoke('second');
     await t.gke.failSlice(failing.slice);
     await until('the controller is refused', () => refusals().length > 2);
     rotateTo('third');
     await failing.until('Retry');
-    expect(writtenWith()).toBe(tokens.third);
+    expect(await writtenWith()).toBe(tokens.third);
   }),
 );
 

@@ -169,9 +169,6 @@ class Trial {
   }
 }
 
-export const isWrite = ({ method, kind }) =>
-  !['GET', 'WATCH'].includes(method) && !kind.endsWith('reviews');
-
 export const isVerdict = ({ kind, body }, state) =>
   kind === 'workloads/status' &&
   body.some(({ path, value }) => /state$/.test(path) && value === state);

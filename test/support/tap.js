@@ -25,6 +25,7 @@ export async function startTap(cluster, { tls = false } = {}) {
   const connections = new Set();
   const frozen = new WeakSet();
   const requests = [];
+  const unansweredWrites = new Set();
   let sequence = 0;
 
   const relay = async (incoming, outgoing) => {
@@ -41,6 +42,11 @@ export async function startTap(cluster, { tls = false } = {}) {
     const { method, headers } = incoming;
     const upstream = https.request(cluster.server + request.path, { method, headers, agent });
     upstream.on('error', () => outgoing.destroy());
+    if (isWrite(request)) {
+      const over = new Promise((resolve) => upstream.on('response', resolve).on('close', resolve));
+      unansweredWrites.add(over);
+      over.then(() => unansweredWrites.delete(over));
+    }
     outgoing.on('close', () => upstream.res?.readableEnded || upstream.destroy());
     upstream.on('response', async (response) => {
       record(response.statusCode);
@@ -86,14 +92,11 @@ export async function startTap(cluster, { tls = false } = {}) {
     connections,
     kubeconfig: cluster.writeKubeconfig({ server: url }),
 
-    /** Stored writes other than access reviews. */
-    writes: (since = 0) =>
-      requests
-        .slice(since)
-        .filter(
-          ({ method, code, kind }) =>
-            !['GET', 'WATCH'].includes(method) && code < 300 && !kind?.endsWith('reviews'),
-        ),
+    /** The stored writes. A test can see a write's effect before its answer passes here, so that is awaited. */
+    async writes(since = 0) {
+      await Promise.all(unansweredWrites);
+      return requests.slice(since).filter((request) => isWrite(request) && request.code < 300);
+    },
 
     /** `hook(request)` may delay a request, change its `path`, or return a Status or `CUT`. Returns the undo. */
     intercept(hook) {
@@ -128,6 +131,9 @@ export async function startTap(cluster, { tls = false } = {}) {
     },
   };
 }
+
+export const isWrite = ({ method, kind }) =>
+  !['GET', 'WATCH'].includes(method) && !kind?.endsWith('reviews');
 
 function parse({ method, url, headers }) {
   const { pathname, searchParams } = new URL(url, 'http://127.0.0.1');

@@ -59,7 +59,7 @@ test('the second failure in a row taints the nodes before the Retry, and tells t
   const since = scene.tap.requests.length;
   await failToForm(job, [bad]);
   expect(await tainted()).toEqual(bad.nodes);
-  const writes = scene.tap.writes(since);
+  const writes = await scene.tap.writes(since);
   expect(
     Math.max(...writes.filter(({ kind }) => kind === 'nodes').map(({ answeredAt }) => answeredAt)),
   ).toBeLessThan(writes.find(({ body }) => JSON.stringify(body).includes('"Retry"')).sentAt);
@@ -232,8 +232,8 @@ test('a failure expires from the stored history, and no option means no request 
   const [cube] = await scene.cubes(4);
   const job = await scene.job();
   await failToForm(job, [cube]);
-  await until('it is stored', () =>
-    scene.tap.writes().some(({ body }) => body.data?.['history.json'].includes(cube.id)),
+  await until('it is stored', async () =>
+    (await scene.tap.writes()).some(({ body }) => body.data?.['history.json'].includes(cube.id)),
   );
   await eventually(async () => expect((await storedHistory()).failures).toEqual([]));
   expect(await tainted()).toEqual([]);
@@ -323,9 +323,8 @@ describe('failures under jobs', () => {
 describe('probes', () => {
   const PROBING = ['--quarantine-after=1', '--max-probes=2'];
   const probes = () => listAll(scene.api, SLICES, { labelSelector: 'slicegate.dev/probe' });
-  const probed = (since) =>
-    scene.tap
-      .writes(since)
+  const probed = async (since) =>
+    (await scene.tap.writes(since))
       .filter(
         ({ method, body }) => method === 'POST' && body.metadata.labels?.['slicegate.dev/probe'],
       )
@@ -353,7 +352,7 @@ describe('probes', () => {
     const { job, bad, since } = await failOnThree({});
     await job.requeue().then(() => job.untilReleased());
     await expectAloneInQuarantine(bad);
-    expect(probed(since)).toEqual([]);
+    expect(await probed(since)).toEqual([]);
   });
 
   test("are called off when GKE's label names the cube after the failure", async () => {
@@ -363,7 +362,7 @@ describe('probes', () => {
     await scene.setHealth(bad, 'UNHEALTHY');
     await expectAloneInQuarantine(bad);
     await job.requeue().then(() => job.untilReleased());
-    expect(probed(since)).toEqual([]);
+    expect(await probed(since)).toEqual([]);
   });
 
   test('wait for the job to leave, go two at a time, and leave only the bad cube tainted', async () => {
@@ -372,11 +371,11 @@ describe('probes', () => {
     expect(await tainted()).toEqual(hostsOf(cubes.slice(0, 2)));
     await job.untilSlices(0);
     await scene.quiesce();
-    expect(probed(since)).toEqual([]);
+    expect(await probed(since)).toEqual([]);
 
     await job.requeue();
     await expectAloneInQuarantine(bad);
-    expect(probed(since).sort()).toEqual(cubes.map(({ id }) => id));
+    expect((await probed(since)).sort()).toEqual(cubes.map(({ id }) => id));
     await eventually(async () =>
       expect(
         (await storedHistory()).failures.find(({ workload }) => workload === job.key).blame,

@@ -32,9 +32,9 @@ describe('the order of writes', () => {
       ),
     );
     await job.run(hostsOf(cubes));
-    const finalizer = scene.tap
-      .writes(since)
-      .find((write) => write.name === job.name && mentions(write, CONTROLLER));
+    const finalizer = (await scene.tap.writes(since)).find(
+      (write) => write.name === job.name && mentions(write, CONTROLLER),
+    );
     expect(finalizer.answeredAt).toBeLessThan(creates()[0].sentAt);
     expect(mentions(finalizer, 'update-revision')).toBe(true);
   });
@@ -45,8 +45,8 @@ describe('the order of writes', () => {
     const since = scene.tap.requests.length;
     await scene.gke.failSlice(name);
     await scene.untilGone(name);
-    const retry = scene.tap.writes(since).find((write) => mentions(write, '"Retry"'));
-    const deletes = scene.tap.writes(since).filter(({ method }) => method === 'DELETE');
+    const retry = (await scene.tap.writes(since)).find((write) => mentions(write, '"Retry"'));
+    const deletes = (await scene.tap.writes(since)).filter(({ method }) => method === 'DELETE');
     expect(deletes).toMatchObject([
       { name, body: { preconditions: { uid: slices[0].metadata.uid } } },
     ]);
@@ -72,7 +72,7 @@ describe('the order of writes', () => {
     await scene.formSlice('unseen', '4x4x4', [other.id], { labels, annotations });
     const since = scene.tap.requests.length;
     await job.finish().then(() => job.untilReleased());
-    const writes = scene.tap.writes(since);
+    const writes = await scene.tap.writes(since);
     expect(writes.find((write) => write.name === 'unseen').answeredAt).toBeLessThan(
       writes.find((write) => mentions(write, '/metadata/finalizers')).sentAt,
     );

@@ -78,9 +78,11 @@ describe('in place', () => {
     form();
     await replacePod(before, cube);
 
-    const writes = scene.tap.writes(since).filter((it) => [job.name, name].includes(it.name));
+    const writes = (await scene.tap.writes(since)).filter((it) =>
+      [job.name, name].includes(it.name),
+    );
     expect(JSON.stringify(writes[0].body)).toContain('replicas');
-    const deletions = scene.tap.writes(since).filter(({ kind }) => kind === 'pods');
+    const deletions = (await scene.tap.writes(since)).filter(({ kind }) => kind === 'pods');
     expect(deletions.map(({ body }) => body.gracePeriodSeconds)).toEqual([undefined]);
     await eventually(async () =>
       expect((await job.events()).map(({ reason }) => reason)).toEqual(
@@ -124,7 +126,7 @@ describe('a pod that its Job tracks', () => {
     const since = scene.tap.requests.length;
     await scene.gke.failSlice(before.name);
     await replacePod(before, before.cube);
-    const writes = scene.tap.writes(since).filter(({ kind }) => kind === 'pods');
+    const writes = (await scene.tap.writes(since)).filter(({ kind }) => kind === 'pods');
     expect(writes.map(({ method }) => method)).toEqual(['PATCH', 'DELETE']);
     expect(
       (await scene.api.get(PODS, before.pods[0].metadata)).metadata.finalizers,
@@ -312,9 +314,9 @@ test('a partition that a replica leaves before its label is tainted once it has 
     const { spec } = await scene.api.get(NODES, { name: cube.nodes[0] });
     return spec.taints.some(({ key }) => key === 'slicegate.dev/quarantined');
   });
-  const writes = scene.tap
-    .writes(since)
-    .filter((it) => [job.name, ...cube.nodes].includes(it.name));
+  const writes = (await scene.tap.writes(since)).filter((it) =>
+    [job.name, ...cube.nodes].includes(it.name),
+  );
   expect(writes.findIndex(({ kind }) => kind === 'nodes')).toBeGreaterThan(
     writes.findIndex(isRewrite),
   );

@@ -39,7 +39,7 @@ describe('a released Slice', () => {
     await job.endPods();
     await next.until('Ready');
     expect([await uidsOf(next), formationsOn(cube)]).toEqual([[slice.metadata.uid], 1]);
-    const [toIdle] = scene.tap.writes(since).filter((write) => write.name === name);
+    const [toIdle] = (await scene.tap.writes(since)).filter((write) => write.name === name);
     expect(toIdle.body).toEqual(
       expect.arrayContaining([
         { op: 'remove', path: '/metadata/annotations/accelerator.gke.io~1owner-workload-name' },

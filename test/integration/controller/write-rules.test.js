@@ -108,7 +108,7 @@ describe('only a change is written', () => {
     const sentinel = await scene.quiesce();
     const isSentinels = (write) =>
       write.name === sentinel.name || JSON.stringify(write.body).includes(sentinel.uid);
-    expect(scene.tap.writes().filter((write) => !isSentinels(write))).toEqual([]);
+    expect((await scene.tap.writes()).filter((write) => !isSentinels(write))).toEqual([]);
   });
 });
 
