@@ -1,11 +1,11 @@
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
-import { CUBE_MUTANTS } from './cube-mutants.js';
-import { DEAD_HOST_MUTANTS } from './dead-host-mutants.js';
-import { EVICTION_MUTANTS } from './eviction-mutants.js';
-import { EXCEPTION_MUTANTS } from './exception-mutants.js';
+import { CUBE_MUTANTS } from './mutants/cubes.js';
+import { DEAD_HOST_MUTANTS } from './mutants/dead-hosts.js';
+import { EVICTION_MUTANTS } from './mutants/evictions.js';
+import { EXCEPTION_MUTANTS } from './mutants/exceptions.js';
 import { generate } from './history/generate.js';
-import { MUTANTS } from './mutants.js';
-import { POD_AND_REPAIR_MUTANTS } from './repair-mutants.js';
+import { MUTANTS } from './mutants/core.js';
+import { POD_AND_REPAIR_MUTANTS } from './mutants/repairs.js';
 import { buildSimulator, describeReplay } from './simulator.js';
 
 /** A ceiling. Most mutants fall to one of the first ten seeds, and the others name a seed to start `from`. */

@@ -1,5 +1,4 @@
-const DECIDE = 'src/admission/decide';
-const without = (file, find, put) => [{ file: `${DECIDE}/${file}`, find, put }];
+import { without } from './without.js';
 
 const REPAIRABLE = { do: 'submit', replicas: 2, repairs: true };
 const CUBE_FAILS = { do: 'fail a cube', wait: 3000 };
@@ -7,7 +6,7 @@ const CUBE_DIES = { ...CUBE_FAILS, to: 'UNHEALTHY' };
 const FILLS_FLEET = { ...REPAIRABLE, shape: 2 };
 const MOVES = { moveFailedSlices: true };
 
-/** The safeguards for pods and repairs, as in mutants.js. Each has a short history that needs it. */
+/** The safeguards for pods and repairs, as in core.js. Each has a short history that needs it. */
 export const POD_AND_REPAIR_MUTANTS = {
   'the wait for a NotReady node': {
     breaks: 1,

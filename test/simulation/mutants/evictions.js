@@ -1,4 +1,4 @@
-const without = (file, find, put) => [{ file: `src/admission/${file}`, find, put }];
+import { without } from './without.js';
 
 const REPAIRABLE = { do: 'submit', replicas: 2, repairs: true };
 const FILLS_FLEET = { ...REPAIRABLE, shape: 2 };
@@ -8,7 +8,7 @@ const SLICE_FAILS = { do: 'change a Slice', to: 'FAILED', wait: 15_000 };
 const MOVES = { moveFailedSlices: true };
 
 /**
- * The safeguards that make a repair no worse than an eviction, as in repair-mutants.js. The first
+ * The safeguards that make a repair no worse than an eviction, as in repairs.js. The first
  * ones fail just beside an excuse of the checker's, to show where that excuse ends.
  */
 export const EVICTION_MUTANTS = {
@@ -16,11 +16,11 @@ export const EVICTION_MUTANTS = {
     breaks: 17,
     edits: [
       ...without(
-        'decide/repair/site.ts',
+        'repair/site.ts',
         'leaving.length > 0 ?',
         "!found.flat().some(({ cause }) => cause === 'taint') && leaving.length > 0 ?",
       ),
-      ...without('decide/repair/site.ts', ' && !spares?.couldHave(replica, leaving)', ''),
+      ...without('repair/site.ts', ' && !spares?.couldHave(replica, leaving)', ''),
     ],
     trace: {
       setup: { moveFailedSlices: true, quarantineAfterRunFailures: 1 },
@@ -29,7 +29,7 @@ export const EVICTION_MUTANTS = {
   },
   'the repair of a job whose health was once unknown': {
     breaks: 17,
-    edits: without('decide/repair/state.ts', '!isWhole ||', 'true ||'),
+    edits: without('repair/state.ts', '!isWhole ||', 'true ||'),
     trace: {
       steps: [
         REPAIRABLE,
@@ -41,7 +41,7 @@ export const EVICTION_MUTANTS = {
   },
   'the repair of a job that has got over a restart': {
     breaks: 17,
-    edits: without('decide/repair/state.ts', '!isWhole ||', 'true ||'),
+    edits: without('repair/state.ts', '!isWhole ||', 'true ||'),
     trace: {
       steps: [
         REPAIRABLE,
@@ -53,7 +53,7 @@ export const EVICTION_MUTANTS = {
   },
   'the look at who else is on a spare': {
     breaks: 18,
-    edits: without('decide/repair/spares.ts', 'nodes.every((node) => this.isFree(node))', 'true'),
+    edits: without('repair/spares.ts', 'nodes.every((node) => this.isFree(node))', 'true'),
     trace: {
       setup: MOVES,
       steps: [
@@ -68,8 +68,8 @@ export const EVICTION_MUTANTS = {
   'the end of being finished when a replica restarts': {
     breaks: 5,
     edits: [
-      ...without('decide/replicas/finished.ts', 'isLive(pod) && !(', 'false && !('),
-      ...without('decide/release.ts', 'podsUsing(cluster, slice).length === 0', 'true'),
+      ...without('replicas/finished.ts', 'isLive(pod) && !(', 'false && !('),
+      ...without('release.ts', 'podsUsing(cluster, slice).length === 0', 'true'),
     ],
     trace: {
       steps: [
@@ -82,7 +82,7 @@ export const EVICTION_MUTANTS = {
   },
   'the order among two repairs': {
     breaks: 17,
-    edits: without('decide/repair/pod-order.ts', 'const isAtRisk = ', 'const isAtRisk = false && '),
+    edits: without('repair/pod-order.ts', 'const isAtRisk = ', 'const isAtRisk = false && '),
     trace: {
       steps: [
         { ...FILLS_FLEET, graceMs: 3000 },
@@ -93,7 +93,7 @@ export const EVICTION_MUTANTS = {
   "the removal of the Job's finalizer": {
     breaks: 26,
     edits: without(
-      'apply/apply.ts',
+      '../apply/apply.ts',
       'this.pods.untrack(key, action.pods)',
       'Promise.resolve(action.pods)',
     ),
@@ -101,13 +101,13 @@ export const EVICTION_MUTANTS = {
   },
   'the patience of an elastic job': {
     breaks: 27,
-    edits: without('decide/replicas/elastic.ts', 'policy.repairTimeoutMs === 0', 'true'),
+    edits: without('replicas/elastic.ts', 'policy.repairTimeoutMs === 0', 'true'),
     trace: { steps: [{ ...FILLS_FLEET, elastic: true }, CUBE_DIES] },
   },
   'the doubt about what a record says it has taken': {
     breaks: 28,
     edits: without(
-      'observe/view.ts',
+      '../observe/view.ts',
       "this.workloadsOn(hostnameOf(node) ?? '').includes(workload)",
       'true',
     ),
@@ -121,7 +121,7 @@ export const EVICTION_MUTANTS = {
   },
   'the doubt about a forming Slice that no record explains': {
     breaks: 28,
-    edits: without('decide/verdicts.ts', ' && createdAt(slice) <= admittedAt(workload)', ''),
+    edits: without('verdicts.ts', ' && createdAt(slice) <= admittedAt(workload)', ''),
     trace: {
       setup: { quarantineAfterRunFailures: 1, formMs: 3000 },
       steps: [
@@ -133,13 +133,13 @@ export const EVICTION_MUTANTS = {
   },
   'the Retry of a repair that has stalled': {
     breaks: 29,
-    edits: without('decide/running/rules.ts', 'if (!stalled ||', 'if (true ||'),
+    edits: without('running/rules.ts', 'if (!stalled ||', 'if (true ||'),
     trace: { steps: [REPAIRABLE, CUBE_DIES] },
   },
   'the look at whether an eviction would place the job': {
     breaks: 17,
     edits: without(
-      'decide/running/rules.ts',
+      'running/rules.ts',
       ' || !wouldBePlacedAgain(snapshot, repairs.replicas, account)',
       '',
     ),
@@ -148,7 +148,7 @@ export const EVICTION_MUTANTS = {
   'that look, once a watch has caught up': {
     breaks: 17,
     edits: without(
-      'decide/running/rules.ts',
+      'running/rules.ts',
       ' || !wouldBePlacedAgain(snapshot, repairs.replicas, account)',
       '',
     ),
@@ -158,22 +158,22 @@ export const EVICTION_MUTANTS = {
   },
   'the Retry of a stalled repair whose failure was seen late': {
     breaks: 29,
-    edits: without('decide/running/rules.ts', 'if (!stalled ||', 'if (true ||'),
+    edits: without('running/rules.ts', 'if (!stalled ||', 'if (true ||'),
     trace: { steps: [REPAIRABLE, CUBE_DIES, { do: 'lag', kind: 'slices', ms: 3000 }] },
   },
   'the doubt whether GKE has blamed a partition': {
     breaks: 19,
-    edits: without('decide/repair/state.ts', 'slice && blamesPartition(slice) ?', 'slice ?'),
+    edits: without('repair/state.ts', 'slice && blamesPartition(slice) ?', 'slice ?'),
     trace: { steps: [REPAIRABLE, SLICE_FAILS] },
   },
   'the third try at a replica': {
     breaks: 17,
-    edits: without('decide/repair/transitions.ts', 'MOST_FAILURES = 3', 'MOST_FAILURES = 2'),
+    edits: without('repair/transitions.ts', 'MOST_FAILURES = 3', 'MOST_FAILURES = 2'),
     trace: { steps: [{ do: 'submit', repairs: true }, SLICE_FAILS, SLICE_FAILS, SLICE_FAILS] },
   },
   'the order among two repairs of a job that has restarted before': {
     breaks: 17,
-    edits: without('decide/repair/pod-order.ts', 'const isAtRisk = ', 'const isAtRisk = false && '),
+    edits: without('repair/pod-order.ts', 'const isAtRisk = ', 'const isAtRisk = false && '),
     trace: {
       steps: [
         { ...FILLS_FLEET, graceMs: 3000 },
@@ -185,8 +185,8 @@ export const EVICTION_MUTANTS = {
   "the grace of a silent Node's pod under a Slice that works": {
     breaks: 7,
     edits: [
-      ...without('decide/running/stuck-pods.ts', ' && now >= dueAt', ''),
-      ...without('decide/running/stuck-pods.ts', '(pod, dueAt)', '(pod, 0)'),
+      ...without('running/stuck-pods.ts', ' && now >= dueAt', ''),
+      ...without('running/stuck-pods.ts', '(pod, dueAt)', '(pod, 0)'),
     ],
     trace: {
       setup: { deadHostGraceMs: 10_000 },

@@ -1,12 +1,11 @@
-const DECIDE = 'src/admission/decide';
-const without = (file, find, put) => [{ file: `${DECIDE}/${file}`, find, put }];
+import { without } from './without.js';
 
 const REMOVES = { deadHostGraceMs: 10_000 };
 const DIES = { do: 'kill a host', wait: 3000 };
 const SLOW_TO_STOP = { do: 'submit', shape: 1, replicas: 2, graceMs: 3000 };
 const OUTLASTS_GRACE = { do: 'submit', graceMs: 200_000 };
 
-/** The safeguards for dead hosts and the pods of an earlier attempt, as in repair-mutants.js. */
+/** The safeguards for dead hosts and the pods of an earlier attempt, as in repairs.js. */
 export const DEAD_HOST_MUTANTS = {
   'the care for pods on a Ready Node': {
     breaks: 23,
@@ -77,7 +76,7 @@ export const DEAD_HOST_MUTANTS = {
   },
   'the live read of earlier pods': {
     breaks: 24,
-    edits: without('waiting/earlier-pods.ts', 'wasEverEvicted(workload) ?', 'false ?'),
+    edits: without('waiting/rules.ts', 'wasEverEvicted(input.snapshot.workload)', 'false'),
     trace: {
       steps: [SLOW_TO_STOP, { do: 'lag', kind: 'pods', ms: 20_000, wait: 3000 }, { do: 'preempt' }],
     },

@@ -1,4 +1,4 @@
-const without = (file, find, put) => [{ file: `src/admission/${file}`, find, put }];
+import { without } from './without.js';
 
 const PROBING = { fleet: 'cubes', storesHistory: true, quarantineAfter: 1, maxProbes: 2 };
 const MEETS_BAD_CUBE = [
@@ -11,11 +11,11 @@ const history = (setup, ...steps) => ({
 });
 const LATER = { do: 'crash', wait: 20_000 };
 
-/** The safeguards for probes and the failure history, as in repair-mutants.js. */
+/** The safeguards for probes and the failure history, as in repairs.js. */
 export const CUBE_MUTANTS = {
   'the end of probing when quarantine is turned off': {
     breaks: 20,
-    edits: without('decide/hardware/probe.ts', 'isOff || ', ''),
+    edits: without('hardware/probe.ts', 'isOff || ', ''),
     trace: history(
       { requestMs: 15, storesHistory: false },
       { do: 'delete a probe', at: 'a probe is created' },
@@ -24,12 +24,12 @@ export const CUBE_MUTANTS = {
   },
   'the bound on probes': {
     breaks: 20,
-    edits: without('decide/hardware/quarantine.ts', 'suspects.size >= policy.maxProbes', 'false'),
+    edits: without('hardware/quarantine.ts', 'suspects.size >= policy.maxProbes', 'false'),
     trace: history({ maxProbes: 1 }),
   },
   "a probe's yielding to a job": {
     breaks: 20,
-    edits: without('decide/hardware/probe.ts', 'if (isWanted)', 'if (false)'),
+    edits: without('hardware/probe.ts', 'if (isWanted)', 'if (false)'),
     trace: {
       setup: { ...PROBING, quarantineAfter: 2 },
       steps: [{ do: 'break a host', pick: 1, to: 'ACTIVATING' }, ...MEETS_BAD_CUBE.toReversed()],
@@ -37,7 +37,7 @@ export const CUBE_MUTANTS = {
   },
   "the timer for a probe's deadline": {
     breaks: 20,
-    edits: without('decide/hardware/probe.ts', 'return { wakeAt: deadline }', 'return {}'),
+    edits: without('hardware/probe.ts', 'return { wakeAt: deadline }', 'return {}'),
     trace: {
       setup: PROBING,
       steps: [
@@ -50,7 +50,7 @@ export const CUBE_MUTANTS = {
   "a new leader's look at the suspects and probes": {
     breaks: 11,
     edits: without(
-      'reconcilers/hardware.ts',
+      '../reconcilers/hardware.ts',
       'wakeAll: (_context, wake) => wake(KEY),',
       'wakeAll() {},',
     ),
@@ -62,22 +62,18 @@ export const CUBE_MUTANTS = {
   },
   'the live read of a probe that has timed out': {
     breaks: 21,
-    edits: without(
-      'decide/hardware/probe.ts',
-      'accused.map(({ metadata }) => metadata.name)',
-      '[]',
-    ),
+    edits: without('hardware/probe.ts', 'accused.map(({ metadata }) => metadata.name)', '[]'),
     trace: history({ formMs: 3000 }, { do: 'lag', kind: 'slices', ms: 200_000, wait: 4500 }),
   },
   'the probe before a quarantine': {
     breaks: 21,
-    edits: without('decide/hardware/due.ts', 'policy.maxProbes === 0', 'true'),
+    edits: without('hardware/due.ts', 'policy.maxProbes === 0', 'true'),
     trace: history({}),
   },
   'the probe of a cube that is only labelled INCOMPLETE': {
     breaks: 21,
     edits: without(
-      'decide/hardware/due.ts',
+      'hardware/due.ts',
       'as: isProvenFaultOf(failure, partition)',
       'as: failure.blame',
     ),
@@ -92,20 +88,20 @@ export const CUBE_MUTANTS = {
   },
   'the cap on a recurring quarantine': {
     breaks: 21,
-    edits: without('decide/hardware/due.ts', 'policy.maxQuarantineDurationMs', 'Infinity'),
+    edits: without('hardware/due.ts', 'policy.maxQuarantineDurationMs', 'Infinity'),
     trace: history({}, { do: 'submit', job: 1, shape: 0, wait: 110_000 }, LATER),
   },
   "the reading of the last leader's history": {
     breaks: 22,
-    edits: without('observe/failure-history.ts', 'rebased(stored, base, before)', 'before'),
+    edits: without('../observe/failure-history.ts', 'rebased(stored, base, before)', 'before'),
     trace: history({}, { do: 'flip an option', option: 'gkeSideRetry', wait: 20_000 }),
   },
   'the write of the history at each change': {
     breaks: 22,
     edits: [
-      ...without('reconcilers/history.ts', 'wake(historyNamespace, PRIORITY.normal)', 'void 0'),
+      ...without('../reconcilers/history.ts', 'wake(historyNamespace, PRIORITY.normal)', 'void 0'),
       // The read before a taint stores the history too.
-      ...without('reconcilers/hardware.ts', 'if (!historyNamespace) read', 'if (true) read'),
+      ...without('../reconcilers/hardware.ts', 'if (!historyNamespace) read', 'if (true) read'),
     ],
     trace: history({}),
   },

@@ -1,4 +1,4 @@
-const without = (file, find, put) => [{ file: `src/admission/decide/${file}`, find, put }];
+import { without } from './without.js';
 
 const TWO = { do: 'submit', replicas: 2 };
 const REPAIRABLE = { ...TWO, repairs: true };
