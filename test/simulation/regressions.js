@@ -572,4 +572,16 @@ export const REGRESSIONS = {
       { do: 'delete a Slice' },
     ],
   },
+  'a pod that succeeded on a host that was then left': {
+    happens:
+      "A pod succeeds on another replica's host, and that replica moves. The pod's own replica is done.",
+    setup: { moveFailedSlices: true },
+    steps: [
+      { do: 'submit', replicas: 2, graceMs: 3000, repairs: true },
+      { do: 'fail every Slice', at: 'a pod is bound' },
+      { do: 'lag', kind: 'pods', ms: 3000, at: 'a pod is bound' },
+      { do: 'end a pod' },
+      { do: 'kill a host', ms: 70000 },
+    ],
+  },
 };

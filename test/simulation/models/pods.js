@@ -51,8 +51,11 @@ export class Pods {
   /** The replica's pods, if they have all succeeded and no other has started on its hosts. */
   finished(job, replica) {
     if (this.succeeded.length === 0) return undefined;
+    const assigned = hostsOf(this.world.server.get('workloads', job.name));
     const replicaOf = (pod) =>
-      pod.placement === job.placements ? pod.replica : Math.floor(pod.rank / job.hostsPerSlice);
+      pod.placement === job.placements && assigned.includes(pod.host)
+        ? pod.replica
+        : Math.floor(pod.rank / job.hostsPerSlice);
     const pods = this.succeeded.filter((pod) => pod.job === job && replicaOf(pod) === replica);
     if (pods.length < job.hostsPerSlice) return undefined;
     const runsThere = (pod) =>

@@ -125,4 +125,19 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the look at the host on which a pod succeeded': {
+    breaks: 5,
+    edits: without(
+      'replicas/replica-pods.ts',
+      'pod.since! > Math.max(',
+      'false && pod.since! > Math.max(',
+    ),
+    trace: {
+      steps: [
+        { ...REPAIRABLE, graceMs: 3000 },
+        { do: 'fail every Slice', at: 'a pod is bound' },
+        { do: 'end a pod', at: 'a pod is bound' },
+      ],
+    },
+  },
 };
