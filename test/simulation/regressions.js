@@ -584,4 +584,18 @@ export const REGRESSIONS = {
       { do: 'kill a host', ms: 70000 },
     ],
   },
+  'a node that is swapped in as its Slice is deleted': {
+    happens:
+      "Kueue swaps in the node of the job's earlier Slice while the deletion of that Slice is under way.",
+    setup: { requestMs: 15, podMs: 200 },
+    steps: [
+      { do: 'submit', job: 2, drift: 1 },
+      { do: 'submit', replicas: 2, graceMs: 30000 },
+      { do: 'outage', ms: 70000, at: 'a Node is tainted' },
+      { do: 'deactivate', ms: 20000 },
+      { do: 'error', code: 409, times: 6, wait: 4568 },
+      { do: 'kill a host', ms: 70000 },
+      { do: 'replace a node', pick: 5, wait: 100638 },
+    ],
+  },
 };

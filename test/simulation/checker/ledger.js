@@ -99,6 +99,8 @@ export class Ledger {
       } else if (reservation.wanted) {
         reservation.setbacks.add('Kueue changed the assignment');
         reservation.causes.add('lost a Slice');
+        for (const slice of this.slicesOn(hostsOf(after)))
+          if (!this.factsOf(slice).isNeeded) this.factsOf(slice).lastReleasableAt = now;
       }
       reservation.wanted = this.wantedBy(after, reservation.job);
       reservation.replacements = hostsOf(after).filter(

@@ -140,4 +140,16 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the live read before the release of a Slice that Kueue has swapped in': {
+    breaks: 5,
+    edits: without('write-order.ts', "confirm.push({ kind: 'workload' })", 'void 0'),
+    trace: {
+      steps: [
+        { do: 'submit', drift: 1, graceMs: 3000 },
+        { do: 'preempt', wait: 3000 },
+        { do: 'lag', kind: 'workloads', ms: 20_000, wait: 1000 },
+        { do: 'replace a node' },
+      ],
+    },
+  },
 };
