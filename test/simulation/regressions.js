@@ -598,4 +598,33 @@ export const REGRESSIONS = {
       { do: 'replace a node', pick: 5, wait: 100638 },
     ],
   },
+  'an undone move before a brief deactivation': {
+    happens:
+      'Kueue undoes a move, and the Workload is inactive for a moment. The Retry has a cause.',
+    setup: { moveFailedSlices: true },
+    steps: [
+      { do: 'submit', repairs: true },
+      { do: 'kill a host', ms: 8000, at: 'a pod is bound' },
+      { do: 'older check entry', at: 'a verdict is stored' },
+      { do: 'end a pod' },
+      { do: 'overwrite a move' },
+      { do: 'deactivate', ms: 10 },
+    ],
+  },
+  'deleted pods before a brief deactivation': {
+    happens:
+      "A job's pods succeed and are deleted, and it is inactive for a moment. Its Slice goes, and nothing shows that it is done.",
+    setup: { gkeMs: 300 },
+    steps: [
+      { do: 'flip an option', option: 'gkeSideRetry', ms: 2000 },
+      { do: 'submit', otherCheckMs: 500 },
+      { do: 'submit', job: 1 },
+      { do: 'deactivate', ms: 1000, at: 'a read is under way' },
+      { do: 'change a Slice', to: 'ACTIVE', at: 'a pod is bound' },
+      { do: 'crash', at: 'a write is under way' },
+      { do: 'finish a replica' },
+      { do: 'prune succeeded pods', at: 'a move is stored' },
+      { do: 'deactivate', pick: 3, ms: 10 },
+    ],
+  },
 };

@@ -75,7 +75,7 @@ export class Ledger {
       const reservation = { uid, name, job, since: job.reservedAt, seenReady: new Set() };
       this.reservations.set(uid, {
         ...reservation,
-        causes: new Set(),
+        causes: new Set(this.interrupted.get(uid)?.causes),
         firstHosts: hostsOf(after),
         damagedAt: new Map(this.interrupted.get(uid)?.damagedAt),
         finished: new Set(),
@@ -84,7 +84,7 @@ export class Ledger {
         failures: new Map(),
         hadSiteAt: new Map(),
         excusedAt: new Map(),
-        setbacks: new Set(),
+        setbacks: new Set(this.interrupted.get(uid)?.setbacks),
         lastFitAt: now,
       });
     }

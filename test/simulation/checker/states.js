@@ -114,6 +114,10 @@ function mayLookUnfinished(ledger, { job, name, failures, finished, since }, { r
   );
 }
 
+function arePruned({ world }, job, { replica }) {
+  return world.pods.finished(job, replica)?.some(({ isPruned }) => isPruned);
+}
+
 /** The reasons for which a replica's trouble may end in Retry. */
 function enterTrouble(ledger, reservation, wanted, slice) {
   const { server, clock, policy } = ledger.world;
@@ -190,6 +194,8 @@ export function enterState(ledger) {
           Object.assign(ledger.factsOf(slice), { hadFinished: true, lastReleasableAt: now });
         // The controller may not know yet that it has finished.
         if (slice && health !== 'ready' && health !== 'deleted') causes.add('lost a Slice');
+        if (health === 'deleted' && reservation.inheritsReady && arePruned(ledger, job, wanted))
+          causes.add('lost a Slice');
         if (health !== 'ready' && !reservation.damagedAt.has(wanted.replica))
           reservation.damagedAt.set(wanted.replica, ledger.world.changedAt);
         if (mayLookUnfinished(ledger, reservation, wanted, slice))

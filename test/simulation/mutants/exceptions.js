@@ -152,4 +152,13 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the need for a cause after a Workload was briefly inactive': {
+    breaks: 7,
+    edits: without(
+      'running/rules.ts',
+      'input.slices.filter(isTerminating)',
+      "input.slices.filter((one) => one.metadata.annotations['slicegate.dev/draining-since'])",
+    ),
+    trace: { setup: { requestMs: 1 }, steps: [{ do: 'submit' }, { do: 'deactivate', ms: 10, wait: 3000 }] },
+  },
 };
