@@ -627,4 +627,17 @@ export const REGRESSIONS = {
       { do: 'deactivate', pick: 3, ms: 10 },
     ],
   },
+  'an elastic job whose last replica is of unknown health': {
+    happens:
+      "One replica waits for nodes, and the other's Slice fails a health probe. The job may be training, so it runs on.",
+    setup: {},
+    steps: [
+      { do: 'submit', replicas: 2, elastic: true, repairs: true },
+      { do: 'restart a job', at: 'a repair goes on' },
+      { do: 'fail every Slice', to: 'UNHEALTHY' },
+      { do: 'prune succeeded pods', at: 'a move is stored' },
+      { do: 'replace a node' },
+      { do: 'change a Slice', to: 'SliceHealthProbeFailed', wait: 100000 },
+    ],
+  },
 };

@@ -161,4 +161,18 @@ export const EXCEPTION_MUTANTS = {
     ),
     trace: { setup: { requestMs: 1 }, steps: [{ do: 'submit' }, { do: 'deactivate', ms: 10, wait: 3000 }] },
   },
+  'the eviction of an elastic job whose last replica is given up': {
+    breaks: 29,
+    edits: without(
+      'repair/limits.ts',
+      'down.length > repairs.tolerance',
+      'repairs.tolerance === 0',
+    ),
+    trace: {
+      steps: [
+        { ...REPAIRABLE, elastic: true },
+        { do: 'fail every Slice', to: 'UNHEALTHY', wait: 3000 },
+      ],
+    },
+  },
 };
