@@ -640,4 +640,19 @@ export const REGRESSIONS = {
       { do: 'change a Slice', to: 'SliceHealthProbeFailed', wait: 100000 },
     ],
   },
+  'a new pod that waits for the host of a finished one': {
+    happens:
+      "Kueue sends a repaired replica's pod to a finished replica's host, which is NotReady. The pod needs that Slice.",
+    setup: { formMs: 3000, storesHistory: true },
+    steps: [
+      { do: 'submit', shape: 1 },
+      { do: 'place a job on a probe', at: 'a probe is created' },
+      { do: 'submit', job: 1, replicas: 2, graceMs: 200000, repairs: true },
+      { do: 'kill a host', ms: 8000, at: 'a pod is bound' },
+      { do: 'fail a cube', pick: 5, ms: 30000 },
+      { do: 'lag', kind: 'pods', ms: 3000, at: 'a pod is bound' },
+      { do: 'end a pod' },
+      { do: 'make a Node NotReady', pick: 11 },
+    ],
+  },
 };

@@ -55,8 +55,8 @@ function finishedReplicasHoldNothing(world) {
     if (!hasOtherWork || inheritsReady || replacements.length > 0) continue;
     const placedAt = reservation.movedAt ?? since;
     for (const { wanted, slice, health } of slices) {
-      // After a move, Kueue can send a new pod to where that of another rank has succeeded.
-      if (reservation.movedAt && world.ledger.hasNewPods(reservation, wanted)) continue;
+      // Kueue can send a new pod to where that of another rank has succeeded.
+      if (world.ledger.hasNewPods(reservation, wanted)) continue;
       // The pods must still be there to tell, and must have succeeded under this very assignment.
       const shows = ({ isPruned, succeededAt, host }) =>
         !isPruned && succeededAt > placedAt + 1000 && wanted.hosts.includes(host);

@@ -175,4 +175,13 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the look at whose hosts a live pod is on': {
+    breaks: 14,
+    edits: without(
+      'replicas/replica-pods.ts',
+      '!pods.some(isLive) &&',
+      'this.live.length === 0 &&',
+    ),
+    trace: { steps: [TWO, FINISHES] },
+  },
 };
