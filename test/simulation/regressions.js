@@ -655,4 +655,19 @@ export const REGRESSIONS = {
       { do: 'make a Node NotReady', pick: 11 },
     ],
   },
+  'a failure of the fleet that a new leader forgets': {
+    happens:
+      "A failure is excused as the fleet's, in a history that is not stored. The next leader taints its partition.",
+    setup: { quarantineAfter: 2, taintFailedPartitions: true, restartsEarly: true },
+    steps: [
+      { do: 'submit', shape: 1, replicas: 2 },
+      { do: 'submit', job: 2, replicas: 2, otherCheckMs: 20000 },
+      { do: 'kill a host', at: 'a pod is bound' },
+      { do: 'end a pod', at: 'a pod is bound' },
+      { do: 'kill a host', pick: 10, pace: 1, ms: 70000, at: 'a pod is bound' },
+      { do: 'change a Slice', to: 'FAILED', at: 'a write is under way' },
+      { do: 'lag', kind: 'nodes', ms: 300 },
+      { do: 'kill a host', ms: 20000 },
+    ],
+  },
 };

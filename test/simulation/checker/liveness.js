@@ -67,6 +67,16 @@ export function awaitsLabel({ uid }, { ledger, server, fleet }, now) {
   });
 }
 
+/** With no stored history, a new leader takes a failure that awaits its label for a new one. */
+export function mayReportAgain(world) {
+  const { setup, policy, ledger, clock } = world;
+  return (
+    policy.taintFailedPartitions &&
+    !setup.storesHistory &&
+    [...ledger.reservations.values()].some((one) => awaitsLabel(one, world, clock.now()))
+  );
+}
+
 const isWaiting = (workload) => !isRunning(workload);
 
 function everyWaitHasCause(world, now) {

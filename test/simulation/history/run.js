@@ -1,7 +1,7 @@
 import { CUBE_LIVENESS } from '../checker/cubes.js';
 import { DEAD_HOST_LIVENESS, REFUSAL_PAUSE_MS } from '../checker/dead-hosts.js';
 import { EVICTION_LIVENESS } from '../checker/evictions.js';
-import { LIVENESS } from '../checker/liveness.js';
+import { LIVENESS, mayReportAgain } from '../checker/liveness.js';
 import { POD_LIVENESS } from '../checker/pods.js';
 import { REPAIR_LIVENESS } from '../checker/repairs.js';
 import { promisesSettled } from '../cluster/clock.js';
@@ -94,7 +94,7 @@ class Player {
 
   async expectSilentRestart() {
     const { world } = this;
-    if (world.violation) return;
+    if (world.violation || mayReportAgain(world)) return;
     const before = world.network.writesSent;
     world.replicas.restart(0);
     await this.advanceBy(RESTART_MS);

@@ -159,7 +159,10 @@ export const EXCEPTION_MUTANTS = {
       'input.slices.filter(isTerminating)',
       "input.slices.filter((one) => one.metadata.annotations['slicegate.dev/draining-since'])",
     ),
-    trace: { setup: { requestMs: 1 }, steps: [{ do: 'submit' }, { do: 'deactivate', ms: 10, wait: 3000 }] },
+    trace: {
+      setup: { requestMs: 1 },
+      steps: [{ do: 'submit' }, { do: 'deactivate', ms: 10, wait: 3000 }],
+    },
   },
   'the eviction of an elastic job whose last replica is given up': {
     breaks: 29,
@@ -183,5 +186,21 @@ export const EXCEPTION_MUTANTS = {
       'this.live.length === 0 &&',
     ),
     trace: { steps: [TWO, FINISHES] },
+  },
+  'the silence of a new leader during the wait for a label': {
+    breaks: 13,
+    edits: without('unlabelled-failure.ts', '${timestamp(deadline)}', '${timestamp(now)}'),
+    trace: {
+      setup: {
+        fleet: 'cubes',
+        taintFailedPartitions: true,
+        storesHistory: true,
+        restartsEarly: true,
+      },
+      steps: [
+        { do: 'submit', shape: 1 },
+        { do: 'fail a cube', labelMs: 15_000, wait: 3000 },
+      ],
+    },
   },
 };
