@@ -670,4 +670,19 @@ export const REGRESSIONS = {
       { do: 'kill a host', ms: 20000 },
     ],
   },
+  'a wait for a label on nodes that a restart has taken': {
+    happens:
+      "A finished replica restarts on nodes where another job waits for GKE's label. That wait held up the restart.",
+    setup: { fleet: 'cubes', freesFinished: true },
+    steps: [
+      { do: 'break a host', to: 'SliceCreationFailed' },
+      { do: 'submit', shape: 1 },
+      { do: 'submit', job: 1 },
+      { do: 'submit', job: 2, shape: 5 },
+      { do: 'fail a cube', labelMs: 1500, at: 'a move is stored' },
+      { do: 'finish a replica' },
+      { do: 'kill a host', pick: 8, pace: 1 },
+      { do: 'restart a job', at: 'a repair goes on' },
+    ],
+  },
 };

@@ -103,7 +103,8 @@ const RULES: Rules<Input> = {
       deadline,
       toTaint: failedToForm,
     } = awaitLabels(failed, snapshot, policy) ?? {};
-    if (!message) return undefined;
+    // The wait would hold up a running job that has taken these nodes.
+    if (!message || yieldToRival(snapshot, progress, policy)) return undefined;
     const verdict = { state: 'Pending', message } as const;
     return { reason: message, verdict, deadline, wakeAt: deadline, failedToForm, ...follow(input) };
   },
