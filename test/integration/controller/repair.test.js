@@ -189,7 +189,8 @@ describe('a move', () => {
     const [{ startedAt }] = JSON.parse((await before.job.annotations())[RECORD]).repairs;
     await until('the timeout has passed', () => Date.now() > startedAt + 1000);
     await other.finish();
-    await before.job.untilSlices(2);
+    // Its old pod went long ago, so only this shows that a new one will be left alone.
+    await reaches(before.job, 'RestartingPods');
     await replacePod(before, before.spare);
     await scene.use();
   });
