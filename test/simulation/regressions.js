@@ -685,4 +685,14 @@ export const REGRESSIONS = {
       { do: 'restart a job', at: 'a repair goes on' },
     ],
   },
+  'a pod that waits beside one on another dying Slice': {
+    happens:
+      "One new pod starts on another replica's dying Slice, and one waits there. Each repair waited for the other.",
+    setup: { requestMs: 15, watchMs: 60, teardownMs: 3000, podMs: 5 },
+    steps: [
+      { do: 'submit', shape: 4, replicas: 2, graceMs: 300, elastic: true, repairs: true },
+      { do: 'fail a cube', pick: 5, at: 'a pod is bound' },
+      { do: 'finish a replica' },
+    ],
+  },
 };

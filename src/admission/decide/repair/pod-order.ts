@@ -145,12 +145,12 @@ export class PodOrder {
     return placed.length + strays < (repair.awaitedPods ?? 0);
   }
 
-  /** How many of its pods have started on other replicas' hosts. Only those replicas' repairs free them. */
+  /** How many of its pods stay on other replicas' hosts until those replicas' repairs have had a turn. */
   private straysOf({ replica }: RepairState): number {
     const { pods, replicas } = this.account;
     return replicas
       .flatMap((other) => (other === replica ? [] : pods.of(other)))
-      .filter((pod) => pod.spec?.nodeName && !isTerminating(pod))
+      .filter((pod) => !isTerminating(pod) && !this.misplaced.includes(pod))
       .filter((pod) => pods.seatOf(pod)?.replica === replica).length;
   }
 
