@@ -695,4 +695,15 @@ export const REGRESSIONS = {
       { do: 'finish a replica' },
     ],
   },
+  'a pod that succeeds just before its deletion': {
+    happens:
+      'A repair stops tracking a pod, which succeeds before it is deleted. Its Job makes it again.',
+    setup: { requestMs: 15 },
+    steps: [
+      { do: 'submit', shape: 1, replicas: 2, repairs: true },
+      { do: 'fail a cube', at: 'a pod is bound' },
+      { do: 'end a pod', at: 'a pod is bound' },
+      { do: 'delete a Slice' },
+    ],
+  },
 };

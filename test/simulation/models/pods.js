@@ -61,6 +61,7 @@ export class Pods {
     const runsThere = (pod) =>
       pod.job === job &&
       pod.replica === replica &&
+      assigned.includes(pod.host) &&
       !pod.isStopping &&
       pod.placement === job.placements;
     return this.live.some(runsThere) ? undefined : pods;
@@ -92,7 +93,8 @@ export class Pods {
     // A StatefulSet's pod never finishes by itself.
     if (!succeeds || (pod.job.replaces === 'gone' && !pod.isStopping))
       return void server.erase('pods', stored);
-    if (pod.isStopping) {
+    // A Job takes no notice of how a pod ends that it no longer tracks.
+    if (pod.isStopping || !this.isTracked(pod)) {
       const isReplaced = this.of(pod.workloadUid).some(({ rank }) => rank === pod.rank);
       if (this.isTracked(pod) && !isReplaced) ledger.noteFalseCompletion(pod);
       this.ended.push(pod);
