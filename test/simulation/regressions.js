@@ -706,4 +706,17 @@ export const REGRESSIONS = {
       { do: 'delete a Slice' },
     ],
   },
+  'a pod left behind by a replica that then finishes': {
+    happens:
+      'A pod is bound to a dead host where another had succeeded. That replica moves and is done, and the pod stayed.',
+    setup: { moveFailedSlices: true },
+    steps: [
+      { do: 'submit', replicas: 2, graceMs: 3000, repairs: true },
+      { do: 'fail every Slice', at: 'a pod is bound' },
+      { do: 'cordon a Node', ms: 100 },
+      { do: 'lag', kind: 'pods', ms: 3000, at: 'a pod is bound' },
+      { do: 'end a pod' },
+      { do: 'kill a host', ms: 70000 },
+    ],
+  },
 };

@@ -3,7 +3,7 @@ import { isReady, isTerminating } from '../../../slice/phase.js';
 import type { Pod } from '../../../workload/pod.js';
 import { deadlineAfter, earliest, type Read } from '../plan.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
-import { isOpen, recordOf } from './record.js';
+import { hasMoved, isOpen, recordOf } from './record.js';
 import { isLive, type ReplicaPods } from './replica-pods.js';
 import type { MatchedReplica } from './slice-matches.js';
 
@@ -30,7 +30,14 @@ export function findFinished(
   const stillDone = replicas.filter(
     (one) => before.has(one.hosts) && !pods.of(one).some((pod) => isRestarted(one, pod)),
   );
-  const succeeded = replicas.filter((one) => !before.has(one.hosts) && pods.haveSucceeded(one));
+  // Only its repair removes the pods that a move has left behind, which may be another replica's.
+  const leavesPods = ({ hosts }: MatchedReplica): boolean =>
+    stored.repairs.some(
+      (one) => isOpen(one) && (one.move?.hosts === hosts || (one.hosts === hosts && hasMoved(one))),
+    ) && pods.offAssignment().some(isLive);
+  const succeeded = replicas.filter(
+    (one) => !before.has(one.hosts) && pods.haveSucceeded(one) && !leavesPods(one),
+  );
   const lastPods = succeeded.map((replica) => lastToSucceed(pods.of(replica)));
   const placed = succeeded.length > 0 ? placedPodsByJob(snapshot) : new Map<string, number>();
   const doneAt = succeeded.map((replica, at) => doneTime(replica, lastPods[at]!, placed, snapshot));
