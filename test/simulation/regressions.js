@@ -719,4 +719,16 @@ export const REGRESSIONS = {
       { do: 'kill a host', ms: 70000 },
     ],
   },
+  'a pod on a host that another replica has left': {
+    happens:
+      "A new pod starts on another replica's dying Slice, and that replica moves. Each repair waited for the other.",
+    setup: { moveFailedSlices: true, deadHostGraceMs: 10000 },
+    steps: [
+      { do: 'submit', shape: 1, replicas: 2, graceMs: 30000, repairs: true },
+      { do: 'kill a host', wait: 4628 },
+      { do: 'fail a cube', at: 'a pod is bound' },
+      { do: 'end a pod', at: 'a pod is bound' },
+      { do: 'delete a Slice' },
+    ],
+  },
 };

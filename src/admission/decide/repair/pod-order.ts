@@ -145,11 +145,12 @@ export class PodOrder {
     return placed.length + strays < (repair.awaitedPods ?? 0);
   }
 
-  /** How many of its pods stay on other replicas' hosts until those replicas' repairs have had a turn. */
+  /** How many of its pods stay on hosts that other replicas have or had, until those have had a turn. */
   private straysOf({ replica }: RepairState): number {
     const { pods, replicas } = this.account;
     return replicas
       .flatMap((other) => (other === replica ? [] : pods.of(other)))
+      .concat(this.offAssignment.filter(isBound))
       .filter((pod) => !isTerminating(pod) && !this.misplaced.includes(pod))
       .filter((pod) => pods.seatOf(pod)?.replica === replica).length;
   }
