@@ -78,7 +78,7 @@ export const EXCEPTION_MUTANTS = {
   },
   'the care for healthy replicas in a Workload that was briefly inactive': {
     breaks: 16,
-    edits: without('repair/transitions.ts', 'pods: own.filter(', 'pods: pods.live.filter('),
+    edits: without('repair/old-pods.ts', 'pods: own.filter(', 'pods: pods.live.filter('),
     trace: {
       steps: [
         REPAIRABLE,

@@ -74,7 +74,7 @@ export const POD_AND_REPAIR_MUTANTS = {
   "the care for other replicas' pods": {
     breaks: 16,
     edits: without(
-      'repair/transitions.ts',
+      'repair/old-pods.ts',
       'own.filter((pod) => isLive(pod) && isBound(pod))',
       'pods.live',
     ),

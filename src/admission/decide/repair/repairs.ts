@@ -9,7 +9,8 @@ import { PodOrder } from './pod-order.js';
 import { prefersSpare } from './site.js';
 import { Spares } from './spares.js';
 import { type Grievance, mayRepair, type RepairState, repairStateOf } from './state.js';
-import { type Transition, transitionOf } from './transitions.js';
+import type { Transition } from './transition-types.js';
+import { transitionOf } from './transitions.js';
 
 /** More at once is a fault of the fleet. It also keeps the record well within an annotation. */
 export const MOST_REPAIRS = 200;

@@ -1,52 +1,23 @@
 import { isIdle } from '../../../slice/ownership.js';
 import { describeState, isTerminating } from '../../../slice/phase.js';
 import { partitionsOfSlice, sameSpec } from '../../../slice/slice.js';
-import { isBound, type Pod } from '../../../workload/pod.js';
+import { isBound } from '../../../workload/pod.js';
 import { describeTerminating } from '../dead-host.js';
-import { type Action, earliest, type NewSlice, type Read, type SliceChange } from '../plan.js';
+import { earliest, type Read, type SliceChange } from '../plan.js';
 import { formingLimit, type Progress, progressOf } from '../progress.js';
 import { mayFormReplacement, replacementOn } from '../replacements.js';
 import { hasMoved, type Repair } from '../replicas/record.js';
-import { isLive, type ReplicaPods } from '../replicas/replica-pods.js';
-import { sizeOf } from '../replicas/replica.js';
 import { labelDeadline } from '../unlabelled-failure.js';
 import type { WantedSlice } from '../wanted.js';
-import type { PodOrder } from './pod-order.js';
-import { chooseSite, type Site, type SiteInput } from './site.js';
+import { AWAITS_TURN, hasOldPods, mustStopPods, settle, stopPods } from './old-pods.js';
+import { chooseSite, type Site } from './site.js';
 import type { RepairState } from './state.js';
+import type { Transition, TransitionInput } from './transition-types.js';
 
 /** A replica that fails more often in a row than this is given up. */
 const MOST_FAILURES = 3;
 /** One that its job can do without is tried again all the same, after a pause that doubles up to this. */
 const PAUSES_MS = { first: 60_000, longest: 30 * 60_000 };
-
-export interface TransitionInput extends SiteInput {
-  pods: ReplicaPods;
-  order: PodOrder;
-  /** The job trains on while this replica is down. */
-  isElastic: boolean;
-}
-
-/** What one open repair does next. */
-export interface Transition {
-  /** It must be stored before any of the writes below, unless only its step has changed. */
-  repair: Repair;
-  /** What is awaited, for the check's message. */
-  detail?: string;
-  /** Why the repair cannot succeed. Its job is evicted, unless it can do without the replica. */
-  hopeless?: { message: string; evidence: Read[] };
-  /** It is set while the replica has no nodes to go to, with the reads that show that. */
-  nodeless?: Read[];
-  /** The Slice of a move that is new, or the rewrite of one that is stored. */
-  announces?: NewSlice;
-  move?: Action;
-  changes?: SliceChange[];
-  progress?: Progress;
-  /** The old pods. Once they are deleted, the repair is stored again with `awaitedPods`. */
-  stop?: { pods: Pod[]; awaitedPods: number };
-  confirm?: Read[];
-  wakeAt?: number;
-}
 
 type In<Name> = Extract<RepairState, { name: Name }>;
 type Sited<Kind> = Extract<Site, { kind: Kind }>;
@@ -113,7 +84,12 @@ function vacating(state: In<'Vacating'>, site: Site, input: TransitionInput): Tr
   const givenUpAt = repair.failedAt + input.policy.drainTimeoutMs;
   if (stopping.length === 0 || input.snapshot.now >= givenUpAt)
     return { ...dismantling(state, 'vacated'), hopeless };
-  return { repair: leaving, hopeless, detail: describe(stopping, input), wakeAt: givenUpAt };
+  return {
+    repair: leaving,
+    hopeless,
+    detail: describeTerminating(stopping, input.snapshot, input.policy),
+    wakeAt: givenUpAt,
+  };
 }
 
 /** The old Slice may yet recover, so nothing else is done until its deletion is stored. */
@@ -200,7 +176,8 @@ function awaitingPods(state: In<'AwaitingPods'>, input: TransitionInput): Transi
   const awaited = repair.awaitedPods ?? 0;
   if (back >= awaited) return { repair: { ...repair, endedAt: input.snapshot.now } };
   const old = [...own, ...input.pods.offAssignment()].filter(isTerminating);
-  const blocker = old.length > 0 ? `; ${describe(old, input)}` : '';
+  const blocker =
+    old.length > 0 ? `; ${describeTerminating(old, input.snapshot, input.policy)}` : '';
   return { repair, detail: `${back} of ${awaited} are on their nodes${blocker}` };
 }
 
@@ -274,53 +251,6 @@ function create(
   return { repair, detail: progress.awaited, progress, wakeAt: progress.wakeAt };
 }
 
-const AWAITS_TURN = "another replica's pods are being replaced first";
-
-/** What a crowded pod set must wait for before a move or a create. Undefined when nothing is left. */
-function settle(
-  repair: Repair,
-  state: RepairState,
-  input: TransitionInput,
-  isWarm = false,
-): Transition | undefined {
-  const { order } = input;
-  // New pods would be scheduled on the old Slice for as long as its node labels last.
-  if (state.replica.slices.length > 0) return { repair };
-  if (repair.awaitedPods === undefined || (!isWarm && hasOldPods(state, input)))
-    return stopPods(repair, state, input);
-  if (order.isSettled) return undefined;
-  const { terminating } = order;
-  const detail =
-    terminating.length > 0 ? describe(terminating, input) : 'its pods are being placed';
-  return { repair, detail };
-}
-
-function mustStopPods({ awaitedPods, isRestart }: Repair): boolean {
-  return awaitedPods === undefined && !isRestart;
-}
-
-function hasOldPods({ replica }: RepairState, { pods }: TransitionInput): boolean {
-  return pods.of(replica).some((pod) => isLive(pod) && isBound(pod));
-}
-
-function stopPods(repair: Repair, state: RepairState, input: TransitionInput): Transition {
-  if (!input.order.takeTurn(state)) return { repair, detail: AWAITS_TURN };
-  const { pods } = input;
-  const own = pods.of(state.replica).filter(({ state }) => state !== 'succeeded');
-  const left = hasMoved(repair) ? pods.offAssignment() : [];
-  const existing = [...own, ...left];
-  // A terminating pod and its successor are one, and a pod that never existed is not waited for.
-  const count = Math.max(existing.filter(isLive).length, existing.filter(isBound).length);
-  return {
-    repair,
-    stop: {
-      pods: own.filter((pod) => isLive(pod) && isBound(pod)),
-      awaitedPods: Math.min(sizeOf(state.replica), count),
-    },
-    confirm: [{ kind: 'workload' }, { kind: 'own-pods' }],
-  };
-}
-
 /** A replica that never left the nodes which Kueue holds for it takes nothing from anybody. */
 function holding(repair: Repair, { spec }: WantedSlice): Repair {
   const isUnreserved = repair.isRestart === true || hasMoved(repair);
@@ -344,8 +274,4 @@ function noWayOut(site: Site): Transition['hopeless'] {
   return site.kind === 'nowhere' && site.isLasting
     ? { message: site.why, evidence: site.evidence }
     : undefined;
-}
-
-function describe(terminating: Pod[], { snapshot, policy }: TransitionInput): string {
-  return describeTerminating(terminating, snapshot, policy);
 }

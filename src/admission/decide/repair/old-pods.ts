@@ -1,0 +1,58 @@
+import { isBound } from '../../../workload/pod.js';
+import { describeTerminating } from '../dead-host.js';
+import { hasMoved, type Repair } from '../replicas/record.js';
+import { isLive } from '../replicas/replica-pods.js';
+import { sizeOf } from '../replicas/replica.js';
+import type { RepairState } from './state.js';
+import type { Transition, TransitionInput } from './transition-types.js';
+
+// The steps that rid a replica of the pods which ran on its lost Slice. Several states take them.
+
+export const AWAITS_TURN = "another replica's pods are being replaced first";
+
+/** What a crowded pod set must wait for before a move or a create. Undefined when nothing is left. */
+export function settle(
+  repair: Repair,
+  state: RepairState,
+  input: TransitionInput,
+  isWarm = false,
+): Transition | undefined {
+  const { order } = input;
+  // New pods would be scheduled on the old Slice for as long as its node labels last.
+  if (state.replica.slices.length > 0) return { repair };
+  if (repair.awaitedPods === undefined || (!isWarm && hasOldPods(state, input)))
+    return stopPods(repair, state, input);
+  if (order.isSettled) return undefined;
+  const { terminating } = order;
+  const detail =
+    terminating.length > 0
+      ? describeTerminating(terminating, input.snapshot, input.policy)
+      : 'its pods are being placed';
+  return { repair, detail };
+}
+
+export function mustStopPods({ awaitedPods, isRestart }: Repair): boolean {
+  return awaitedPods === undefined && !isRestart;
+}
+
+export function hasOldPods({ replica }: RepairState, { pods }: TransitionInput): boolean {
+  return pods.of(replica).some((pod) => isLive(pod) && isBound(pod));
+}
+
+export function stopPods(repair: Repair, state: RepairState, input: TransitionInput): Transition {
+  if (!input.order.takeTurn(state)) return { repair, detail: AWAITS_TURN };
+  const { pods } = input;
+  const own = pods.of(state.replica).filter(({ state }) => state !== 'succeeded');
+  const left = hasMoved(repair) ? pods.offAssignment() : [];
+  const existing = [...own, ...left];
+  // A terminating pod and its successor are one, and a pod that never existed is not waited for.
+  const count = Math.max(existing.filter(isLive).length, existing.filter(isBound).length);
+  return {
+    repair,
+    stop: {
+      pods: own.filter((pod) => isLive(pod) && isBound(pod)),
+      awaitedPods: Math.min(sizeOf(state.replica), count),
+    },
+    confirm: [{ kind: 'workload' }, { kind: 'own-pods' }],
+  };
+}
