@@ -10,7 +10,7 @@ import type { PodSet, Workload } from '../../workload/workload.js';
 import { deadlineAfter, type Read } from './plan.js';
 import { hostnamesOf, type Replica } from './replicas/replica.js';
 import type { WorkloadSnapshot } from './snapshot.js';
-import type { NodeFinding } from './wanted.js';
+import { type NodeFinding, wantedBy } from './wanted.js';
 
 /** Forming may restart a node, so NotReady counts only after this long. */
 const NOT_READY_GRACE_MS = 30_000;
@@ -116,6 +116,13 @@ export function describeFindings([first, ...rest]: NodeFinding[]): string {
   const others = new Set(rest.map(({ hostnames, message }) => hostnames.join() || message));
   others.delete(first!.hostnames.join() || first!.message);
   return first!.message + (others.size > 0 ? ` (and ${others.size} more like it)` : '');
+}
+
+/** Kueue would not put the replica on its own nodes again. */
+export function needsOtherNodes(snapshot: WorkloadSnapshot, replica: Replica): boolean {
+  return (
+    wantedBy(replica, snapshot.cluster).broken.length + unfitNodes(snapshot, [replica]).length > 0
+  );
 }
 
 /** The Nodes under these replicas that are being drained, or are under maintenance. */

@@ -5,7 +5,7 @@ import { idleMarks } from '../../slice/ownership.js';
 import { RETRY_ANNOTATION } from '../../slice/slice.js';
 import { stageOf } from '../../workload/lifecycle.js';
 import { isBound, type Pod } from '../../workload/pod.js';
-import { flavorRead, unfitNodes, vacatedNodes } from './node-fitness.js';
+import { flavorRead, needsOtherNodes, vacatedNodes } from './node-fitness.js';
 import { slicesOverlapping } from './occupancy.js';
 import type { Decision, SliceChange } from './plan.js';
 import { enforcesDeletion } from './release.js';
@@ -57,11 +57,7 @@ export function formReplacements(
   // Nothing tells which cubes Kueue will put together for a larger Slice.
   const needsSpare = (replica: Replica): boolean =>
     replica.demand.shape.partitions === 1 &&
-    [
-      wantedBy(replica, cluster).broken,
-      unfitNodes(snapshot, [replica]),
-      vacatedNodes(snapshot, policy, [replica]),
-    ].some((findings) => findings.length > 0);
+    (needsOtherNodes(snapshot, replica) || vacatedNodes(snapshot, policy, [replica]).length > 0);
   const promised = new Set<string>();
   const sparesByDemand = new Map<Replica['demand'], Spares>();
   const changes = assess(snapshot, policy)

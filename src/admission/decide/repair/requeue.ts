@@ -5,12 +5,11 @@ import { partitionKey } from '../../../slice/shape.js';
 import type { Demand } from '../../../workload/demands.js';
 import { type Pod, workloadNameOf } from '../../../workload/pod.js';
 import type { Workload } from '../../../workload/workload.js';
-import { constraintsOf, flavorRead, unfitNodes, workersOf } from '../node-fitness.js';
+import { constraintsOf, flavorRead, needsOtherNodes, workersOf } from '../node-fitness.js';
 import type { Read } from '../plan.js';
 import type { Account } from '../replicas/account.js';
 import type { Replica } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
-import { wantedBy } from '../wanted.js';
 import { suitabilityFor } from './suitability.js';
 
 /** The read that tells whom the Workload may preempt. */
@@ -99,9 +98,5 @@ function competitorsOf(
     ) &&
     Object.entries(labelsOf(one)).every(([key, value]) => (own[key] ?? value) === value);
   const alike = new Set(demands.filter((one) => one !== demand && isAlike(one)));
-  return replicas.filter(
-    (one) =>
-      alike.has(one.demand) &&
-      wantedBy(one, cluster).broken.length + unfitNodes(snapshot, [one]).length > 0,
-  );
+  return replicas.filter((one) => alike.has(one.demand) && needsOtherNodes(snapshot, one));
 }
