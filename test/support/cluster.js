@@ -18,8 +18,8 @@ export const USUAL_CRDS = ['Workload', 'AdmissionCheck', 'Slice'];
  *
  * Options: `crds`, the kinds to install (keys of `CUSTOM` in src/sandbox/kinds.ts; name only those
  * that you need, as the published ones are slow); `crdDir: ''` to ignore SLICEGATE_CRD_DIR; and
- * `apiServerArgs` and `savesCpu: false`. With all of `USUAL_CRDS` and no other option, it is the control plane that
- * this worker's last file used, which saves several seconds.
+ * `apiServerArgs` and `savesCpu: false`. With all of `USUAL_CRDS` and no other option, it is the
+ * control plane that this worker's last file used, which saves several seconds.
  *
  * It resolves to a `ControlPlane` (src/sandbox/control-plane.ts: `api`, `kubeconfig`, `server`,
  * `directory`, `kubectl`, `writeKubeconfig`, `serviceAccountToken`, `killApiServer`,
