@@ -126,6 +126,19 @@ test("GKE's maintenance has any other job placed again, and counts no failure", 
   expect(JSON.parse(stdout)).toMatchObject({ state: 'held', failures: 0, sharedFailures: 0 });
 });
 
+test('a job with min-replicas saves, and its replica moves away from maintenance', async (stack) => {
+  const { site, nodes } = stack;
+  const annotations = { 'slicegate.dev/min-replicas': '1', [ON_SIGTERM]: 'save' };
+  const before = await running(site, annotated(repairable(), annotations));
+  await nodes.taint([before.host], {
+    key: 'cloud.google.com/impending-node-termination',
+    effect: 'NoSchedule',
+  });
+  const hosts = hostsOf(await repaired(site, before));
+  expect(hosts.filter((host) => before.place.nodes.includes(host))).toEqual([]);
+  await site.keepsRunning(before.set);
+});
+
 test('a pod that GKE stops for maintenance, and that exits with 0, is not done', async (stack) => {
   const { site, nodes, cluster } = stack;
   const manifest = annotated(job(), { [ON_SIGTERM]: 'save' });

@@ -403,6 +403,20 @@ describe('a drained replica', () => {
     w.dropPods(w.a.nodes);
     expect(outcomeOf(w).writes).toEqual(['delete a']);
   });
+
+  test('is moved as soon as its pods have gone, so that no new one starts on its old Slice', () => {
+    const w = jobOn('abc', { least: 2, ...MOVES });
+    w.drain(w.a);
+    w.record(w.plan().actions.at(-1).record);
+    w.podsOn(w.a, 'ready', { metadata: terminating(-MINUTE) });
+    expect(outcomeOf(w).writes).toEqual([]);
+    w.dropPods(w.a.nodes);
+    expect(outcomeOf(w).writes).toEqual([]);
+    w.record(w.plan().actions[0].record);
+    expect(outcomeOf(w).writes).toEqual(['move']);
+    w.reassign([w.d, w.b, w.c].flatMap(({ nodes }) => nodes));
+    expect(outcomeOf(w).writes).toEqual(['create d', 'delete a']);
+  });
 });
 
 test('a record with a time that is no date counts as empty', () => {

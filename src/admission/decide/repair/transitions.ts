@@ -73,7 +73,10 @@ function unserved(
 /** A move goes first where it can, because Kueue evicts for a tainted node that it finds empty. */
 function vacating(state: In<'Vacating'>, site: Site, input: TransitionInput): Transition {
   const { repair, replica, grievance } = state;
-  if (site.kind === 'elsewhere' && !input.order.isCrowded) return moving(state, site, input);
+  const { isCrowded, isSettled, hasSeveralRepairs } = input.order;
+  // New pods could start on the old Slice until it has gone, and would need their grace in turn.
+  const isEmpty = repair.awaitedPods !== undefined && isSettled && !hasSeveralRepairs;
+  if (site.kind === 'elsewhere' && (!isCrowded || isEmpty)) return moving(state, site, input);
   const leaving = { ...repair, step: 'Dismantling' } as const;
   const hopeless =
     site.kind === 'nowhere' && grievance?.isPlanned
