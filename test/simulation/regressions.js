@@ -496,9 +496,8 @@ export const REGRESSIONS = {
       { do: 'finish a replica', pick: 2, wait: 3000 },
     ],
   },
-  'pods that started on another dying Slice': {
-    happens:
-      "A repaired replica's new pods start on another replica's Slice as that goes. Each repair waited for the other.",
+  "a repair gives up its turn when its pods start on another replica's dying Slice": {
+    happens: 'job-0-2-5: Running, host-1',
     setup: {},
     steps: [
       { do: 'submit', shape: 4, replicas: 2, graceMs: 300, elastic: true, repairs: true },
@@ -506,9 +505,8 @@ export const REGRESSIONS = {
       { do: 'finish a replica', wait: 38 },
     ],
   },
-  'a pod that succeeded on another dying Slice': {
-    happens:
-      "A repaired replica's new pod succeeds on another replica's host. Its repair held up the other one.",
+  "a repair gives up its turn when its pod succeeds on another replica's host": {
+    happens: 'job-0-1-5: Succeeded, host-3',
     setup: {},
     steps: [
       { do: 'submit', shape: 1, replicas: 2, graceMs: 3000, repairs: true },
@@ -518,9 +516,8 @@ export const REGRESSIONS = {
       { do: 'end a pod', pick: 1, wait: 4014 },
     ],
   },
-  'a spare that is given away before the move': {
-    happens:
-      'Kueue places another job on the spare of a move that waits for old pods. The repair did not look for another.',
+  'a move that waits for old pods notices that its spare was given away': {
+    happens: 'job-0-0-7: Running, host-4',
     setup: { moveFailedSlices: true, restartsEarly: true },
     steps: [
       {
@@ -536,9 +533,8 @@ export const REGRESSIONS = {
       { do: 'submit', at: 'a verdict is stored' },
     ],
   },
-  'a dead host that loses its labels': {
-    happens:
-      "A dead host's Node loses its partition labels, so Kueue cannot go back there. The Retry waited for GKE's label all the same.",
+  'no label is awaited for a Node that has left its partition': {
+    happens: 'host-1: unlabelled',
     setup: { fleet: 'cubes', keepQueuePosition: true },
     steps: [
       { do: 'submit', shape: 1 },
@@ -546,9 +542,8 @@ export const REGRESSIONS = {
       { do: 'relabel a Node', pick: 11, to: 'unlabelled', ms: 5000, at: 'a read is under way' },
     ],
   },
-  'a restart on nodes of a job that awaits another check': {
-    happens:
-      'A finished replica restarts on nodes where another job is Ready, but not admitted yet. Neither gave way.',
+  'a restart gives way to a job that is Ready on its nodes and awaits another check': {
+    happens: 'has taken its nodes',
     setup: { fleet: 'cubes', freesFinished: true },
     steps: [
       { do: 'break a host', to: 'SliceCreationFailed' },
@@ -560,9 +555,8 @@ export const REGRESSIONS = {
       { do: 'restart a job', at: 'a repair goes on' },
     ],
   },
-  'a Job that is deleted after it was read': {
-    happens:
-      "A restart deletes the Job of a dead host's pod after it was read. The next wait went by the old answer.",
+  'a wait goes by what the Job of an earlier pod is now': {
+    happens: 'the earlier attempt',
     setup: { foreignSlice: true, restartsEarly: true, teardownMs: 30000 },
     steps: [
       { do: 'submit', shape: 1 },
@@ -572,9 +566,8 @@ export const REGRESSIONS = {
       { do: 'delete a Slice' },
     ],
   },
-  'a pod that succeeded on a host that was then left': {
-    happens:
-      "A pod succeeds on another replica's host, and that replica moves. The pod's own replica is done.",
+  'a pod that succeeded on a host which was then left counts for its own replica': {
+    happens: 'job-0-1-4: Succeeded, host-0',
     setup: { moveFailedSlices: true },
     steps: [
       { do: 'submit', replicas: 2, graceMs: 3000, repairs: true },
@@ -584,9 +577,8 @@ export const REGRESSIONS = {
       { do: 'kill a host', ms: 70000 },
     ],
   },
-  'a node that is swapped in as its Slice is deleted': {
-    happens:
-      "Kueue swaps in the node of the job's earlier Slice while the deletion of that Slice is under way.",
+  'a node that is swapped in as its Slice is deleted yields Retry': {
+    happens: 'draining, terminating',
     setup: { requestMs: 15, podMs: 200 },
     steps: [
       { do: 'submit', job: 2, drift: 1 },
@@ -598,9 +590,8 @@ export const REGRESSIONS = {
       { do: 'replace a node', pick: 5, wait: 100638 },
     ],
   },
-  'an undone move before a brief deactivation': {
-    happens:
-      'Kueue undoes a move, and the Workload is inactive for a moment. The Retry has a cause.',
+  'an undone move is still a cause after a brief deactivation': {
+    happens: 'The assignment changed under the repair',
     setup: { moveFailedSlices: true },
     steps: [
       { do: 'submit', repairs: true },
@@ -611,9 +602,8 @@ export const REGRESSIONS = {
       { do: 'deactivate', ms: 10 },
     ],
   },
-  'deleted pods before a brief deactivation': {
-    happens:
-      "A job's pods succeed and are deleted, and it is inactive for a moment. Its Slice goes, and nothing shows that it is done.",
+  'a job whose pods and Slice went in a brief deactivation gets Retry': {
+    happens: '"failure":"Deletion"',
     setup: { gkeMs: 300 },
     steps: [
       { do: 'flip an option', option: 'gkeSideRetry', ms: 2000 },
@@ -627,9 +617,8 @@ export const REGRESSIONS = {
       { do: 'deactivate', pick: 3, ms: 10 },
     ],
   },
-  'an elastic job whose last replica is of unknown health': {
-    happens:
-      "One replica waits for nodes, and the other's Slice fails a health probe. The job may be training, so it runs on.",
+  'an elastic job runs on while its last replica is of unknown health': {
+    happens: '"rule":"health-unknown"',
     setup: {},
     steps: [
       { do: 'submit', replicas: 2, elastic: true, repairs: true },
@@ -640,9 +629,8 @@ export const REGRESSIONS = {
       { do: 'change a Slice', to: 'SliceHealthProbeFailed', wait: 100000 },
     ],
   },
-  'a new pod that waits for the host of a finished one': {
-    happens:
-      "Kueue sends a repaired replica's pod to a finished replica's host, which is NotReady. The pod needs that Slice.",
+  'a finished replica keeps its Slice for a pod that Kueue sends there': {
+    happens: 'job-1-0-5: Pending, host-3',
     setup: { formMs: 3000, storesHistory: true },
     steps: [
       { do: 'submit', shape: 1 },
@@ -655,9 +643,8 @@ export const REGRESSIONS = {
       { do: 'make a Node NotReady', pick: 11 },
     ],
   },
-  'a failure of the fleet that a new leader forgets': {
-    happens:
-      "A failure is excused as the fleet's, in a history that is not stored. The next leader taints its partition.",
+  'a new leader with no stored history may taint what the last one excused': {
+    happens: '"rule":"failure-unlabelled"',
     setup: { quarantineAfter: 2, taintFailedPartitions: true, restartsEarly: true },
     steps: [
       { do: 'submit', shape: 1, replicas: 2 },
@@ -670,9 +657,8 @@ export const REGRESSIONS = {
       { do: 'kill a host', ms: 20000 },
     ],
   },
-  'a wait for a label on nodes that a restart has taken': {
-    happens:
-      "A finished replica restarts on nodes where another job waits for GKE's label. That wait held up the restart.",
+  'a wait for a label ends when a restart takes the nodes': {
+    happens: '"rule":"failure-unlabelled"',
     setup: { fleet: 'cubes', freesFinished: true },
     steps: [
       { do: 'break a host', to: 'SliceCreationFailed' },
@@ -685,9 +671,8 @@ export const REGRESSIONS = {
       { do: 'restart a job', at: 'a repair goes on' },
     ],
   },
-  'a pod that waits beside one on another dying Slice': {
-    happens:
-      "One new pod starts on another replica's dying Slice, and one waits there. Each repair waited for the other.",
+  'a repair gives up its turn when its pod waits beside one on another dying Slice': {
+    happens: 'job-0-2-6: Pending, host-1',
     setup: { requestMs: 15, watchMs: 60, teardownMs: 3000, podMs: 5 },
     steps: [
       { do: 'submit', shape: 4, replicas: 2, graceMs: 300, elastic: true, repairs: true },
@@ -695,9 +680,8 @@ export const REGRESSIONS = {
       { do: 'finish a replica' },
     ],
   },
-  'a pod that succeeds just before its deletion': {
-    happens:
-      'A repair stops tracking a pod, which succeeds before it is deleted. Its Job makes it again.',
+  'a pod that succeeds just before a repair deletes it is made again': {
+    happens: 'job-0-0-1: Succeeded, host-0',
     setup: { requestMs: 15 },
     steps: [
       { do: 'submit', shape: 1, replicas: 2, repairs: true },
@@ -706,9 +690,8 @@ export const REGRESSIONS = {
       { do: 'delete a Slice' },
     ],
   },
-  'a pod left behind by a replica that then finishes': {
-    happens:
-      'A pod is bound to a dead host where another had succeeded. That replica moves and is done, and the pod stayed.',
+  'a pod that a move left behind is removed, though the moved replica is done': {
+    happens: 'delete of pods/job-0-1-4',
     setup: { moveFailedSlices: true },
     steps: [
       { do: 'submit', replicas: 2, graceMs: 3000, repairs: true },
@@ -719,9 +702,8 @@ export const REGRESSIONS = {
       { do: 'kill a host', ms: 70000 },
     ],
   },
-  'a pod on a host that another replica has left': {
-    happens:
-      "A new pod starts on another replica's dying Slice, and that replica moves. Each repair waited for the other.",
+  "a repair gives up its turn when another replica's move leaves its pod behind": {
+    happens: 'job-0-3-8: Running, host-5',
     setup: { moveFailedSlices: true, deadHostGraceMs: 10000 },
     steps: [
       { do: 'submit', shape: 1, replicas: 2, graceMs: 30000, repairs: true },
