@@ -713,4 +713,14 @@ export const REGRESSIONS = {
       { do: 'delete a Slice' },
     ],
   },
+  'a pod that succeeds in the second of a move counts for its own replica': {
+    happens: 'job-0-1-3: Succeeded, host-2',
+    setup: { moveFailedSlices: true, requestMs: 15 },
+    steps: [
+      { do: 'lag', kind: 'workloads', ms: 300 },
+      { do: 'submit', replicas: 2, repairs: true },
+      { do: 'fail every Slice', to: 'UNHEALTHY', labelMs: 1500, ms: 30000, at: 'a pod is bound' },
+      { do: 'finish a replica', pick: 3, at: 'a pod is bound' },
+    ],
+  },
 };

@@ -194,8 +194,7 @@ export class Ledger {
       if (other.uid === uid) return false;
       const workload = server.get('workloads', other.name);
       const isTaken = (host) => {
-        const shape = fleet.partitionShapeOf(other.job.shape);
-        const key = `${shape}/${fleet.idOf(host, shape)}`;
+        const key = fleet.keyOf(host, other.job.shape);
         return (
           other.job.editsRecord || repairsOf(workload).some(({ taken }) => taken.includes(key))
         );

@@ -32,6 +32,12 @@ export class Fleet {
     return shape in this.partitions ? shape : '4x4x4';
   }
 
+  /** The key of the host's partition, of the kind that a Slice of `shape` is built from. */
+  keyOf(host, shape) {
+    const kind = this.partitionShapeOf(shape);
+    return `${kind}/${this.idOf(host, kind)}`;
+  }
+
   /** The hosts of each partition that a Slice of `shape` can be built from. */
   partitionsFor(shape) {
     const size = this.partitions[this.partitionShapeOf(shape)];

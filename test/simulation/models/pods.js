@@ -1,5 +1,12 @@
 import { BACKOFF_MS, BATCH_MS, missingRanks } from './job-controller.js';
-import { holds, hostsOf, isPlaced, TOPOLOGY_LABEL, TRACKING_FINALIZER } from './objects.js';
+import {
+  holds,
+  hostsOf,
+  isPlaced,
+  repairsOf,
+  TOPOLOGY_LABEL,
+  TRACKING_FINALIZER,
+} from './objects.js';
 import { manifestOf, specOf, statusOf } from './pod-objects.js';
 import { ungate } from './ungater.js';
 
@@ -99,11 +106,23 @@ export class Pods {
       if (this.isTracked(pod) && !isReplaced) ledger.noteFalseCompletion(pod);
       this.ended.push(pod);
       clock.after(setup.podMs, () => this.erase(pod));
-    } else this.succeeded.push(Object.assign(pod, { succeededAt: clock.now() }));
+    } else {
+      this.succeeded.push(Object.assign(pod, { succeededAt: clock.now() }));
+      if (this.isJustMoved(pod)) pod.replica = Math.floor(pod.rank / pod.job.hostsPerSlice);
+    }
     server.update('pods', {
       ...untracked(stored),
       status: statusOf('Succeeded', 'False', clock.now()),
     });
+  }
+
+  /** Its host came with a move of this very second, so a timestamp does not show which was first. */
+  isJustMoved({ job, host }) {
+    const { fleet, server, clock } = this.world;
+    const second = clock.now() - (clock.now() % 1000);
+    return repairsOf(server.get('workloads', job.name)).some(
+      ({ movedAt, taken }) => movedAt >= second && taken.includes(fleet.keyOf(host, job.shape)),
+    );
   }
 
   markNotReady({ name }) {

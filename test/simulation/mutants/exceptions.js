@@ -203,4 +203,16 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the look at the host on which a pod succeeded after a move': {
+    breaks: 5,
+    edits: without('replicas/replica-pods.ts', '?.hosts) ?? 0);', '?.hosts) + 5000 || 0);'),
+    trace: {
+      setup: { moveFailedSlices: true, requestMs: 15, formMs: 200 },
+      steps: [
+        REPAIRABLE,
+        { do: 'fail every Slice', to: 'UNHEALTHY', labelMs: 1500, ms: 30000, at: 'a pod is bound' },
+        { do: 'finish a replica', pick: 3, at: 'a pod is bound' },
+      ],
+    },
+  },
 };
