@@ -723,4 +723,14 @@ export const REGRESSIONS = {
       { do: 'finish a replica', pick: 3, at: 'a pod is bound' },
     ],
   },
+  'a wait for nodes goes on when the Slice that was forming there is given up': {
+    happens: '"rule":"repair-stalled"',
+    setup: {},
+    steps: [
+      { do: 'submit', repairs: true },
+      { do: 'fail a cube', ms: 30000, at: 'a pod is bound' },
+      { do: 'change a Slice', to: 'SliceHealthProbeFailed', wait: 181 },
+      { do: 'make a Node NotReady' },
+    ],
+  },
 };

@@ -59,8 +59,11 @@ function unserved(
   switch (state.name) {
     case 'Vacating':
       return vacating(state, site, input);
-    case 'Dismantling':
-      return dismantling(state, 'failed');
+    case 'Dismantling': {
+      // A wait for nodes that began under a Slice which never formed does not begin anew.
+      const isWaiting = site.kind === 'nowhere' && state.repair.nodelessSince !== undefined;
+      return { ...(isWaiting && waitingForNodes(state, site)), ...dismantling(state, 'failed') };
+    }
     case 'Placing':
       return placing(state, site, input);
     case 'Restarting':
