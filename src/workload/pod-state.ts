@@ -12,10 +12,12 @@ export interface PodProgress {
   /** The scheduler's or the kubelet's word on why it is not ready, such as `ImagePullBackOff`. */
   reason?: string;
   message?: string;
+  /** It is bound and has never run, and no init container is at work. */
+  isHeldUp?: boolean;
 }
 
 interface ContainerStatus {
-  state?: { waiting?: { reason?: string; message?: string } };
+  state?: { waiting?: { reason?: string; message?: string }; running?: object };
 }
 
 export interface PodStatus {
@@ -50,10 +52,13 @@ export function progressOfPod(
     return { state: 'unscheduled', since: createdAt, ...causeIn(scheduled) };
   }
   if (ready?.status === 'True') return { state: 'ready', since };
-  const waiting = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])]
+  const containers = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
+  const waiting = containers
     .map(({ state }) => state?.waiting)
     .find((wait) => wait?.reason && !ROUTINE_WAITS.includes(wait.reason));
-  return { state: 'starting', since, ...causeIn(waiting) };
+  const isAtWork = !waiting && containers.some(({ state }) => state?.running);
+  const isHeldUp = status.phase === 'Pending' && !isAtWork;
+  return { state: 'starting', since, ...causeIn(waiting), ...(isHeldUp && { isHeldUp }) };
 }
 
 function causeIn(cause?: { reason?: string; message?: string }): Partial<PodProgress> {

@@ -58,6 +58,20 @@ describe('a job that holds Slices and lacks pods', () => {
     await isNotEvicted(site, lacking);
   });
 
+  test('is told of pods that their kubelet does not start, and not evicted', async (stack) => {
+    const { site, kubelet } = stack;
+    const thaw = site.during(kubelet.freeze(({ metadata }) => metadata.namespace === site.name));
+    const lacking = await site.submit(job());
+    await isToldOf(site, lacking, /has its node and has not started/);
+    await isNotEvicted(site, lacking);
+    thaw();
+    await site.runs(lacking);
+    await site.until(
+      'it is told so no more',
+      () => !holds(site.workloads(lacking)[0], 'TPUSlicePodsMissing'),
+    );
+  });
+
   test('is told of a predecessor that is stuck on a Ready node', async ({ site, kubelet }) => {
     const set = await site.submit(jobSet());
     const pods = await site.runs(set);

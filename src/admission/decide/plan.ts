@@ -20,6 +20,7 @@ export interface MissingPods {
     | 'Unschedulable'
     | 'CannotPullImage'
     | 'Gated'
+    | 'NotStarted'
     | 'NotCreated';
   message: string;
 }

@@ -15,6 +15,7 @@ const REASONS: Record<MissingPods['reason'], true> = {
   Unschedulable: true,
   CannotPullImage: true,
   Gated: true,
+  NotStarted: true,
   NotCreated: true,
 };
 

@@ -814,6 +814,11 @@ const WHILE_THE_JOB_RUNS = {
       given: (w) => lacksPod(w, 'unscheduled'),
       ...ready(/lacks 1 pod: pod \S+ cannot be scheduled/),
     },
+    ...['ContainerCreating', 'PodInitializing', 'CreateContainerConfigError'].map((reason) => ({
+      when: `a bound pod stays in ${reason}`,
+      given: (w) => (lacksPod(w, reason), (w.pods.at(-1).status.phase = 'Pending')),
+      ...ready(/lacks 1 pod: pod \S+ has its node and has not started/),
+    })),
     {
       when: 'a predecessor does not go',
       given: (w) => lacksPod(w, 'ready', { metadata: terminating(3 * MINUTE) }),
@@ -840,6 +845,17 @@ const WHILE_THE_JOB_RUNS = {
       ...ready(/^No pod set needs a Slice/),
     },
     { when: 'all is well', given: (w) => w.running([w.a, w.b]), ...ready(/^2 Slices ready/) },
+    {
+      when: 'an init container is still at work',
+      given(w) {
+        lacksPod(w, 'PodInitializing');
+        Object.assign(w.pods.at(-1).status, {
+          phase: 'Pending',
+          initContainerStatuses: [{ state: { running: {} } }],
+        });
+      },
+      ...ready(/^1 Slice ready: \S+$/),
+    },
     {
       when: 'a node under a ready pod is cordoned, NotReady and unhealthy',
       given(w) {

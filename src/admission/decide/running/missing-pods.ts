@@ -29,7 +29,7 @@ export function findShortfall(
 ): Shortfall | undefined {
   if (!isAdmitted(snapshot.workload)) return undefined;
   const hasStarted = (pod: Pod): boolean =>
-    Boolean(pod.spec?.nodeName) && !isTerminating(pod) && !cannotPullImage(pod);
+    Boolean(pod.spec?.nodeName) && !isTerminating(pod) && !cannotPullImage(pod) && !pod.isHeldUp;
   const lackOf = (replica: MatchedReplica): number =>
     replica.placement.length > 0 ? sizeOf(replica) - pods.of(replica).filter(hasStarted).length : 0;
   const lacking = replicas.filter((replica) => lackOf(replica) > 0);
@@ -87,4 +87,10 @@ const WAITING_PODS: [MissingPods['reason'], (pod: Pod) => boolean, (pod: Pod) =>
   ],
   ['CannotPullImage', cannotPullImage, () => 'cannot pull its image'],
   ['Gated', ({ state }) => state === 'gated', () => 'still has a scheduling gate'],
+  [
+    'NotStarted',
+    ({ isHeldUp = false }) => isHeldUp,
+    () =>
+      'has its node and has not started; its Events say why, such as a volume or a Secret that is missing',
+  ],
 ];
