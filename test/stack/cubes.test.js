@@ -108,6 +108,19 @@ test(
   { cubes: 3 },
 );
 
+test(
+  'a drained cube leaves a Slice of two, which is formed again with the other and a spare',
+  async ({ site, slicegate }) => {
+    const before = await running(site, repairable(1, '4x4x8'));
+    const [kept, drained] = before.slice.spec.partitionIds;
+    expect((await slicegate.command('cubes', 'drain', drained, '--timeout=80s')).code).toBe(0);
+    await repaired(site, before);
+    const spare = site.cubes.find(({ id }) => id !== kept && id !== drained);
+    expect(site.slices(before.set)[0].spec.partitionIds).toEqual([kept, spare.id]);
+  },
+  { cubes: 3 },
+);
+
 test("GKE's maintenance has any other job placed again, and counts no failure", async ({
   site,
   slicegate,

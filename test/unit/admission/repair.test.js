@@ -404,6 +404,23 @@ describe('a drained replica', () => {
     expect(outcomeOf(w).writes).toEqual(['delete a']);
   });
 
+  test.each([undefined, '1'])(
+    'that keeps a cube loses its Slice before it moves, with min-replicas %s',
+    (least) => {
+      const w = new World({ cubes: 5 });
+      Object.assign(w.policy, MOVES);
+      const cubes = w.cubes.map(({ partitions }) => partitions['4x4x4'][0]);
+      const { spec } = w.running([cubes.slice(0, 2), cubes.slice(2, 4)], { recovery: 'repair' });
+      if (least)
+        spec.podSets[0].template.metadata.annotations['slicegate.dev/min-replicas'] = least;
+      w.drain(cubes[1]);
+      expect(outcomeOf(w).writes).toEqual(['delete 32 pods']);
+      w.record(w.plan().actions.at(-1).record);
+      w.dropPods([...cubes[0].nodes, ...cubes[1].nodes]);
+      expect(outcomeOf(w).writes).toEqual([expect.stringMatching(/^delete (?!\d+ pods)/)]);
+    },
+  );
+
   test('is moved as soon as its pods have gone, so that no new one starts on its old Slice', () => {
     const w = jobOn('abc', { least: 2, ...MOVES });
     w.drain(w.a);

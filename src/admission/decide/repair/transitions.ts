@@ -73,13 +73,25 @@ function unserved(
   }
 }
 
-/** A move goes first where it can, because Kueue evicts for a tainted node that it finds empty. */
+/**
+ * A move goes first where it can. Kueue evicts for a tainted node that it finds empty, and new pods
+ * could start on the old Slice. But that Slice is in the way of the new one if a cube is kept.
+ */
+function movesFirst(
+  state: In<'Vacating'>,
+  { to }: Sited<'elsewhere'>,
+  input: TransitionInput,
+): boolean {
+  const { isCrowded, isSettled, hasSeveralRepairs } = input.order;
+  if (Object.keys(to).length < state.replica.demand.shape.partitions) return false;
+  const isEmpty = state.repair.awaitedPods !== undefined && isSettled && !hasOldPods(state, input);
+  return !isCrowded || (isEmpty && !hasSeveralRepairs);
+}
+
 function vacating(state: In<'Vacating'>, site: Site, input: TransitionInput): Transition {
   const { repair, replica, grievance } = state;
-  const { isCrowded, isSettled, hasSeveralRepairs } = input.order;
-  // New pods could start on the old Slice until it has gone, and would need their grace in turn.
-  const isEmpty = repair.awaitedPods !== undefined && isSettled && !hasSeveralRepairs;
-  if (site.kind === 'elsewhere' && (!isCrowded || isEmpty)) return moving(state, site, input);
+  if (site.kind === 'elsewhere' && movesFirst(state, site, input))
+    return moving(state, site, input);
   const leaving = { ...repair, step: 'Dismantling' } as const;
   const hopeless =
     site.kind === 'nowhere' && grievance?.isPlanned
