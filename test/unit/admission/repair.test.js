@@ -65,6 +65,17 @@ describe('two repairs at once', () => {
     });
   });
 
+  test("take turns though their pods had long run on each other's Slices", () => {
+    const w = jobOn('ab');
+    const old = { agoMs: 5 * MINUTE };
+    w.podsOn(w.b, 'ready', { ...old, replica: 0 });
+    w.repair(w.a, { ...STOPPED, agoMs: 20 * SECOND });
+    w.slice(w.a, 'ACTIVATING');
+    w.podsOn(w.a, 'ready', { ...old, replica: 1, metadata: terminating(-MINUTE) });
+    lose(w, w.b);
+    expect(outcomeOf(w)).toMatchObject({ rule: 'repairing', writes: [] });
+  });
+
   test('have pods placed again that Kueue sent to the other replica', () => {
     expect(outcomeOf(swapped(bothStopped())).writes).toEqual(['delete 2 pods']);
   });

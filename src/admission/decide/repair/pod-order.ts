@@ -81,11 +81,12 @@ export class PodOrder {
       );
     const hasNewSlice = ({ name, repair }: RepairState): boolean =>
       (name === 'Forming' || name === 'AwaitingPods') && !repair.isRestart;
+    const strays = this.countStrays(states, unserved);
     this.turn =
       states.find(
         (one) =>
           (hasNewSlice(one) || this.areRanksLost) &&
-          this.lacksPods(one, this.straysOf(one)) &&
+          this.lacksPods(one, strays.get(one)) &&
           snapshot.now < this.turnEndOf(one),
       ) ?? states.find((one) => hasNewSlice(one) && one.repair.awaitedPods === undefined);
   }
@@ -145,14 +146,24 @@ export class PodOrder {
     return placed.length + strays < (repair.awaitedPods ?? 0);
   }
 
-  /** How many of its pods stay on hosts that other replicas have or had, until those have had a turn. */
-  private straysOf({ replica }: RepairState): number {
+  /** By repair, how many new pods of its replica are on another's hosts, and stay until that has had a turn. */
+  private countStrays(states: RepairState[], unserved: Set<string>): Map<RepairState, number> {
     const { pods, replicas } = this.account;
-    return replicas
-      .flatMap((other) => (other === replica ? [] : pods.of(other)))
-      .concat(this.offAssignment.filter(isBound))
-      .filter((pod) => !isTerminating(pod) && !this.misplaced.includes(pod))
-      .filter((pod) => pods.seatOf(pod)?.replica === replica).length;
+    const misplaced = new Set(this.misplaced);
+    const stateOf = new Map(states.map((state) => [state.replica, state]));
+    const counts = new Map<RepairState, number>();
+    const candidates = replicas
+      .flatMap((replica) =>
+        pods.of(replica).filter((pod) => unserved.has(replica.hosts) || pod.state === 'succeeded'),
+      )
+      .filter((pod) => pod.state !== 'gated' && !isTerminating(pod) && !misplaced.has(pod));
+    for (const pod of [...candidates, ...this.offAssignment.filter(isBound)]) {
+      const state = this.isOffReplica(pod) && stateOf.get(pods.seatOf(pod)!.replica);
+      // Older pods may have run there all along. A pod's time is cut to seconds.
+      if (state && pod.createdAt! + 1000 > state.repair.startedAt)
+        counts.set(state, (counts.get(state) ?? 0) + 1);
+    }
+    return counts;
   }
 
   private isOffReplica(pod: Pod): boolean {
