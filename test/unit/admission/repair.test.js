@@ -375,6 +375,15 @@ describe('a job with min-replicas', () => {
   });
 });
 
+test("a moved replica finishes though another pod set's pod runs off the Slices", () => {
+  const w = jobOn('ab');
+  w.job.spec.podSets.push({ name: 'head', count: 1, template: { spec: { containers: [{}] } } });
+  lose(w, w.a, { formerHosts: [digestOf(w.d)], movedAt: NOW - 5 * MINUTE, agoMs: 40 * SECOND });
+  w.podsOn(w.a, 'succeeded');
+  w.pod('fixed-pool', 'ready', { metadata: { labels: { 'kueue.x-k8s.io/podset': 'head' } } });
+  expect(outcomeOf(w)).toMatchObject({ writes: [], message: expect.stringMatching(/1 finished/) });
+});
+
 describe('a drained replica', () => {
   test('is moved with no failure counted, and keeps its Slice while its pods save', () => {
     const w = jobOn('abc', MOVES);

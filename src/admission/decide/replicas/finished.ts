@@ -31,10 +31,15 @@ export function findFinished(
     (one) => before.has(one.hosts) && !pods.of(one).some((pod) => isRestarted(one, pod)),
   );
   // Only its repair removes the pods that a move has left behind, which may be another replica's.
-  const leavesPods = ({ hosts }: MatchedReplica): boolean =>
+  const leavesPods = ({ hosts, demand }: MatchedReplica): boolean =>
     stored.repairs.some(
       (one) => isOpen(one) && (one.move?.hosts === hosts || (one.hosts === hosts && hasMoved(one))),
-    ) && pods.offAssignment().some(isLive);
+    ) &&
+    pods
+      .offAssignment()
+      .some(
+        (pod) => isLive(pod) && demand.members.some(({ podSet }) => podSet.name === pod.podSet),
+      );
   const succeeded = replicas.filter(
     (one) => !before.has(one.hosts) && pods.haveSucceeded(one) && !leavesPods(one),
   );
