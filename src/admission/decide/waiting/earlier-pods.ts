@@ -43,7 +43,7 @@ export function harmfulEarlierPods(snapshot: WorkloadSnapshot, replicas: Replica
   const samples = samplesOf(candidates);
   return {
     earlierPods: awaitedByJobs(candidates, samples, cluster),
-    jobReads: [{ kind: 'jobs', pods: samples }],
+    jobReads: samples.length > 0 ? [{ kind: 'jobs', pods: samples }] : [],
   };
 }
 
