@@ -209,8 +209,12 @@ function repairIsNoSlowerThanEviction(world, now) {
     const { job, uid, damagedAt, hadSiteAt } = reservation;
     if (openRepairsOf(workload).length === 0 || !holds(workload, 'Admitted')) continue;
     if (job.sort !== 'tpu' || !job.repairs) continue;
-    if (job.minReplicas && slices.some(({ health }) => ['ready', 'unknown'].includes(health)))
-      continue;
+    const mayRun = ({ health, wanted, slice }) =>
+      health === 'ready' ||
+      (health === 'unknown' &&
+        ledger.factsOf(slice).formedAt &&
+        !ledger.hasFinished(reservation, wanted));
+    if (job.minReplicas && slices.some(mayRun)) continue;
     // No label says since when it has been there, so the minute runs from when it could be seen.
     const nodelessSince = ({ replica }) =>
       Math.max(hadSiteAt.get(replica) ?? damagedAt.get(replica), network.disturbedUntil);

@@ -75,6 +75,7 @@ export class Ledger {
       const reservation = { uid, name, job, since: job.reservedAt, seenReady: new Set() };
       this.reservations.set(uid, {
         ...reservation,
+        wasInterrupted: this.interrupted.has(uid),
         causes: new Set(this.interrupted.get(uid)?.causes),
         firstHosts: hostsOf(after),
         damagedAt: new Map(this.interrupted.get(uid)?.damagedAt),
@@ -99,8 +100,10 @@ export class Ledger {
       } else if (reservation.wanted) {
         reservation.setbacks.add('Kueue changed the assignment');
         reservation.causes.add('lost a Slice');
-        for (const slice of this.slicesOn(hostsOf(after)))
-          if (!this.factsOf(slice).isNeeded) this.factsOf(slice).lastReleasableAt = now;
+        const added = hostsOf(after).filter((host) => !hostsOf(before).includes(host));
+        for (const slice of this.slicesOn(added))
+          if (ownerUidOf(slice) === uid && !this.factsOf(slice).isNeeded && !this.hasPods(slice))
+            this.factsOf(slice).lastReleasableAt = now;
       }
       reservation.wanted = this.wantedBy(after, reservation.job);
       reservation.replacements = hostsOf(after).filter(

@@ -67,14 +67,16 @@ export function awaitsLabel({ uid }, { ledger, server, fleet }, now) {
   });
 }
 
-/** With no stored history, a new leader takes a failure that awaits its label for a new one. */
-export function mayReportAgain(world) {
-  const { setup, policy, ledger, clock } = world;
-  return (
-    policy.taintFailedPartitions &&
-    !setup.storesHistory &&
-    [...ledger.reservations.values()].some((one) => awaitsLabel(one, world, clock.now()))
-  );
+/** With no stored history, a new leader can taint these: their Slice has failed and awaits its label. */
+export function hostsToTaintAgain(world) {
+  const { setup, policy, ledger, clock, server } = world;
+  if (!policy.taintFailedPartitions || setup.storesHistory) return [];
+  return server
+    .list('slices')
+    .filter((slice) => healthOf(slice) === 'failed')
+    .filter((slice) => awaitsLabel({ uid: ownerUidOf(slice) }, world, clock.now()))
+    .flatMap((slice) => ledger.factsOf(slice).hosts)
+    .filter((host) => server.get('nodes', host) && !isTainted(server.get('nodes', host)));
 }
 
 const isWaiting = (workload) => !isRunning(workload);

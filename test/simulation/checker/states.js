@@ -194,7 +194,7 @@ export function enterState(ledger) {
           Object.assign(ledger.factsOf(slice), { hadFinished: true, lastReleasableAt: now });
         // The controller may not know yet that it has finished.
         if (slice && health !== 'ready' && health !== 'deleted') causes.add('lost a Slice');
-        if (health === 'deleted' && reservation.inheritsReady && arePruned(ledger, job, wanted))
+        if (health === 'deleted' && reservation.wasInterrupted && arePruned(ledger, job, wanted))
           causes.add('lost a Slice');
         if (health !== 'ready' && !reservation.damagedAt.has(wanted.replica))
           reservation.damagedAt.set(wanted.replica, ledger.world.changedAt);

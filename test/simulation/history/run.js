@@ -1,11 +1,12 @@
 import { CUBE_LIVENESS } from '../checker/cubes.js';
 import { DEAD_HOST_LIVENESS, REFUSAL_PAUSE_MS } from '../checker/dead-hosts.js';
 import { EVICTION_LIVENESS } from '../checker/evictions.js';
-import { LIVENESS, mayReportAgain } from '../checker/liveness.js';
+import { hostsToTaintAgain, LIVENESS } from '../checker/liveness.js';
 import { POD_LIVENESS } from '../checker/pods.js';
 import { REPAIR_LIVENESS } from '../checker/repairs.js';
 import { promisesSettled } from '../cluster/clock.js';
 import { CALM_AFTER_FAULT_MS } from '../cluster/network.js';
+import { isTainted } from '../models/objects.js';
 import { CUBE_MOMENTS, CUBE_STEPS } from './cube-steps.js';
 import { FAULTS } from './faults.js';
 import { MOMENTS } from './moments.js';
@@ -94,10 +95,13 @@ class Player {
 
   async expectSilentRestart() {
     const { world } = this;
-    if (world.violation || mayReportAgain(world)) return;
+    if (world.violation) return;
+    const untainted = hostsToTaintAgain(world);
     const before = world.network.writesSent;
     world.replicas.restart(0);
     await this.advanceBy(RESTART_MS);
+    const tainted = world.server.list('nodes').filter(isTainted);
+    if (tainted.some(({ metadata }) => untainted.includes(metadata.name))) return;
     if (world.network.writesSent > before) world.fail(13, 'a restart of a settled cluster wrote');
   }
 

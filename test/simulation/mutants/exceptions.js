@@ -194,7 +194,6 @@ export const EXCEPTION_MUTANTS = {
       setup: {
         fleet: 'cubes',
         taintFailedPartitions: true,
-        storesHistory: true,
         restartsEarly: true,
       },
       steps: [
