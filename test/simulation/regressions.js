@@ -733,4 +733,16 @@ export const REGRESSIONS = {
       { do: 'make a Node NotReady' },
     ],
   },
+  'a pod that succeeds in the second of a reservation counts for its own replica': {
+    happens: 'job-0-1-4: Succeeded, host-0',
+    setup: { formMs: 10, podMs: 200 },
+    steps: [
+      { do: 'submit', sort: 'straddling', replicas: 2 },
+      { do: 'submit', job: 2, wait: 1122 },
+      { do: 'lag', kind: 'slices', ms: 300 },
+      { do: 'change a Slice', to: 'INCOMPLETE' },
+      { do: 'finish', pick: 3 },
+      { do: 'finish a replica', at: 'a pod is bound' },
+    ],
+  },
 };

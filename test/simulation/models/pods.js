@@ -108,7 +108,7 @@ export class Pods {
       clock.after(setup.podMs, () => this.erase(pod));
     } else {
       this.succeeded.push(Object.assign(pod, { succeededAt: clock.now() }));
-      if (this.isJustMoved(pod)) pod.replica = Math.floor(pod.rank / pod.job.hostsPerSlice);
+      if (this.isJustPlaced(pod)) pod.replica = Math.floor(pod.rank / pod.job.hostsPerSlice);
     }
     server.update('pods', {
       ...untracked(stored),
@@ -116,10 +116,11 @@ export class Pods {
     });
   }
 
-  /** Its host came with a move of this very second, so a timestamp does not show which was first. */
-  isJustMoved({ job, host }) {
+  /** Its host came with a reservation or a move of this very second, so a timestamp does not show which was first. */
+  isJustPlaced({ job, host }) {
     const { fleet, server, clock } = this.world;
     const second = clock.now() - (clock.now() % 1000);
+    if (job.reservedAt >= second) return true;
     return repairsOf(server.get('workloads', job.name)).some(
       ({ movedAt, taken }) => movedAt >= second && taken.includes(fleet.keyOf(host, job.shape)),
     );

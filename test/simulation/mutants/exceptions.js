@@ -214,4 +214,15 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the look at the host on which a pod succeeded soon after the reservation': {
+    breaks: 5,
+    edits: without('replicas/replica-pods.ts', 'Math.max(since,', 'Math.max(since + 5000,'),
+    trace: {
+      steps: [
+        { ...REPAIRABLE, graceMs: 3000 },
+        { do: 'fail every Slice', at: 'a pod is bound' },
+        { do: 'end a pod', at: 'a pod is bound' },
+      ],
+    },
+  },
 };
