@@ -745,4 +745,14 @@ export const REGRESSIONS = {
       { do: 'finish a replica', at: 'a pod is bound' },
     ],
   },
+  'a new Slice is not blamed when the record goes in the second of the admission': {
+    happens: '"rule":"repairing"',
+    setup: { fleet: 'cubes', moveFailedSlices: true, maxProbes: 1, quarantineAfterRunFailures: 1 },
+    steps: [
+      { do: 'submit', shape: 3, otherCheckMs: 500, repairs: true },
+      { do: 'fail every Slice', to: 'UNHEALTHY', labelMs: 1500, ms: 30000, at: 'a pod is bound' },
+      { do: 'overwrite a move', at: 'a replica is moved' },
+      { do: 'edit the record', to: 'nothing', wait: 96 },
+    ],
+  },
 };

@@ -80,9 +80,9 @@ export function hasStopped(slice: Slice): boolean {
 
 /** One that was made after the job started may never have been ready, whatever the Workload stores. */
 export function hasFailedUnder(workload: Workload, slice: Slice): boolean {
-  return (
-    phaseOf(slice) === 'failed' || (hasStopped(slice) && createdAt(slice) <= admittedAt(workload))
-  );
+  // Times are cut to seconds, so one that is forming in the very second of the admission is spared.
+  const madeBy = admittedAt(workload) - (phaseOf(slice) === 'forming' ? 1 : 0);
+  return phaseOf(slice) === 'failed' || (hasStopped(slice) && createdAt(slice) <= madeBy);
 }
 
 /** The gate `FailOnUntoleratedDegradedSlice`. */

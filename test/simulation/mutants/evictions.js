@@ -121,7 +121,7 @@ export const EVICTION_MUTANTS = {
   },
   'the doubt about a forming Slice that no record explains': {
     breaks: 28,
-    edits: without('verdicts.ts', ' && createdAt(slice) <= admittedAt(workload)', ''),
+    edits: without('verdicts.ts', ' && createdAt(slice) <= madeBy', ''),
     trace: {
       setup: { quarantineAfterRunFailures: 1, formMs: 3000 },
       steps: [
