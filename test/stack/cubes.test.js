@@ -1,4 +1,5 @@
 import { expect } from '@jest/globals';
+import { repairsOf } from '../../src/admission/decide/replicas/record.js';
 import { NODES } from '../../src/kube/resources.js';
 import { holds } from '../../src/sandbox/conditions.js';
 import { planFleet } from '../../src/sandbox/fleet.js';
@@ -51,6 +52,25 @@ test.alone(
     await site.keepsRunning(big);
   },
   { cubes: 6 },
+);
+
+test.alone(
+  'a spell in which every Slice fails and none forms evicts no repair job, and leaves no taint',
+  async ({ site, gke, cluster }) => {
+    const set = await site.submit(repairable(3, '4x4x4'));
+    const pods = await site.runs(set);
+    const end = site.during(gke.failForming(site.name));
+    await Promise.all(site.slices(set).map(({ metadata }) => gke.failSlice(metadata.name)));
+    await site.until('each replica has failed again', () => {
+      const repairs = repairsOf(site.workloads(set)[0]);
+      return repairs.length === 3 && repairs.every(({ failures }) => failures > 1);
+    });
+    end();
+    await site.runs(set, { replacing: pods });
+    const marked = ['get', 'nodes', '-l', 'slicegate.dev/quarantined', '-o=name'];
+    await eventually(async () => expect(await cluster.kubectl(marked)).toBe(''));
+  },
+  { cubes: 3 },
 );
 
 test('a hold stops no running job, and keeps the next one off the cube until its release', async ({

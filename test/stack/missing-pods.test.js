@@ -1,6 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
 import { conditionOf, holds } from '../../src/sandbox/conditions.js';
+import { CUSTOM } from '../../src/sandbox/kinds.js';
+import {
+  ACCELERATOR,
+  HOSTNAME,
+  PARTITION_NODES,
+  partitionLabel,
+} from '../../src/sandbox/labels.js';
+import { example } from '../e2e/site.js';
 import { job, jobSet, templatesOf, withGrace } from './harness/jobs.js';
 import { RECOMMENDED_GATES } from './harness/settings.js';
 import { useStack } from './harness/stack.js';
@@ -91,6 +99,48 @@ describe('a job that holds Slices and lacks pods', () => {
     expect(await site.gets(set, 'Retry')).toContain(host);
     await site.runs(set, { evictions: ['AdmissionCheck'], replacing: pods });
   });
+});
+
+test('a job on a fixed v6e pool is not evicted when its node is cordoned', async (stack) => {
+  const { site, nodes, cluster } = stack;
+  const hosts = site.cubes[0].nodes;
+  const partitionLabels = Object.keys(PARTITION_NODES).flatMap((shape) =>
+    ['id', 'state'].map((suffix) => [partitionLabel(shape, suffix), null]),
+  );
+  const pool = { [ACCELERATOR]: 'tpu-v6e-slice' };
+  await nodes.label(hosts, { ...Object.fromEntries(partitionLabels), ...pool });
+  const [topology, flavor] = example('kueue-setup');
+  const name = (topology.metadata.name = flavor.metadata.name = flavor.spec.topologyName = 'v6e');
+  topology.spec.levels = [{ nodeLabel: HOSTNAME }];
+  flavor.spec.nodeLabels = pool;
+  for (const one of [topology, flavor]) await cluster.api.create(CUSTOM[one.kind], one);
+  await site.update(
+    { ...CUSTOM.ClusterQueue, metadata: { name: site.name } },
+    ({ spec }) => (spec.resourceGroups[0].flavors[1].name = name),
+  );
+
+  const manifest = job();
+  const [template] = templatesOf(manifest);
+  template.metadata.annotations = { 'kueue.x-k8s.io/podset-unconstrained-topology': 'true' };
+  Object.assign(template.spec, {
+    nodeSelector: pool,
+    schedulingGates: [{ name: 'example.com/data-is-staged' }],
+  });
+  const fixed = await site.submit(manifest);
+  const hostOf = ({ spec }) => spec.nodeSelector[HOSTNAME];
+  await site.until('its pods are placed', () => site.pods(fixed).filter(hostOf).length === 2);
+  await nodes.cordon([hostOf(site.pods(fixed)[0])]);
+  for (const pod of site.pods(fixed))
+    await site.update(
+      { ...pod, apiVersion: 'v1', kind: 'Pod' },
+      ({ spec }) => (spec.schedulingGates = []),
+    );
+  await site.stays('its evictions', () => site.evictions(fixed), { ms: GRACE_MS * 2 });
+  expect(site.verdicts(fixed).at(-1)).toEqual({
+    state: 'Ready',
+    message: 'No pod set needs a Slice from slicegate',
+  });
+  expect(site.pods(fixed).filter(({ spec }) => !spec.nodeName)).toHaveLength(1);
 });
 
 describe('the grace runs from the cause', () => {
