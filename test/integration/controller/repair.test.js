@@ -218,6 +218,11 @@ describe('a move', () => {
     await until('the spare is formed', async () =>
       (await before.job.slices()).some(({ spec }) => spec.partitionIds[0] === before.spare.id),
     );
+    // Its old pod may have gone with the first attempt, so only this shows that a new one will be left alone.
+    await until('its pods are stopped', async () => {
+      const [{ awaitedPods }] = JSON.parse((await before.job.annotations())[RECORD]).repairs;
+      return awaitedPods !== undefined;
+    });
     await replacePod(before, before.spare);
   });
 
