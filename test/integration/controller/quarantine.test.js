@@ -185,12 +185,15 @@ test('an entry that is deleted from the history stays deleted, and a future date
 
   await failToForm(job, [forgiven]);
   expect(await tainted()).toEqual([]);
-  const { data } = await scene.api.get(CONFIG_MAPS, HISTORY);
-  const { failures } = JSON.parse(data['history.json']);
-  expect(failures.map(({ partitions }) => partitions[0]).sort()).toEqual(
-    [forgiven, misdated].map(({ id }) => `4x4x4/${id}`),
-  );
-  expect(Math.max(...failures.map(({ at }) => at))).toBeLessThanOrEqual(Date.now());
+  // No verdict waits for the history to be stored.
+  await eventually(async () => {
+    const { data } = await scene.api.get(CONFIG_MAPS, HISTORY);
+    const { failures } = JSON.parse(data['history.json']);
+    expect(failures.map(({ partitions }) => partitions[0]).sort()).toEqual(
+      [forgiven, misdated].map(({ id }) => `4x4x4/${id}`),
+    );
+    expect(Math.max(...failures.map(({ at }) => at))).toBeLessThanOrEqual(Date.now());
+  });
 });
 
 test('a history that cannot be read or written holds up nothing', async () => {
