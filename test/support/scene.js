@@ -130,6 +130,10 @@ class Scene {
       metadata: { name, ...metadata },
       spec: { type: 'tpu7x', topology, partitionIds },
     });
+    return this.untilActive(name);
+  }
+
+  untilActive(name) {
     return until(`Slice ${name} is ACTIVE`, async () => {
       const slice = await this.slice(name);
       return slice.status?.conditions?.some(({ reason }) => reason === 'ACTIVE') && slice;

@@ -54,10 +54,17 @@ export function describeCubeTest(scene) {
       scene.during(scene.gke.failForming(broken.id, { message: 'a bad link' }));
       for (const { id } of [broken, unlabelled])
         await slicegate(scene.cluster, ['cubes', 'hold', id, '--reason=new optics']);
+      // A step's timeout runs from the answer to its write, so that answer waits until GKE is done.
+      const tap = await startTap(scene.cluster);
+      tap.interceptAnswers(async ({ method, kind, name, body }) => {
+        if (kind !== 'slices') return;
+        if (method === 'POST') await scene.untilActive(body.metadata.name);
+        if (method === 'DELETE') await scene.untilGone(name);
+      });
       await scene.restart(scene.args, async () => {
         const [failed, bare] = await Promise.all([
           run(broken),
-          run(unlabelled, ['--timeout=3s', '-o=json']),
+          run(unlabelled, ['--timeout=3s', '-o=json'], { kubeconfig: tap.kubeconfig }),
         ]);
         expect([failed.code, bare.code]).toEqual([1, 1]);
         expect(failed.flat).toMatch(/ failed\..* Not held .* it is FAILED \(a bad link\)/);
@@ -70,7 +77,16 @@ export function describeCubeTest(scene) {
       const [cube, stuck] = await scene.cubes(2);
       for (const { id } of [cube, stuck]) scene.during(scene.gke.holdForming(id));
       const letGo = scene.during(scene.gke.holdDraining(stuck.id));
-      const timedOut = run(stuck, ['--timeout=1s']);
+      // Only GKE's finalizer keeps a deleted Slice, and it may take longer than the timeout to come.
+      const tap = await startTap(scene.cluster);
+      tap.intercept(async ({ method, name }) => {
+        if (method === 'DELETE')
+          await until(
+            'it has a finalizer',
+            async () => (await scene.slice(name)).metadata.finalizers,
+          );
+      });
+      const timedOut = run(stuck, ['--timeout=1s'], { kubeconfig: tap.kubeconfig });
       const command = startCommand(scene.cluster, ['cubes', 'test', cube.id]);
       await command.says(/is ACTIVATING/);
       expect(await command.interrupt()).toMatchObject({
