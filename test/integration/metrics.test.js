@@ -183,7 +183,11 @@ describe('with --metrics-secure=false', () => {
     await unlucky.reserve(cubes[2].nodes);
     await unlucky.until('Retry');
     await unlucky.requeue();
-    const node = JSON.parse(await cluster.kubectl(['get', 'node', ...cubes[2].nodes, '-o=json']));
+    // A Retry waits only so long for its taint.
+    const end = await until('the cube is quarantined', async () => {
+      const node = JSON.parse(await cluster.kubectl(['get', 'node', ...cubes[2].nodes, '-o=json']));
+      return node.metadata.annotations['slicegate.dev/quarantined-until'];
+    });
     await shows({
       'tpu_ac_workload_processed{target_state="Retry"}': 1,
       'slicegate_workload_failures_total{reason="RuntimeFailure"}': 1,
@@ -191,7 +195,7 @@ describe('with --metrics-secure=false', () => {
       slicegate_quarantined_nodes: 1,
       'slicegate_quarantine_changes_total{change="tainted"}': 1,
       [`slicegate_quarantined_until_timestamp_seconds{cube="${cubes[2].id}"}`]:
-        Date.parse(node.metadata.annotations['slicegate.dev/quarantined-until']) / 1000,
+        Date.parse(end) / 1000,
     });
   });
 

@@ -130,8 +130,10 @@ test('a Retry does not wait for a taint that is forbidden', async () => {
     ),
   );
   await failToForm(await scene.job(), [cube], 2);
-  expect(scene.controller.logs).toContainEqual(
-    expect.objectContaining({ level: 'error', cause: 'not yours' }),
+  await eventually(() =>
+    expect(scene.controller.logs).toContainEqual(
+      expect.objectContaining({ level: 'error', cause: 'not yours' }),
+    ),
   );
 });
 
@@ -209,7 +211,7 @@ test('a history that cannot be read or written holds up nothing', async () => {
 test('taints are removed when the option is off', async () => {
   const [cube] = await scene.cubes(4);
   await failToForm(await scene.job(), [cube], 2);
-  expect(await tainted()).toEqual(cube.nodes);
+  await eventually(async () => expect(await tainted()).toEqual(cube.nodes));
   await scene.restart(['--quarantine-after=0']);
   await expectNoTrace(cube);
 });
@@ -224,10 +226,12 @@ test('a formation that times out counts, and its taint expires on time across a 
   scene.during(scene.gke.holdForming(cube.id));
   const job = await scene.job();
   await job.reserve(cube.nodes).then(() => job.until('Retry', /Timed out/));
-  const until = Date.parse((await nodeOf(cube)).metadata.annotations[UNTIL]);
+  const end = await until('it is tainted', async () =>
+    Date.parse((await nodeOf(cube)).metadata.annotations[UNTIL]),
+  );
   await scene.restart(['--quarantine-duration=24h']);
   await expectNoTrace(cube);
-  expect(Date.now()).toBeGreaterThanOrEqual(until);
+  expect(Date.now()).toBeGreaterThanOrEqual(end);
 });
 
 test('a failure expires from the stored history, and no option means no request for it', async () => {
