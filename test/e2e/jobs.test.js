@@ -60,7 +60,7 @@ describe(`jobs from submission to release, on ${KUEUE_IN_USE}`, () => {
     await site.runs(job);
 
     expect(history.statesOf(job)).toEqual(['Pending', 'Ready']);
-    expect(partitionsOf(job)).toEqual([[site.cubes[0].id]]);
+    await eventually(() => expect(partitionsOf(job)).toEqual([[site.cubes[0].id]]));
     expect((await site.get(job)).spec.template.spec.nodeSelector).toMatchObject({
       'cloud.google.com/gke-tpu-topology': '4x4x4',
     });
@@ -89,7 +89,7 @@ describe(`jobs from submission to release, on ${KUEUE_IN_USE}`, () => {
     const jobs = [await site.submit('sub-slice-job', 'a'), await site.submit('sub-slice-job', 'b')];
     for (const job of jobs) await site.runs(job);
     const quarters = site.cubes[0].partitions['2x2x4'].slice(0, 2).map(({ id }) => id);
-    expect(jobs.flatMap(partitionsOf).flat().sort()).toEqual(quarters);
+    await eventually(() => expect(jobs.flatMap(partitionsOf).flat().sort()).toEqual(quarters));
   });
 
   test('after a failure the job recovers elsewhere, and only the lost Slice is formed', async () => {
@@ -113,7 +113,7 @@ describe(`jobs from submission to release, on ${KUEUE_IN_USE}`, () => {
         .join(),
     ).toContain('a fan stopped');
     expect(holds(recovered, 'TPUSliceFailure')).toBe(false);
-    expect(partitionsOf(job)).toEqual([[kept.id], [spare.id]]);
+    await eventually(() => expect(partitionsOf(job)).toEqual([[kept.id], [spare.id]]));
     expect(formedOn('fail-').sort()).toEqual([kept.id, broken.id, spare.id]);
   });
 
@@ -136,7 +136,9 @@ describe(`jobs from submission to release, on ${KUEUE_IN_USE}`, () => {
       expect(history.evictionsOf(loser)).toEqual(['Preempted']);
       expect(history.evictionsOf(winner)).toEqual([]);
       expect(history.statesOf(winner)).toEqual(['Pending', 'Ready']);
-      expect(history.slicesOf(winner).map(({ spec }) => spec.topology)).toEqual([shape]);
+      await eventually(() =>
+        expect(history.slicesOf(winner).map(({ spec }) => spec.topology)).toEqual([shape]),
+      );
       expect(gke.collisions).toEqual([]);
 
       await runner.finish(winner);
