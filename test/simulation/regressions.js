@@ -370,7 +370,7 @@ export const REGRESSIONS = {
   },
   'a repair notices that a job was admitted on its nodes': {
     happens: 'has taken its nodes',
-    setup: { freesFinished: true, watchMs: 60, kueueMs: 300 },
+    setup: { freesFinished: true, kueueMs: 1, formMs: 10 },
     steps: [
       { do: 'submit', shape: 5, replicas: 2, graceMs: 200000, repairs: true },
       { do: 'fail a cube', ms: 30000, at: 'a pod is bound' },
@@ -753,6 +753,18 @@ export const REGRESSIONS = {
       { do: 'fail every Slice', to: 'UNHEALTHY', labelMs: 1500, ms: 30000, at: 'a pod is bound' },
       { do: 'overwrite a move', at: 'a replica is moved' },
       { do: 'edit the record', to: 'nothing', wait: 96 },
+    ],
+  },
+  "a job on a mover's spare gets Retry though the mover's record was removed": {
+    happens: 'took some of the assigned nodes',
+    setup: { fleet: 'cubes', taintFailedPartitions: true, moveFailedSlices: true },
+    steps: [
+      { do: 'submit', replicas: 2, repairs: true },
+      { do: 'kill a host', at: 'a pod is bound' },
+      { do: 'place a rival on a spare', at: 'a move is stored' },
+      { do: 'outage', ms: 70000, wait: 5 },
+      { do: 'lag', kind: 'workloads', ms: 3000, at: 'a repair goes on' },
+      { do: 'edit the record', to: 'nothing' },
     ],
   },
 };

@@ -133,7 +133,7 @@ function placing(state: In<'Placing'>, site: Site, input: TransitionInput): Tran
   if (site.kind === 'elsewhere') return moving(state, site, input);
 
   const step = state.replica.slices.length > 0 ? 'Dismantling' : 'Forming';
-  const repair: Repair = { ...holding(state.repair, site.wanted), step };
+  const repair: Repair = { ...holding(state.repair, site.wanted, input), step };
   const progress = progressOf(site.wanted, snapshot, input.policy);
   const isWarm = progress.changes[0]?.kind === 'claim';
   const unsettled = order.isCrowded ? settle(repair, state, input, isWarm) : undefined;
@@ -152,7 +152,7 @@ function restarting(state: In<'Restarting'>, site: Site, input: TransitionInput)
   if (site.kind === 'elsewhere') return moving(state, site, input);
   const { wanted } = site;
   const step = state.replica.slices.length > 0 ? 'Dismantling' : 'Forming';
-  const repair: Repair = { ...holding(state.repair, wanted), step };
+  const repair: Repair = { ...holding(state.repair, wanted, input), step };
   const progress = progressOf(wanted, input.snapshot, input.policy);
   if (progress.changes[0]?.kind !== 'claim' && hasOldPods(state, input)) {
     if (input.isElastic)
@@ -170,7 +170,7 @@ function forming(state: In<'Forming'>, site: Site, input: TransitionInput): Tran
   const { deadline: wakeAt } = formingLimit(state.slice, snapshot.workload, policy);
   if (site.kind === 'nowhere') return { ...waitingForNodes(state, site), wakeAt };
   if (site.kind === 'elsewhere') return { ...moving(state, site, input), wakeAt };
-  const repair: Repair = { ...holding(state.repair, site.wanted), step: 'Forming' };
+  const repair: Repair = { ...holding(state.repair, site.wanted, input), step: 'Forming' };
   const progress = progressOf(site.wanted, snapshot, policy);
   const next = mustStopPods(repair) ? stopPods(repair, state, input) : { repair };
   return { detail: progress.awaited, ...next, progress, wakeAt };
@@ -269,9 +269,18 @@ function create(
   return { repair, detail: progress.awaited, progress, wakeAt: progress.wakeAt };
 }
 
-/** A replica that never left the nodes which Kueue holds for it takes nothing from anybody. */
-function holding(repair: Repair, { spec }: WantedSlice): Repair {
-  const isUnreserved = repair.isRestart === true || hasMoved(repair);
+/** A replica that never left the nodes which Kueue holds for it alone takes nothing from anybody. */
+function holding(
+  repair: Repair,
+  { spec, placement }: WantedSlice,
+  { snapshot }: TransitionInput,
+): Repair {
+  // A record that was removed no longer shows the move which put two Workloads on these nodes.
+  const isUnreserved =
+    repair.isRestart === true ||
+    hasMoved(repair) ||
+    (repair.taken.length > 0 && !repair.move) ||
+    placement.some(({ hostname }) => snapshot.cluster.workloadsOn(hostname).length > 1);
   return { ...repair, move: undefined, taken: isUnreserved ? partitionsOfSlice(spec).sort() : [] };
 }
 
