@@ -424,22 +424,39 @@ describe('a drained replica', () => {
     expect(outcomeOf(w).writes).toEqual(['delete a']);
   });
 
-  test.each([undefined, '1'])(
-    'that keeps a cube loses its Slice before it moves, with min-replicas %s',
-    (least) => {
-      const w = new World({ cubes: 5 });
-      Object.assign(w.policy, MOVES);
-      const cubes = w.cubes.map(({ partitions }) => partitions['4x4x4'][0]);
-      const { spec } = w.running([cubes.slice(0, 2), cubes.slice(2, 4)], { recovery: 'repair' });
-      if (least)
-        spec.podSets[0].template.metadata.annotations['slicegate.dev/min-replicas'] = least;
-      w.drain(cubes[1]);
-      expect(outcomeOf(w).writes).toEqual(['delete 32 pods']);
-      w.record(w.plan().actions.at(-1).record);
-      w.dropPods([...cubes[0].nodes, ...cubes[1].nodes]);
-      expect(outcomeOf(w).writes).toEqual([expect.stringMatching(/^delete (?!\d+ pods)/)]);
-    },
-  );
+  /** Two replicas of two cubes each run beside a spare cube, and the second cube is drained. */
+  function keepingACube() {
+    const w = new World({ cubes: 5 });
+    Object.assign(w.policy, MOVES);
+    const cubes = w.cubes.map(({ partitions }) => partitions['4x4x4'][0]);
+    w.running([cubes.slice(0, 2), cubes.slice(2, 4)], { recovery: 'repair' });
+    w.drain(cubes[1]);
+    return { w, cubes };
+  }
+  const SLICE_DELETED = expect.stringMatching(/^delete (?!\d+ pods)/);
+
+  test('that keeps a cube takes its spare, and loses its old Slice once its pods have saved', () => {
+    const { w, cubes } = keepingACube();
+    w.record(w.plan().actions[0].record);
+    expect(outcomeOf(w).writes).toEqual(['move']);
+    w.reassign([0, 4, 2, 3].flatMap((at) => cubes[at].nodes));
+    expect(outcomeOf(w).writes).toContain('delete 32 pods');
+    w.record(w.plan().actions.findLast(({ kind }) => kind === 'record').record);
+    w.podsOn(cubes[1], 'ready', { metadata: terminating(-MINUTE) });
+    expect(outcomeOf(w).writes).not.toContainEqual(SLICE_DELETED);
+    // The pods on the cube that is kept stand for successors, which do not hold the Slice up.
+    w.dropPods(cubes[1].nodes);
+    expect(outcomeOf(w).writes).toEqual([SLICE_DELETED]);
+  });
+
+  test('that keeps a cube loses its Slice before it moves, in a job with min-replicas', () => {
+    const { w, cubes } = keepingACube();
+    w.job.spec.podSets[0].template.metadata.annotations['slicegate.dev/min-replicas'] = '1';
+    expect(outcomeOf(w).writes).toEqual(['delete 32 pods']);
+    w.record(w.plan().actions.at(-1).record);
+    w.dropPods([...cubes[0].nodes, ...cubes[1].nodes]);
+    expect(outcomeOf(w).writes).toEqual([SLICE_DELETED]);
+  });
 
   test('is moved as soon as its pods have gone, so that no new one starts on its old Slice', () => {
     const w = jobOn('abc', { least: 2, ...MOVES });

@@ -1,4 +1,6 @@
-import { isBound } from '../../../workload/pod.js';
+import { isTerminating } from '../../../slice/phase.js';
+import type { Slice } from '../../../slice/slice.js';
+import { isBound, type Pod } from '../../../workload/pod.js';
 import { describeTerminating } from '../dead-host.js';
 import { hasMoved, type Repair } from '../replicas/record.js';
 import { isLive } from '../replicas/replica-pods.js';
@@ -29,6 +31,28 @@ export function settle(
       ? describeTerminating(terminating, input.snapshot, input.policy)
       : 'its pods are being placed';
   return { repair, detail };
+}
+
+/** Deletes a Slice that still works, once the old ones among `pods` have had their grace to save. */
+export function emptying(
+  slice: Slice,
+  pods: Pod[],
+  repair: Repair,
+  state: RepairState,
+  input: TransitionInput,
+): Transition {
+  const { snapshot, policy } = input;
+  const leaving = { ...repair, step: 'Dismantling' } as const;
+  if (repair.awaitedPods === undefined) return stopPods(leaving, state, input);
+  const stopping = pods.filter((pod) => isBound(pod) && isTerminating(pod));
+  const givenUpAt = repair.failedAt + policy.drainTimeoutMs;
+  if (stopping.length === 0 || snapshot.now >= givenUpAt)
+    return { repair: leaving, changes: [{ kind: 'delete', slice, cause: 'vacated' }] };
+  return {
+    repair: leaving,
+    detail: describeTerminating(stopping, snapshot, policy),
+    wakeAt: givenUpAt,
+  };
 }
 
 export function mustStopPods({ awaitedPods, isRestart }: Repair): boolean {

@@ -1,15 +1,15 @@
 import { isIdle } from '../../../slice/ownership.js';
-import { describeState, isTerminating } from '../../../slice/phase.js';
+import { describeState, isReady, isTerminating } from '../../../slice/phase.js';
 import { partitionsOfSlice, sameSpec } from '../../../slice/slice.js';
-import { isBound } from '../../../workload/pod.js';
 import { describeTerminating } from '../dead-host.js';
+import { podsUnder } from '../occupancy.js';
 import { earliest, type Read, type SliceChange } from '../plan.js';
 import { formingLimit, type Progress, progressOf } from '../progress.js';
 import { mayFormReplacement, replacementOn } from '../replacements.js';
 import { hasMoved, type Repair } from '../replicas/record.js';
 import { labelDeadline } from '../unlabelled-failure.js';
 import type { WantedSlice } from '../wanted.js';
-import { AWAITS_TURN, hasOldPods, mustStopPods, settle, stopPods } from './old-pods.js';
+import { AWAITS_TURN, emptying, hasOldPods, mustStopPods, settle, stopPods } from './old-pods.js';
 import { chooseSite, type Site } from './site.js';
 import type { RepairState } from './state.js';
 import type { Transition, TransitionInput } from './transition-types.js';
@@ -62,7 +62,7 @@ function unserved(
     case 'Dismantling': {
       // A wait for nodes that began under a Slice which never formed does not begin anew.
       const isWaiting = site.kind === 'nowhere' && state.repair.nodelessSince !== undefined;
-      return { ...(isWaiting && waitingForNodes(state, site)), ...dismantling(state, 'failed') };
+      return { ...(isWaiting && waitingForNodes(state, site)), ...dismantling(state) };
     }
     case 'Placing':
       return placing(state, site, input);
@@ -73,51 +73,36 @@ function unserved(
   }
 }
 
-/**
- * A move goes first where it can. Kueue evicts for a tainted node that it finds empty, and new pods
- * could start on the old Slice. But that Slice is in the way of the new one if a cube is kept.
- */
+/** A move goes first where it can, because Kueue evicts for a tainted node that it finds empty. */
 function movesFirst(
   state: In<'Vacating'>,
   { to }: Sited<'elsewhere'>,
   input: TransitionInput,
 ): boolean {
   const { isCrowded, isSettled, hasSeveralRepairs } = input.order;
-  if (Object.keys(to).length < state.replica.demand.shape.partitions) return false;
+  if (!isCrowded) return true;
+  // New pods would start on the old Slice while it goes. On a cube that is kept, they do so anyway.
+  const keepsNothing = Object.keys(to).length === state.replica.demand.shape.partitions;
   const isEmpty = state.repair.awaitedPods !== undefined && isSettled && !hasOldPods(state, input);
-  return !isCrowded || (isEmpty && !hasSeveralRepairs);
+  return keepsNothing && isEmpty && !hasSeveralRepairs;
 }
 
 function vacating(state: In<'Vacating'>, site: Site, input: TransitionInput): Transition {
-  const { repair, replica, grievance } = state;
+  const { repair, replica, grievance, slice } = state;
   if (site.kind === 'elsewhere' && movesFirst(state, site, input))
     return moving(state, site, input);
-  const leaving = { ...repair, step: 'Dismantling' } as const;
   const hopeless =
     site.kind === 'nowhere' && grievance?.isPlanned
       ? { message: site.why, evidence: site.evidence }
       : undefined;
-  if (repair.awaitedPods === undefined) return { ...stopPods(leaving, state, input), hopeless };
-  const stopping = input.pods.of(replica).filter((pod) => isBound(pod) && isTerminating(pod));
-  const givenUpAt = repair.failedAt + input.policy.drainTimeoutMs;
-  if (stopping.length === 0 || input.snapshot.now >= givenUpAt)
-    return { ...dismantling(state, 'vacated'), hopeless };
-  return {
-    repair: leaving,
-    hopeless,
-    detail: describeTerminating(stopping, input.snapshot, input.policy),
-    wakeAt: givenUpAt,
-  };
+  return { ...emptying(slice, input.pods.of(replica), repair, state, input), hopeless };
 }
 
 /** The old Slice may yet recover, so nothing else is done until its deletion is stored. */
-function dismantling(
-  { repair, slice }: In<'Dismantling' | 'Vacating'>,
-  cause: 'failed' | 'vacated',
-): Transition {
+function dismantling({ repair, slice }: In<'Dismantling'>): Transition {
   return {
     repair: { ...repair, step: 'Dismantling' },
-    changes: [{ kind: 'delete', slice, cause }],
+    changes: [{ kind: 'delete', slice, cause: 'failed' }],
   };
 }
 
@@ -135,6 +120,15 @@ function placing(state: In<'Placing'>, site: Site, input: TransitionInput): Tran
   const step = state.replica.slices.length > 0 ? 'Dismantling' : 'Forming';
   const repair: Repair = { ...holding(state.repair, site.wanted, input), step };
   const progress = progressOf(site.wanted, snapshot, input.policy);
+  // A move that keeps a cube leaves the old Slice in the way of the new one.
+  const old = progress.holders.find(
+    (one) =>
+      isReady(one) &&
+      !isTerminating(one) &&
+      one.metadata.uid === repair.failedUid &&
+      snapshot.own.includes(one),
+  );
+  if (old) return emptying(old, podsUnder(snapshot.cluster, old.spec), repair, state, input);
   const isWarm = progress.changes[0]?.kind === 'claim';
   const unsettled = order.isCrowded ? settle(repair, state, input, isWarm) : undefined;
   if (unsettled) return unsettled;
