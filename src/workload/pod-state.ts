@@ -12,12 +12,17 @@ export interface PodProgress {
   /** The scheduler's or the kubelet's word on why it is not ready, such as `ImagePullBackOff`. */
   reason?: string;
   message?: string;
-  /** It is bound and has never run, and no init container is at work. */
-  isHeldUp?: boolean;
+  /** Since when it has been bound, with no container at work, if it has never run. */
+  heldUpSince?: number;
 }
 
 interface ContainerStatus {
-  state?: { waiting?: { reason?: string; message?: string }; running?: object };
+  state?: {
+    waiting?: { reason?: string; message?: string };
+    running?: object;
+    terminated?: { exitCode?: number; finishedAt?: string };
+  };
+  restartCount?: number;
 }
 
 export interface PodStatus {
@@ -56,9 +61,18 @@ export function progressOfPod(
   const waiting = containers
     .map(({ state }) => state?.waiting)
     .find((wait) => wait?.reason && !ROUTINE_WAITS.includes(wait.reason));
-  const isAtWork = !waiting && containers.some(({ state }) => state?.running);
-  const isHeldUp = status.phase === 'Pending' && !isAtWork;
-  return { state: 'starting', since, ...causeIn(waiting), ...(isHeldUp && { isHeldUp }) };
+  const progress = { state: 'starting', since, ...causeIn(waiting) } as const;
+  // An init container that keeps crashing does no work, though it runs now and then.
+  const isAtWork =
+    !waiting && containers.some(({ state, restartCount }) => state?.running && !restartCount);
+  if (status.phase !== 'Pending' || isAtWork) return progress;
+  const steps = [
+    findCondition(status.conditions, 'PodScheduled')?.lastTransitionTime,
+    ...containers.map(({ state }) =>
+      state?.terminated?.exitCode === 0 ? state.terminated.finishedAt : undefined,
+    ),
+  ];
+  return { ...progress, heldUpSince: Math.max(createdAt, ...steps.map((at) => timeOf(at) ?? 0)) };
 }
 
 function causeIn(cause?: { reason?: string; message?: string }): Partial<PodProgress> {

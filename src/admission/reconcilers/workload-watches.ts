@@ -102,7 +102,7 @@ function looksTheSame(a: Pod | undefined, b: Pod | undefined): boolean {
   if (!a || !b || a.metadata.uid !== b.metadata.uid) return false;
   return (
     a.state === b.state &&
-    a.isHeldUp === b.isHeldUp &&
+    a.heldUpSince === b.heldUpSince &&
     isTerminating(a) === isTerminating(b) &&
     cannotPullImage(a) === cannotPullImage(b) &&
     lacksRoom(a) === lacksRoom(b)

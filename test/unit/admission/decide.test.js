@@ -846,6 +846,19 @@ const WHILE_THE_JOB_RUNS = {
     },
     { when: 'all is well', given: (w) => w.running([w.a, w.b]), ...ready(/^2 Slices ready/) },
     {
+      when: 'a long init container has just ended',
+      given(w) {
+        lacksPod(w, 'PodInitializing');
+        const terminated = { exitCode: 0, finishedAt: new Date(NOW).toISOString() };
+        Object.assign(w.pods.at(-1).status, {
+          phase: 'Pending',
+          initContainerStatuses: [{ state: { terminated } }],
+        });
+      },
+      ...ready(/^1 Slice ready: \S+$/),
+      wakesIn: 2 * MINUTE + SECOND,
+    },
+    {
       when: 'an init container is still at work',
       given(w) {
         lacksPod(w, 'PodInitializing');

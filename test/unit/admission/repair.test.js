@@ -370,6 +370,16 @@ describe('a job with min-replicas', () => {
     expect(outcomeOf(w).wakeAt).toBe(NOW + MINUTE + SECOND);
   });
 
+  test("gives a new pod its grace, however long another replica's pods have waited", () => {
+    const w = jobOn('abc', { least: 2 });
+    lose(w, w.a, { agoMs: DAYS, nodelessSince: NOW - DAYS, ...STOPPED });
+    w.health(w.a, 'UNHEALTHY');
+    w.podsOn(w.a, 'unscheduled', { agoMs: 30 * MINUTE });
+    w.pod(w.b.nodes[0], 'ContainerCreating', { replica: 1 });
+    w.pods.at(-1).status.phase = 'Pending';
+    expect(outcomeOf(w).wakeAt).toBe(NOW + 2 * MINUTE + SECOND);
+  });
+
   test('is evicted like any other once repair is turned off', () => {
     expect(outcomeOf(oneDown({ repairTimeoutMs: 0 })).rule).toBe('repair-failed');
   });

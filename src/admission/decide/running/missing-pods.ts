@@ -29,14 +29,17 @@ export function findShortfall(
 ): Shortfall | undefined {
   if (!isAdmitted(snapshot.workload)) return undefined;
   const hasStarted = (pod: Pod): boolean =>
-    Boolean(pod.spec?.nodeName) && !isTerminating(pod) && !cannotPullImage(pod) && !pod.isHeldUp;
+    Boolean(pod.spec?.nodeName) &&
+    !isTerminating(pod) &&
+    !cannotPullImage(pod) &&
+    pod.heldUpSince === undefined;
   const lackOf = (replica: MatchedReplica): number =>
     replica.placement.length > 0 ? sizeOf(replica) - pods.of(replica).filter(hasStarted).length : 0;
   const lacking = replicas.filter((replica) => lackOf(replica) > 0);
 
   const shortfalls = [...new Set(lacking.map(({ demand }) => demand))].map((demand) => {
     const own = lacking.filter((replica) => replica.demand === demand);
-    const { reason, detail, since } = causeOf(snapshot, policy, own[0]!, pods);
+    const { reason, detail, since } = causeOf(snapshot, policy, own, pods);
     const count = own.reduce((sum, replica) => sum + lackOf(replica), 0);
     const startable = earliest(own.map((replica) => startableSince(snapshot, replica)))!;
     return {
@@ -51,10 +54,11 @@ export function findShortfall(
 function causeOf(
   snapshot: WorkloadSnapshot,
   policy: Policy,
-  { demand }: MatchedReplica,
+  lacking: MatchedReplica[],
   pods: ReplicaPods,
 ): { reason: MissingPods['reason']; detail: string; since: number } {
   const { workload, cluster } = snapshot;
+  const { demand } = lacking[0]!;
   const isMember = (pod: Pod): boolean =>
     demand.members.some(({ podSet }) => podSet.name === pod.podSet);
   const old = cluster.terminatingPodsOf(workloadKey(workload.metadata)).filter(isMember);
@@ -62,13 +66,16 @@ function causeOf(
     const detail = describeTerminating(old, snapshot, policy);
     return { reason: 'EarlierPod', detail, since: earliest(old.map(graceEndOf))! };
   }
+  // The pods of a replica that is under repair wait for another reason.
+  const own = new Set([...lacking, undefined]);
+  const live = pods.live.filter((pod) => isMember(pod) && own.has(pods.replicaOf(pod)));
   for (const [reason, applies, describe] of WAITING_PODS) {
-    const [pod] = pods.live
-      .filter((one) => isMember(one) && applies(one))
-      .sort((a, b) => a.createdAt! - b.createdAt! || (a.metadata.name < b.metadata.name ? -1 : 1));
+    const [pod] = live
+      .filter(applies)
+      .sort((a, b) => sinceOf(a) - sinceOf(b) || (a.metadata.name < b.metadata.name ? -1 : 1));
     if (pod) {
       const detail = printable(`pod ${pod.metadata.name} ${describe(pod)}`);
-      return { reason, detail, since: pod.createdAt! };
+      return { reason, detail, since: sinceOf(pod) };
     }
   }
   const maker = printable(jobOf(workload)?.kind ?? 'job');
@@ -77,6 +84,10 @@ function causeOf(
     : `If that lasts, the Events of the ${maker} and its children say why, such as a ResourceQuota or a refused Job`;
   const detail = `the job's controller has not created them yet. ${advice}`;
   return { reason: 'NotCreated', detail, since: 0 };
+}
+
+function sinceOf({ heldUpSince, createdAt }: Pod): number {
+  return heldUpSince ?? createdAt!;
 }
 
 const WAITING_PODS: [MissingPods['reason'], (pod: Pod) => boolean, (pod: Pod) => string][] = [
@@ -89,8 +100,8 @@ const WAITING_PODS: [MissingPods['reason'], (pod: Pod) => boolean, (pod: Pod) =>
   ['Gated', ({ state }) => state === 'gated', () => 'still has a scheduling gate'],
   [
     'NotStarted',
-    ({ isHeldUp = false }) => isHeldUp,
+    ({ heldUpSince }) => heldUpSince !== undefined,
     () =>
-      'has its node and has not started; its Events say why, such as a volume or a Secret that is missing',
+      'has its node and has not started; its Events say why, such as a missing volume or Secret, or a slow pull of its image',
   ],
 ];
