@@ -68,6 +68,7 @@ export const REGRESSIONS = {
       { do: 'restart a job', wait: 3000 },
     ],
   },
+  // The second release failed this as seed 734100844.
   'a split whose Retry was overwritten is not taken for the second': {
     happens: '"failure":"ReplicaSplit"',
     setup: {},
@@ -77,6 +78,7 @@ export const REGRESSIONS = {
       { do: 'older check entry', at: 'a verdict is stored' },
     ],
   },
+  // The second release failed this as seed 734100861.
   'a repair is not given up on a new Slice that only the cache shows as forming': {
     happens: 'nodes/host-0: gone',
     setup: {},
@@ -87,6 +89,7 @@ export const REGRESSIONS = {
       { do: 'drop a Node', ms: 5000, wait: 50000 },
     ],
   },
+  // The second release failed this as seed 734101263.
   'a cube is not blamed for a label that the other cube of its Slice has too': {
     happens: 'nodes/host-3: UNHEALTHY',
     setup: {
@@ -123,6 +126,7 @@ export const REGRESSIONS = {
       { do: 'delete a Slice', pick: 5 },
     ],
   },
+  // The second release failed this as seed 734103096.
   'a pod whose deletion meets a conflict is not taken for gone': {
     happens: 'meets: error 409',
     setup: {},
@@ -135,6 +139,7 @@ export const REGRESSIONS = {
       { do: 'change a Slice', to: 'FAILED' },
     ],
   },
+  // The second release failed this as seed 734104088.
   "a split replica's pod on a finished replica's host is not taken for a restart": {
     happens: '"failure":"ReplicaSplit"',
     setup: {},
