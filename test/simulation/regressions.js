@@ -772,4 +772,15 @@ export const REGRESSIONS = {
       { do: 'edit the record', to: 'nothing' },
     ],
   },
+  'a create that was refused is tried once more at the deadline': {
+    happens: 'job-0-0-1: Running',
+    setup: { formMs: 10, teardownMs: 30000 },
+    steps: [
+      { do: 'break a host', to: 'FAILED' },
+      { do: 'submit' },
+      { do: 'flip an option', option: 'repairTimeoutMs', at: 'a probe is created' },
+      { do: 'refused create', ms: 70000 },
+      { do: 'deactivate', ms: 10, wait: 50000 },
+    ],
+  },
 };

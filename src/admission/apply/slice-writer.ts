@@ -131,8 +131,9 @@ export class SliceWriter {
       this.unconfirmed.add(key, () => refresh().then(() => this.unreserve(key, change.manifest)));
     if (isConflict(error) || error instanceof FencedError) throw error;
 
-    const retryAt = clock.now() + backoffMs(clock, consecutiveFailures, CREATE_BACKOFF);
-    const createFailure = { message: messageOf(error), refused, retryAt, consecutiveFailures };
+    const at = clock.now();
+    const retryAt = at + backoffMs(clock, consecutiveFailures, CREATE_BACKOFF);
+    const createFailure = { message: messageOf(error), refused, at, retryAt, consecutiveFailures };
     this.memories.update(key, { createFailure });
     if (refused) observer.onProblem?.('create-refused');
     throw error;

@@ -225,14 +225,16 @@ function create(wanted: WantedSlice, snapshot: WorkloadSnapshot, policy: Policy)
   const failure = snapshot.createFailure;
   if (!failure) return { awaited: `${name} is being created`, changes };
 
-  const isDue = snapshot.now >= failure.retryAt;
+  const { now, workload } = snapshot;
+  const deadline = deadlineAfter(reservedAt(workload), policy.activationTimeoutMs);
+  // The cause of a refusal may have passed, so the create is tried once more at the deadline.
+  const isLastTry = failure.refused && failure.at < deadline && now >= deadline;
+  const isDue = isLastTry || now >= failure.retryAt;
   return {
     awaited: `the create of ${name} ${failure.refused ? 'was refused' : 'failed'}: ${failure.message}`,
     changes: isDue ? changes : [],
     createFailure: failure,
-    deadline: failure.refused
-      ? deadlineAfter(reservedAt(snapshot.workload), policy.activationTimeoutMs)
-      : undefined,
+    deadline: failure.refused && !isLastTry ? deadline : undefined,
     wakeAt: isDue ? undefined : failure.retryAt,
   };
 }

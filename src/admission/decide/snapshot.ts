@@ -53,6 +53,7 @@ export interface CreateFailure {
   message: string;
   /** The server said no. Any other error may pass, and never ends a wait. */
   refused: boolean;
+  at: number;
   retryAt: number;
 }
 

@@ -153,7 +153,8 @@ export function lastFailureOf(workload: Workload): LastFailure | undefined {
 /** The failed create that the controller last reported, for a reader that lacks its memory. */
 export function storedCreateFailure(workload: Workload): CreateFailure | undefined {
   const stored = findCondition(workload.status?.conditions, CREATE_FAILURE_CONDITION);
-  return stored && { message: stored.message, refused: stored.reason === 'Refused', retryAt: 0 };
+  const refused = stored?.reason === 'Refused';
+  return stored && { message: stored.message, refused, at: Infinity, retryAt: 0 };
 }
 
 /** The deadline that the controller last reported, for a reader that lacks its policy. */
