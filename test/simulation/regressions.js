@@ -783,4 +783,15 @@ export const REGRESSIONS = {
       { do: 'deactivate', ms: 10, wait: 50000 },
     ],
   },
+  'a finished replica takes its Slice back though its only new pod is terminating': {
+    happens: 'Forming',
+    setup: { reuseSlices: true },
+    steps: [
+      { do: 'submit', replicas: 2, graceMs: 200000 },
+      { do: 'lag', kind: 'pods', ms: 300, at: 'a pod is bound' },
+      { do: 'finish a replica' },
+      { do: 'restart a job', wait: 1331 },
+      { do: 'restart a job' },
+    ],
+  },
 };

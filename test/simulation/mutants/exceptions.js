@@ -16,7 +16,7 @@ export const EXCEPTION_MUTANTS = {
   },
   'the look at the new pod of a finished replica': {
     breaks: 10,
-    edits: without('replicas/finished.ts', 'isLive(pod) && !(', 'false && !('),
+    edits: without('replicas/finished.ts', 'isBound(pod) || (isLive(pod) && !isAstray)', 'false'),
     trace: { steps: [TWO, FINISHES, { do: 'restart a job', wait: 3000 }] },
   },
   'the try that follows a Slice which never formed': {
@@ -182,7 +182,7 @@ export const EXCEPTION_MUTANTS = {
     breaks: 14,
     edits: without(
       'replicas/replica-pods.ts',
-      '!pods.some(isLive) &&',
+      '!pods.some((pod) => isLive(pod) || isBound(pod)) &&',
       'this.live.length === 0 &&',
     ),
     trace: { steps: [TWO, FINISHES] },

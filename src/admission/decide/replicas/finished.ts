@@ -1,6 +1,6 @@
 import { workloadKey } from '../../../workload/key.js';
 import { isReady, isTerminating } from '../../../slice/phase.js';
-import type { Pod } from '../../../workload/pod.js';
+import { isBound, type Pod } from '../../../workload/pod.js';
 import { deadlineAfter, earliest, type Read } from '../plan.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { hasMoved, isOpen, recordOf } from './record.js';
@@ -25,7 +25,7 @@ export function findFinished(
   const isRestarted = (replica: MatchedReplica, pod: Pod): boolean => {
     const { hosts } = pods.seatOf(pod)?.replica ?? replica;
     const isAstray = stored.repairs.some((one) => isOpen(one) && one.hosts === hosts);
-    return isLive(pod) && !(isAstray && !pod.spec?.nodeName);
+    return isBound(pod) || (isLive(pod) && !isAstray);
   };
   const stillDone = replicas.filter(
     (one) => before.has(one.hosts) && !pods.of(one).some((pod) => isRestarted(one, pod)),

@@ -4,7 +4,7 @@ import { assignedPods } from '../../../workload/assignment.js';
 import type { Workload } from '../../../workload/workload.js';
 import { workloadKey } from '../../../workload/key.js';
 import { reservedAt } from '../../../workload/lifecycle.js';
-import type { Pod } from '../../../workload/pod.js';
+import { isBound, type Pod } from '../../../workload/pod.js';
 import { moveTimesIn, recordOf } from './record.js';
 import { type Replica, sizeOf } from './replica.js';
 import type { MatchedReplica } from './slice-matches.js';
@@ -86,7 +86,7 @@ export class ReplicaPods {
   haveSucceeded(replica: Replica): boolean {
     const pods = this.of(replica);
     return (
-      !pods.some(isLive) &&
+      !pods.some((pod) => isLive(pod) || isBound(pod)) &&
       pods.filter(({ state }) => state === 'succeeded').length >= sizeOf(replica)
     );
   }
