@@ -794,4 +794,14 @@ export const REGRESSIONS = {
       { do: 'restart a job' },
     ],
   },
+  'a leader and its worker that succeed in the second of their move end their repairs': {
+    happens: 'job-0-1-4: Succeeded, host-3',
+    setup: { moveFailedSlices: true, kueueMs: 300, gkeMs: 300 },
+    steps: [
+      { do: 'submit', replicas: 2, layout: 'leader and workers', repairs: true },
+      { do: 'fail every Slice', to: 'UNHEALTHY', labelMs: 1500, at: 'a pod is bound' },
+      { do: 'finish a replica', at: 'a pod is bound' },
+      { do: 'finish a replica' },
+    ],
+  },
 };

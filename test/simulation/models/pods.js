@@ -1,12 +1,6 @@
+import { stamp } from '../cluster/clock.js';
 import { BACKOFF_MS, BATCH_MS, missingRanks } from './job-controller.js';
-import {
-  holds,
-  hostsOf,
-  isPlaced,
-  repairsOf,
-  TOPOLOGY_LABEL,
-  TRACKING_FINALIZER,
-} from './objects.js';
+import { holds, hostsOf, isPlaced, TOPOLOGY_LABEL, TRACKING_FINALIZER } from './objects.js';
 import { manifestOf, specOf, statusOf } from './pod-objects.js';
 import { ungate } from './ungater.js';
 
@@ -108,22 +102,14 @@ export class Pods {
       clock.after(setup.podMs, () => this.erase(pod));
     } else {
       this.succeeded.push(Object.assign(pod, { succeededAt: clock.now() }));
-      if (this.isJustPlaced(pod)) pod.replica = Math.floor(pod.rank / pod.job.hostsPerSlice);
+      // In the second of the reservation, a timestamp does not show which came first.
+      if (stamp(pod.job.reservedAt) === stamp(clock.now()))
+        pod.replica = Math.floor(pod.rank / pod.job.hostsPerSlice);
     }
     server.update('pods', {
       ...untracked(stored),
       status: statusOf('Succeeded', 'False', clock.now()),
     });
-  }
-
-  /** Its host came with a reservation or a move of this very second, so a timestamp does not show which was first. */
-  isJustPlaced({ job, host }) {
-    const { fleet, server, clock } = this.world;
-    const second = clock.now() - (clock.now() % 1000);
-    if (job.reservedAt >= second) return true;
-    return repairsOf(server.get('workloads', job.name)).some(
-      ({ movedAt, taken }) => movedAt >= second && taken.includes(fleet.keyOf(host, job.shape)),
-    );
   }
 
   markNotReady({ name }) {

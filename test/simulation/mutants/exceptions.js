@@ -204,7 +204,7 @@ export const EXCEPTION_MUTANTS = {
   },
   'the look at the host on which a pod succeeded after a move': {
     breaks: 5,
-    edits: without('replicas/replica-pods.ts', '?.hosts) ?? 0);', '?.hosts) + 5000 || 0);'),
+    edits: without('replicas/replica-pods.ts', '?? 0) - 1000);', '?? 0) + 5000);'),
     trace: {
       setup: { moveFailedSlices: true, requestMs: 15, formMs: 200 },
       steps: [

@@ -39,8 +39,9 @@ export class ReplicaPods {
     const since = reservedAt(workload);
     const movedAt = moveTimesIn(recordOf(workload));
     // The host of a pod that succeeded before this assignment, or before a move, may be another replica's now.
+    // A spare was free before its move, so a pod that succeeded there in the move's second came after it.
     const hasKeptHost = (pod: Pod): boolean =>
-      pod.since! > Math.max(since, movedAt.get(this.replicaOf(pod)?.hosts) ?? 0);
+      pod.since! > Math.max(since, (movedAt.get(this.replicaOf(pod)?.hosts) ?? 0) - 1000);
     for (const pod of pods) {
       // A pod that is told to stop may exit with 0 though its work is not done.
       if (pod.state === 'succeeded' && isTerminating(pod)) continue;
