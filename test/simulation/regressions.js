@@ -804,4 +804,13 @@ export const REGRESSIONS = {
       { do: 'finish a replica' },
     ],
   },
+  'a replacement that fails is formed again by the leader, and not only after a restart': {
+    happens: 'failed, idle',
+    setup: { reuseSlices: true, formReplacements: true, restartsEarly: true, formMs: 3000 },
+    steps: [
+      { do: 'submit', shape: 5, replaces: 'gone' },
+      { do: 'kill a host', at: 'a pod is bound' },
+      { do: 'kill a host', pick: 6, pace: 1, ms: 20000, at: 'a pod is bound' },
+    ],
+  },
 };

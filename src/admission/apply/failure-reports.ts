@@ -15,7 +15,7 @@ export function recordsFailures(context: Pick<Context, 'historyNamespace' | 'pol
   return context.historyNamespace !== undefined || isQuarantineOn(context.policy);
 }
 
-/** Appends a Workload's failed Slices to the history, on which the hardware reconciler then acts. */
+/** Appends failed Slices to the history, on which the hardware reconciler then acts. */
 export class FailureReports {
   private readonly waits = new Set<AbortController>();
   /** Set once a wait has run out, so that writes that hang hold up one verdict and not each. */
@@ -27,14 +27,14 @@ export class FailureReports {
   async recordFailures(
     slices: Slice[],
     when: 'forming' | 'running',
-    workload: KubeObject,
+    workload?: KubeObject,
   ): Promise<void> {
     const { policy, history, clock } = this.context;
     if (!recordsFailures(this.context)) return;
     const incidents = slices
       .map((slice): Incident => {
         const stage = history.hasBeenReady(slice) ? 'running' : when;
-        return { slice, when: stage, workload: keyOf(workload.metadata) };
+        return { slice, when: stage, workload: workload && keyOf(workload.metadata) };
       })
       .filter((incident) => !history.isReported(incident.slice) && blamesHardware(incident));
     if (incidents.length === 0) return;

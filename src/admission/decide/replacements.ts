@@ -17,6 +17,8 @@ import { wantedBy, type WantedSlice } from './wanted.js';
 
 /** Old pods can stay for days, and a spare that does not form must not be tried for that long. */
 const FORMED_WITHIN_MS = 10_000;
+/** No watch tells an evicted job that a spare has become free, or that its replacement has failed. */
+const LOOK_AGAIN_MS = 1000;
 
 /** Whether a replica that lost its Slice at this time may get a replacement now. */
 export function mayFormReplacement(
@@ -47,7 +49,7 @@ export function replacementOn(
 export function formReplacements(
   snapshot: WorkloadSnapshot,
   policy: Policy,
-): Pick<Decision, 'changes' | 'confirm'> {
+): Pick<Decision, 'changes' | 'confirm' | 'wakeAt'> {
   const { workload, cluster, checks } = snapshot;
   if (stageOf(workload) !== 'evicted' || checks.length === 0) return {};
   const evicted = findCondition(workload.status?.conditions, 'Evicted');
@@ -60,19 +62,18 @@ export function formReplacements(
     (needsOtherNodes(snapshot, replica) || vacatedNodes(snapshot, policy, [replica]).length > 0);
   const promised = new Set<string>();
   const sparesByDemand = new Map<Replica['demand'], Spares>();
-  const changes = assess(snapshot, policy)
-    .wanted.filter(needsSpare)
-    .flatMap((replica): SliceChange[] => {
-      const spares = sparesByDemand.get(replica.demand) ?? new Spares(snapshot, replica, promised);
-      sparesByDemand.set(replica.demand, spares);
-      const to = spares.take(replica, [0], { suspects: [] });
-      const moved = to && replicaOn(replica.demand, spares.placementAfter(replica, to));
-      const wanted = moved && wantedBy(moved, cluster).wanted;
-      return wanted ? replacementOn(wanted, snapshot, policy) : [];
-    });
-  return changes.length > 0
-    ? { changes, confirm: [flavorRead(workload, workload.spec.podSets)] }
-    : {};
+  const stranded = assess(snapshot, policy).wanted.filter(needsSpare);
+  if (stranded.length === 0) return {};
+  const changes = stranded.flatMap((replica): SliceChange[] => {
+    const spares = sparesByDemand.get(replica.demand) ?? new Spares(snapshot, replica, promised);
+    sparesByDemand.set(replica.demand, spares);
+    const to = spares.take(replica, [0], { suspects: [] });
+    const moved = to && replicaOn(replica.demand, spares.placementAfter(replica, to));
+    const wanted = moved && wantedBy(moved, cluster).wanted;
+    return wanted ? replacementOn(wanted, snapshot, policy) : [];
+  });
+  const confirm = changes.length > 0 ? [flavorRead(workload, workload.spec.podSets)] : [];
+  return { changes, confirm, wakeAt: snapshot.now + LOOK_AGAIN_MS };
 }
 
 /** Kueue does not wait for a Job's pods, and a Deployment's next pod has a Workload of its own. */

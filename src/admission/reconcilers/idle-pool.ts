@@ -35,7 +35,7 @@ export const idlePoolReconciler: Reconciler = {
   },
 
   start({ context, writers }) {
-    const { view, clock, policy: flags } = context;
+    const { view, clock, history, policy: flags } = context;
     return async (name) => {
       await writers.unconfirmed.settle(name);
       const decideNow = (): Step => {
@@ -47,6 +47,10 @@ export const idlePoolReconciler: Reconciler = {
       if (decideNow().assumesNoPods)
         await new Confirmation(context, name).start([podsOnRead(view, [view.sliceByName(name)!])]);
       const { change, wakeAt } = decideNow();
+      const hasFailed = change?.kind === 'delete' && change.cause === 'failed';
+      // No Workload reports a Slice that fails to form while idle, and Kueue would choose its nodes next.
+      if (hasFailed && !history.hasBeenReady(change.slice))
+        await writers.failures.recordFailures([change.slice], 'forming');
       if (change) await writers.slices.write(name, [change]);
       return wakeAt;
     };

@@ -92,6 +92,23 @@ test('a Slice that forms ends the row, and one that fails afterwards does not co
   expect(await tainted()).toEqual([]);
 });
 
+test('a Slice that fails to form while idle counts too', async () => {
+  await scene.restart(['--reuse-slices', '--quarantine-after=1']);
+  const [cube] = await scene.cubes(4);
+  const job = await scene.job();
+  scene.during(scene.gke.holdForming(cube.id));
+  await job.reserve(cube.nodes);
+  const [{ metadata }] = await until('it has a Slice', async () => {
+    const slices = await job.slices();
+    return slices.length > 0 && slices;
+  });
+  await job.finish().then(() => job.untilReleased());
+  await scene.gke.failSlice(metadata.name);
+  await eventually(async () => expect(await tainted()).toEqual(cube.nodes));
+  await scene.untilGone(metadata.name);
+  await scene.restart();
+});
+
 test('a taint that was removed by hand comes back only when the partition fails again', async () => {
   const [cube] = await scene.cubes(4);
   const job = await scene.job();
