@@ -813,4 +813,19 @@ export const REGRESSIONS = {
       { do: 'kill a host', pick: 6, pace: 1, ms: 20000, at: 'a pod is bound' },
     ],
   },
+  'a job whose queue has dropped the check claims the idle Slice on which it restarts': {
+    happens: '"rule":"not-our-check"',
+    setup: { reuseSlices: true },
+    steps: [
+      { do: 'submit', replicas: 2 },
+      { do: 'submit', job: 1 },
+      { do: 'submit', job: 2 },
+      { do: 'lag', kind: 'pods', ms: 300, at: 'a pod is bound' },
+      { do: 'finish a replica' },
+      { do: 'lag', kind: 'workloads', ms: 20000, at: 'a pod is bound' },
+      { do: 'take our check off the queue' },
+      { do: 'delete', pick: 8 },
+      { do: 'restart a job' },
+    ],
+  },
 };

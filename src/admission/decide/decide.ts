@@ -13,6 +13,7 @@ import {
   type Stage,
   stageOf,
 } from '../../workload/lifecycle.js';
+import { claimUnderPods } from './progress.js';
 import { matchSlices } from './replicas/slice-matches.js';
 import { withDeadHostPods } from './dead-host.js';
 import { planFor } from './write-order.js';
@@ -109,13 +110,18 @@ const RULES: Rules<{ snapshot: WorkloadSnapshot; policy: Policy }> = {
     };
   },
 
-  'not-our-check': ({ snapshot }) => {
+  'not-our-check': ({ snapshot, policy }) => {
     if (snapshot.checks.length > 0) return undefined;
-    if (snapshot.own.length === 0)
+    const isHeld = hasFinalizer(snapshot.workload);
+    if (snapshot.own.length === 0 && !isHeld)
       return { reason: "The Workload carries no check of slicegate's" };
+    const { replicas, surplus } = matchSlices(snapshot);
+    const changes = isHeld ? replicas.flatMap((one) => claimUnderPods(one, snapshot, policy)) : [];
     return {
       reason: 'Our check was removed from its queue, so it keeps its Slices until it ends',
-      release: matchSlices(snapshot).surplus,
+      changes,
+      confirm: changes.length > 0 ? [{ kind: 'workload' }] : [],
+      release: surplus,
     };
   },
 

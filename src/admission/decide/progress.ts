@@ -22,12 +22,13 @@ import { partitionsOfSlice, RETRY_ANNOTATION, sameSpec, type Slice } from '../..
 import { isAdmitted, reservedAt } from '../../workload/lifecycle.js';
 import { workloadNameOf } from '../../workload/pod.js';
 import type { Workload } from '../../workload/workload.js';
-import { partitionsTouching, podsUsing } from './occupancy.js';
+import { partitionsTouching, podsUnder, podsUsing } from './occupancy.js';
 import { deadlineAfter, earliest, type SliceChange } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import { isWorthKeeping, releaseStep } from './release.js';
+import type { Replica } from './replicas/replica.js';
 import type { CreateFailure, WorkloadSnapshot } from './snapshot.js';
-import { type WantedSlice } from './wanted.js';
+import { wantedBy, type WantedSlice } from './wanted.js';
 
 /** How far one wanted Slice has come, and what moves it on. */
 export interface Progress {
@@ -90,6 +91,19 @@ export function progressOf(
       changes: [],
     };
   return { wanted, holders, ...create(wanted, snapshot, policy) };
+}
+
+/** The claim of an idle Slice on which the replica's pods have started again. */
+export function claimUnderPods(
+  replica: Replica,
+  snapshot: WorkloadSnapshot,
+  policy: Policy,
+): SliceChange[] {
+  const { wanted } = wantedBy(replica, snapshot.cluster);
+  if (!wanted?.placement.length || podsUnder(snapshot.cluster, wanted.spec).length === 0) return [];
+  return progressOf(wanted, snapshot, policy).changes.filter(
+    (change) => change.kind === 'claim' && isIdle(change.slice),
+  );
 }
 
 function marksFor(wanted: WantedSlice, { workload, namespace }: WorkloadSnapshot): Marks {

@@ -148,6 +148,16 @@ const WITHOUT_A_VERDICT = {
       given: (w) => (w.running([w.a]).status.admissionChecks = []),
       writes: [],
     },
+    {
+      when: 'a finished replica of such a job has restarted on its idle Slice',
+      given(w) {
+        w.policy.reuseSlices = true;
+        w.running([w.a, w.b]).status.admissionChecks = [];
+        w.slice(w.a, 'ACTIVE', { owner: 'idle' });
+      },
+      writes: ['claim a'],
+      reads: ['workload'],
+    },
   ],
   'policy-missing': [
     {
