@@ -828,4 +828,13 @@ export const REGRESSIONS = {
       { do: 'restart a job' },
     ],
   },
+  'with repair off, unknown health evicts a job that has min-replicas': {
+    happens: '"rule":"health-unknown"',
+    setup: {},
+    steps: [
+      { do: 'submit', replicas: 2, elastic: true, repairs: true },
+      { do: 'flip an option', option: 'repairTimeoutMs', ms: 2000 },
+      { do: 'change a Slice', to: 'UNKNOWN', wait: 50000 },
+    ],
+  },
 };

@@ -135,13 +135,13 @@ function enterTrouble(ledger, reservation, wanted, slice) {
     facts.hasTimedOut = clock.now() >= facts.createdAt + policy.activationTimeoutMs;
     if (facts.hasTimedOut) countFailure(reservation, wanted.replica);
   }
-  if (reservation.job.repairs && reservation.damagedAt.has(wanted.replica))
-    enterDeadEnds(reservation, wanted, ledger.world);
   if (
     health === 'unknown' &&
     clock.now() >= ledger.factsOf(slice).lastReadyAt + policy.unknownHealthGraceMs
   )
     enterUnfit(ledger, reservation, wanted.replica, slice, "a Slice's health is unknown");
+  if (reservation.job.repairs && reservation.damagedAt.has(wanted.replica))
+    enterDeadEnds(reservation, wanted, ledger.world);
 }
 
 export function enterState(ledger) {

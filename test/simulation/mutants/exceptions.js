@@ -225,4 +225,14 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the repair of an elastic job whose Slice is of unknown health': {
+    breaks: 27,
+    edits: without('running/situation.ts', '!elastic.includes(replica.demand)', 'true'),
+    trace: {
+      steps: [
+        { ...REPAIRABLE, elastic: true },
+        { do: 'change a Slice', to: 'UNKNOWN', wait: 3000 },
+      ],
+    },
+  },
 };
