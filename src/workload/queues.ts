@@ -1,15 +1,29 @@
-import type { KubeObject, Resource } from '../kube/types.js';
+import type { KubeObject, Resource, Taint } from '../kube/types.js';
+import type { Quantity } from '../node/quantity.js';
 import type { Toleration } from './pod-template.js';
 import { KUEUE_API } from './workload.js';
 
-/** The part of a ResourceFlavor that Kueue adds to the pods which it places there. */
+/** The part of a ResourceFlavor that says which pods Kueue places there, and what it adds to them. */
 export interface Flavor extends KubeObject {
-  spec?: { nodeLabels?: Record<string, string>; tolerations?: Toleration[] };
+  spec?: {
+    topologyName?: string;
+    nodeLabels?: Record<string, string>;
+    nodeTaints?: Taint[];
+    tolerations?: Toleration[];
+  };
 }
 
-/** The part of a ClusterQueue that says what a Workload's priority lets it do. */
+export interface FlavorQuota {
+  name: string;
+  resources?: { name: string; nominalQuota?: Quantity }[];
+}
+
+/** The part of a ClusterQueue that says which quota a Workload can have, and whom it may preempt. */
 export interface Queue extends KubeObject {
   spec?: {
+    cohortName?: string;
+    stopPolicy?: string;
+    resourceGroups?: { coveredResources?: string[]; flavors?: FlavorQuota[] }[];
     queueingStrategy?: string;
     preemption?: {
       withinClusterQueue?: string;

@@ -14,6 +14,7 @@ import {
   templatesOf,
   withGrace,
 } from './harness/jobs.js';
+import { addBorrower, giveEachCubeAFlavor } from './harness/queues.js';
 import { hostsOf, reaches, repaired, replicaIn, running } from './harness/replicas.js';
 import { RECOMMENDED_GATES } from './harness/settings.js';
 import { uidsOf } from './harness/site.js';
@@ -214,6 +215,33 @@ describe('a repair that has no spare gives way to an eviction that', () => {
     await site.runs(set, { ...ONCE, replacing: pods });
     expect(site.evictions(lower)).toEqual(['Preempted']);
   });
+
+  test(
+    'finds room on another flavor',
+    async ({ site, cluster, outages }) => {
+      await giveEachCubeAFlavor(cluster, site);
+      const { set, lost, host } = await running(site, repairable(2, '2x4x4'));
+      outages.killHost(host);
+      const pods = await site.runs(set, { ...ONCE, replacing: lost });
+      expect(hostsOf(pods)).toEqual(site.cubes[1].nodes.toSorted());
+    },
+    { cubes: 2 },
+  );
+
+  test(
+    'takes back what its cohort has borrowed',
+    async ({ site, cluster, outages }) => {
+      const manifest = job('2x4x4');
+      manifest.metadata.labels['kueue.x-k8s.io/queue-name'] = await addBorrower(cluster, site);
+      const { set, lost, host } = await running(site, repairable(1, '2x4x4'));
+      const borrower = await site.submit(manifest, { name: 'borrower' });
+      await site.runs(borrower);
+      outages.killHost(host);
+      await site.runs(set, { ...ONCE, replacing: lost });
+      expect(site.evictions(borrower)).toEqual(['Preempted']);
+    },
+    { chips: 64 },
+  );
 });
 
 test.alone(

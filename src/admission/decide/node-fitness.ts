@@ -34,13 +34,15 @@ export function flavorRead(workload: Workload, podSets: PodSet[]): Read & { name
 /**
  * What the scheduler will hold against a Node for these pods, with the tolerations that flavors and
  * admission checks add. A flavor that is still unread adds none, so a taint that it tolerates shows
- * as a finding until `flavorRead` has been made.
+ * as a finding until `flavorRead` has been made. `otherFlavor` stands in for the assigned ones.
  */
 export function constraintsOf(
   { workload, cluster }: WorkloadSnapshot,
   podSet: PodSet,
+  otherFlavor?: string,
 ): Constraints & { flavorLabels: Record<string, string> } {
-  const flavors = flavorsOf(workload, podSet).map((name) => cluster.queueObject('flavor', name));
+  const names = otherFlavor ? [otherFlavor] : flavorsOf(workload, podSet);
+  const flavors = names.map((name) => cluster.queueObject('flavor', name));
   const specs = flavors.flatMap((flavor) => (typeof flavor === 'object' && flavor.spec) || []);
   const updates = (workload.status?.admissionChecks ?? [])
     .flatMap(({ podSetUpdates }) => podSetUpdates ?? [])

@@ -3,14 +3,15 @@ import { ACCELERATOR_LABEL, partitionsOfNode, TOPOLOGY_LABEL } from '../../node/
 import { ACCELERATOR } from '../../slice/shape.js';
 import { TPU_RESOURCE } from '../../node/resources.js';
 import { parseQuantity } from '../../node/quantity.js';
-import type { ClusterQueue, FlavorQuota, ResourceFlavor } from '../inspect/queues.js';
+import type { Flavor, FlavorQuota } from '../../workload/queues.js';
+import type { ClusterQueue } from '../inspect/queues.js';
 import { named, type Setup } from './setup.js';
 
 export function quotasOf({ spec }: ClusterQueue): FlavorQuota[] {
   return spec?.resourceGroups?.flatMap(({ flavors }) => flavors ?? []) ?? [];
 }
 
-export function nodesOf({ spec }: ResourceFlavor, { view }: Setup): KubeObject[] {
+export function nodesOf({ spec }: Flavor, { view }: Setup): KubeObject[] {
   const wanted = Object.entries(spec?.nodeLabels ?? {});
   return view.stores.nodes
     .list()
@@ -18,7 +19,7 @@ export function nodesOf({ spec }: ResourceFlavor, { view }: Setup): KubeObject[]
 }
 
 /** The flavors through which a queue hands out TPUs that need Slices. */
-export function sliceFlavorsOf(queue: ClusterQueue, setup: Setup): ResourceFlavor[] {
+export function sliceFlavorsOf(queue: ClusterQueue, setup: Setup): Flavor[] {
   return quotasOf(queue).flatMap(({ name, resources }) => {
     const flavor = named(setup.flavors, name);
     const tpus = resources?.find((resource) => resource.name === TPU_RESOURCE);
@@ -35,6 +36,6 @@ export function sliceFlavorsOf(queue: ClusterQueue, setup: Setup): ResourceFlavo
   });
 }
 
-export function allSliceFlavors(setup: Setup): ResourceFlavor[] {
+export function allSliceFlavors(setup: Setup): Flavor[] {
   return [...new Set(setup.queues?.flatMap((queue) => sliceFlavorsOf(queue, setup)))];
 }

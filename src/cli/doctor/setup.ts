@@ -3,13 +3,13 @@ import { ClusterView, isOurCheck } from '../../admission/observe/view.js';
 import type { Policy } from '../../config/policy.js';
 import { Store } from '../../kube/store.js';
 import type { KubeObject } from '../../kube/types.js';
+import type { Flavor } from '../../workload/queues.js';
 import { type Controller, readController } from '../inspect/controller.js';
 import type { Kubectl } from '../inspect/options.js';
 import {
   CLUSTER_QUEUES,
   type ClusterQueue,
   FLAVORS,
-  type ResourceFlavor,
   TOPOLOGIES,
   type Topology,
 } from '../inspect/queues.js';
@@ -31,7 +31,7 @@ export interface Setup extends FoundPolicy {
   /** It has no Pods. */
   view: ClusterView;
   queues?: ClusterQueue[];
-  flavors?: ResourceFlavor[];
+  flavors?: Flavor[];
   topologies?: Topology[];
 }
 

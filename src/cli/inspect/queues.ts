@@ -1,19 +1,12 @@
 import type { Condition } from '../../conditions/conditions.js';
 import { resource } from '../../kube/resources.js';
 import type { KubeObject } from '../../kube/types.js';
-import type { Quantity } from '../../node/quantity.js';
-import type { Queue } from '../../workload/queues.js';
+import type { Flavor, Queue } from '../../workload/queues.js';
 import { KUEUE_API } from '../../workload/workload.js';
-
-export interface FlavorQuota {
-  name: string;
-  resources?: { name: string; nominalQuota?: Quantity }[];
-}
 
 export interface ClusterQueue extends KubeObject {
   spec?: Queue['spec'] & {
     concurrentAdmissionPolicy?: object;
-    resourceGroups?: { coveredResources?: string[]; flavors?: FlavorQuota[] }[];
     admissionChecksStrategy?: { admissionChecks?: { name: string; onFlavors?: string[] }[] };
   };
   status?: { conditions?: Condition[] };
@@ -23,17 +16,13 @@ export interface LocalQueue extends KubeObject {
   spec?: { clusterQueue?: string };
 }
 
-export interface ResourceFlavor extends KubeObject {
-  spec?: { nodeLabels?: Record<string, string>; topologyName?: string };
-}
-
 export interface Topology extends KubeObject {
   spec?: { levels?: { nodeLabel: string }[] };
 }
 
 export const CLUSTER_QUEUES = resource<ClusterQueue>(KUEUE_API, 'ClusterQueue', 'clusterqueues');
 export const LOCAL_QUEUES = resource<LocalQueue>(KUEUE_API, 'LocalQueue', 'localqueues');
-export const FLAVORS = resource<ResourceFlavor>(KUEUE_API, 'ResourceFlavor', 'resourceflavors');
+export const FLAVORS = resource<Flavor>(KUEUE_API, 'ResourceFlavor', 'resourceflavors');
 export const TOPOLOGIES = resource<Topology>(KUEUE_API, 'Topology', 'topologies');
 
 /** The names of the queue's checks: all of them, or those that apply to one flavor. */

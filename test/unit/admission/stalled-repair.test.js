@@ -80,3 +80,87 @@ describe('a stalled repair beside another pod set of its shape', () => {
     expect(ruleAfterStall(w, w.a)).toBe('repairing');
   });
 });
+
+const quota = (name, nominalQuota) => ({
+  name,
+  resources: [{ name: 'google.com/tpu', nominalQuota }],
+});
+const queueWith = (flavors, spec) => ({ spec: { resourceGroups: [{ flavors }], ...spec } });
+
+describe('a stalled repair whose queue has a second flavor', () => {
+  /** The job fills the first cube. The second is the other flavor's, and free. */
+  function twoFlavors({ chips = '64', flavor, queue } = {}) {
+    const w = new World({ cubes: 2 });
+    w.running([w.a, w.b, w.c, w.d], { recovery: 'repair' });
+    for (const [at, pool] of ['tpu', 'second'].entries()) {
+      w.label(w.cubes[at].nodes, { pool });
+      const spec = { topologyName: 'partitions', nodeLabels: { pool }, ...(at > 0 && flavor) };
+      w.queueObjects.set(`flavor/${pool}`, { metadata: { name: pool }, spec });
+    }
+    w.queueObjects.set('queue/fleet', queueWith([quota('tpu', 64), quota('second', chips)], queue));
+    return w;
+  }
+  const nodeTaints = [{ key: 'example.com/spot', effect: 'NoSchedule' }];
+
+  test.each([
+    ['that has room and quota', {}],
+    ['whose taint it tolerates', { flavor: { nodeTaints, tolerations: [{ operator: 'Exists' }] } }],
+  ])('ends in Retry for one %s', (_, options) => {
+    const w = twoFlavors(options);
+    expect(ruleAfterStall(w, w.a)).toBe('repair-stalled');
+  });
+
+  test.each([
+    ['its quota is too small', { chips: 48 }],
+    ['it has no Topology', { flavor: { topologyName: undefined } }],
+    ['the pods do not tolerate its taint', { flavor: { nodeTaints } }],
+    ['the queue is on hold', { queue: { stopPolicy: 'Hold' } }],
+  ])('goes on if %s, and looks again in 30 s', (_, options) => {
+    const w = twoFlavors(options);
+    ruleAfterStall(w, w.a);
+    expect(w.plan()).toMatchObject({ rule: 'repairing', wakeAt: NOW + 30_000 });
+  });
+
+  test('has that flavor read first', () => {
+    const w = twoFlavors();
+    w.queueObjects.delete('flavor/second');
+    expect(ruleAfterStall(w, w.a)).toBe('repairing');
+    expect(w.plan().confirm).toContainEqual(expect.objectContaining({ names: ['second'] }));
+  });
+});
+
+describe('a stalled repair whose queue is in a cohort', () => {
+  /** The job has `a` and `b`. Another queue's jobs have `c`, which is its equal, and `d`. */
+  function lent({ own = 32, theirs = 16, policy = 'Any', cohortName = 'all', broken = 'a' }) {
+    const w = new World();
+    w.running([w.a, w.b], { recovery: 'repair', priority: 5 });
+    for (const [name, priority] of Object.entries({ c: 5, d: 4 }))
+      w.running([w[name]], { name, priority }).status.admission.clusterQueue = 'guests';
+    const preemption = { reclaimWithinCohort: policy };
+    w.queueObjects.set(
+      'queue/fleet',
+      queueWith([quota('tpu', own)], { cohortName: 'all', preemption }),
+    );
+    w.queueObjects.set('queue/guests', queueWith([quota('tpu', theirs)], { cohortName }));
+    return ruleAfterStall(w, ...[...broken].map((name) => w[name]));
+  }
+
+  test.each([
+    ['a job runs on borrowed quota', {}],
+    ['a lesser job does, under LowerPriority', { policy: 'LowerPriority' }],
+    ['it needs two partitions, and both are borrowed', { broken: 'ab', theirs: 0 }],
+  ])('ends in Retry if %s', (_, options) => {
+    expect(lent(options)).toBe('repair-stalled');
+  });
+
+  test.each([
+    ['its queue takes nothing back', { policy: 'Never' }],
+    ['the other queue borrows nothing', { theirs: 32 }],
+    ['the other queue is in another cohort', { cohortName: 'other' }],
+    ['its own queue borrows', { own: 16 }],
+    ['it needs two partitions, and one is borrowed', { broken: 'ab' }],
+    ['one of two borrowers is its equal', { broken: 'ab', theirs: 0, policy: 'LowerPriority' }],
+  ])('goes on if %s', (_, options) => {
+    expect(lent(options)).toBe('repairing');
+  });
+});

@@ -4,42 +4,38 @@ import { isForeign } from '../../../slice/ownership.js';
 import { partitionKey } from '../../../slice/shape.js';
 import type { Demand } from '../../../workload/demands.js';
 import { type Pod, workloadNameOf } from '../../../workload/pod.js';
-import type { Workload } from '../../../workload/workload.js';
 import { constraintsOf, flavorRead, needsOtherNodes, workersOf } from '../node-fitness.js';
-import type { Read } from '../plan.js';
 import type { Account } from '../replicas/account.js';
 import type { Replica } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
+import { type Offer, offersFor } from './quota.js';
 import { suitabilityFor } from './suitability.js';
 
-/** The read that tells whom the Workload may preempt. */
-export function queueRead({ status }: Workload): Read & { names: string[] } {
-  return { kind: 'queue-objects', of: 'queue', names: [status?.admission?.clusterQueue ?? ''] };
-}
-
-/**
- * Whether Kueue would find nodes for all these replicas of one pod set if the job were evicted now.
- * It counts their own nodes, free ones, and those of jobs that its ClusterQueue lets it preempt.
- */
+/** Whether Kueue would find nodes for all these replicas of one pod set if the job were evicted now. */
 export function wouldBePlacedAgain(
   snapshot: WorkloadSnapshot,
   replicas: Replica[],
   account: Account,
 ): boolean {
+  const { demand } = replicas[0]!;
+  const competitors = competitorsOf(demand, account, snapshot);
+  return offersFor(snapshot, demand, replicas.length * demand.shape.chips).some((offer) =>
+    hasRoom(offer, replicas, competitors, snapshot),
+  );
+}
+
+/** It counts the replicas' own nodes, free ones, and those of the jobs that would yield. */
+function hasRoom(
+  { flavor, yields }: Offer,
+  replicas: Replica[],
+  competitors: Replica[],
+  snapshot: WorkloadSnapshot,
+): boolean {
   const { workload, cluster } = snapshot;
   const { demand } = replicas[0]!;
   const { partitionShape, partitions } = demand.shape;
-  const [queueName = ''] = queueRead(workload).names;
-  const queue = cluster.queueObject('queue', queueName);
-  const preempts =
-    typeof queue === 'object' &&
-    (queue.spec?.preemption?.withinClusterQueue ?? 'Never') !== 'Never';
-  const alike = [...replicas, ...competitorsOf(demand, account, snapshot)];
+  const alike = [...replicas, ...competitors];
   const own = new Set(alike.flatMap(({ placement }) => placement.map(({ hostname }) => hostname)));
-  const yields = ({ spec, status }: Workload): boolean =>
-    preempts &&
-    status?.admission?.clusterQueue === queueName &&
-    (spec.priority ?? 0) < (workload.spec.priority ?? 0);
   const isOwnPod = (pod: Pod): boolean =>
     pod.metadata.namespace === workload.metadata.namespace &&
     workloadNameOf(pod) === workload.metadata.name;
@@ -54,7 +50,7 @@ export function wouldBePlacedAgain(
     );
   };
 
-  const suits = suitabilityFor(snapshot, replicas[0]!);
+  const suits = suitabilityFor(snapshot, replicas[0]!, flavor);
   const level = workersOf(demand).topologyRequest?.required ?? '';
   // A Slice stays within a block, and the whole pod set within one domain of the required level.
   const slicesByDomain = new Map<string | undefined, number>();

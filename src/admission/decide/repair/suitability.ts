@@ -23,9 +23,10 @@ export function positionsOf({ demand: { shape }, placement }: Replica): Placemen
 export function suitabilityFor(
   snapshot: WorkloadSnapshot,
   replica: Replica,
+  otherFlavor?: string,
 ): (nodes: TrimmedNode[]) => boolean {
   const { members, shape } = replica.demand;
-  const constraints = members.map(({ podSet }) => constraintsOf(snapshot, podSet));
+  const constraints = members.map(({ podSet }) => constraintsOf(snapshot, podSet, otherFlavor));
   if (constraints.some(({ hasUnknownTolerations }) => hasUnknownTolerations)) return () => false;
   const size = hostnamesOf(positionsOf(replica)[0]!).length;
   const suits = (node: TrimmedNode): boolean =>

@@ -2,7 +2,7 @@ import type { Policy } from '../../../config/policy.js';
 import type { Queue } from '../../../workload/queues.js';
 import type { Workload } from '../../../workload/workload.js';
 import type { Decision } from '../plan.js';
-import { queueRead } from '../repair/requeue.js';
+import { queueRead } from '../repair/quota.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 
 /** On a Workload whose priority is raised by one: the priority that it had. */

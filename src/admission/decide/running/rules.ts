@@ -12,8 +12,9 @@ import { describeFindings, evidenceFor, flavorRead } from '../node-fitness.js';
 import { earliest, firstMatch, type Read, type RuleDecision, type Rules } from '../plan.js';
 import { evictionDeadline, setbackOf, stalledRepairs } from '../repair/limits.js';
 import { describeRepairs } from '../repair/message.js';
+import { offerReads, offersMayChange } from '../repair/quota.js';
 import { ongoing } from '../repair/repairs.js';
-import { queueRead, wouldBePlacedAgain } from '../repair/requeue.js';
+import { wouldBePlacedAgain } from '../repair/requeue.js';
 import { toleranceOf } from '../replicas/elastic.js';
 import { recordOf } from '../replicas/record.js';
 import type { MatchedReplica } from '../replicas/slice-matches.js';
@@ -34,6 +35,8 @@ import { unknownHealthEvidence } from './unknown-health.js';
 
 /** A split among pods that were created this soon after admission comes from the assignment itself. */
 const FIRST_PODS_MS = 5 * 60_000;
+/** Queues are not watched, so a stalled repair reads them again this often. */
+const OFFER_LIFETIME_MS = 30_000;
 
 /** The verdict on a Workload whose pods may be training. */
 export function judgeRunning(snapshot: WorkloadSnapshot, policy: Policy): RuleDecision {
@@ -172,7 +175,7 @@ const RULES: Rules<Situation> = {
       const reads: Read[] = [
         { kind: 'owned-slices' },
         { kind: 'own-pods' },
-        queueRead(snapshot.workload),
+        ...offerReads(snapshot, stalled.state.replica.demand),
         flavorRead(snapshot.workload, snapshot.workload.spec.podSets),
       ];
       return stop(input, 'RuntimeFailure', message, [...nodeless, ...confirm, ...reads]);
@@ -206,10 +209,15 @@ const RULES: Rules<Situation> = {
     const { snapshot, policy, repairs } = input;
     if (repairs.flatMap(ongoing).length === 0) return undefined;
     const deadline = earliest(repairs.map((one) => evictionDeadline(one, policy)));
-    // Whether an eviction would help depends on whom the queue lets the job preempt.
-    const isStalled = repairs.some((one) => stalledRepairs(one, snapshot.now).length > 0);
-    const reads = isStalled ? [queueRead(snapshot.workload)] : [];
-    return keepRunning(input, describeRepairs(repairs, deadline, snapshot), undefined, reads);
+    // Whether an eviction would help depends on what the queue would offer the job.
+    const stalled = repairs.flatMap(
+      (one) => stalledRepairs(one, snapshot.now)[0]?.state.replica.demand ?? [],
+    );
+    const reads = stalled.flatMap((demand) => offerReads(snapshot, demand));
+    const message = describeRepairs(repairs, deadline, snapshot);
+    const decision = keepRunning(input, message, undefined, reads);
+    if (!stalled.some((demand) => offersMayChange(snapshot, demand))) return decision;
+    return { ...decision, wakeAt: earliest([decision.wakeAt, snapshot.now + OFFER_LIFETIME_MS]) };
   },
 
   'pod-waits-for-node': (input) => {
