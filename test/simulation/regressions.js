@@ -837,4 +837,14 @@ export const REGRESSIONS = {
       { do: 'change a Slice', to: 'UNKNOWN', wait: 50000 },
     ],
   },
+  "a Slice that vanishes is repaired though one of the job's last assignment is still draining": {
+    happens: '"rule":"repairing"',
+    setup: {},
+    steps: [
+      { do: 'submit', drift: 1, graceMs: 30000, repairs: true },
+      { do: 'replace a node', wait: 866 },
+      { do: 'lag', kind: 'slices', ms: 3000, merges: true, wait: 883 },
+      { do: 'delete a Slice', pick: 11 },
+    ],
+  },
 };

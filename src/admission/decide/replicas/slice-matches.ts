@@ -1,5 +1,5 @@
 import { hostnameOf, partitionIdOf } from '../../../node/labels.js';
-import { OWNER_HOSTS } from '../../../slice/ownership.js';
+import { drainingSince, OWNER_HOSTS } from '../../../slice/ownership.js';
 import { createdAt, isTerminating } from '../../../slice/phase.js';
 import { partitionKey } from '../../../slice/shape.js';
 import { hashOfSet, partitionsOfSlice, type Slice } from '../../../slice/slice.js';
@@ -69,13 +69,20 @@ export function matchSlices(snapshot: WorkloadSnapshot): SliceMatches {
   // While any replica's Slice is a guess, no Slice is certain to be unused.
   const isCertain = located.every((replica) => replica.slices.length > 0 || isExcused(replica));
   const left = isCertain ? [] : leftBehind(leftOver, located, known, cluster);
-  const spare = leftOver.filter((one) => !known.has(recordedHostsOf(one)) && !left.includes(one));
+  const spare = leftOver.filter(
+    (one) => !known.has(recordedHostsOf(one)) && !left.includes(one) && !wasReleased(one),
+  );
   return {
     demands,
     replicas: byCount(located, spare),
     unexplained: [],
     surplus: isCertain ? leftOver : left,
   };
+}
+
+/** It served the hosts of an earlier assignment, and only waits for their pods. */
+function wasReleased(slice: Slice): boolean {
+  return recordedHostsOf(slice) !== undefined && drainingSince(slice) !== undefined;
 }
 
 /** The Slices on hosts that a repair has left, which no guess may take for another replica's. */
