@@ -847,4 +847,13 @@ export const REGRESSIONS = {
       { do: 'delete a Slice', pick: 11 },
     ],
   },
+  'a repair stops no pods while those of another can start on the Slice that it leaves': {
+    happens: 'being replaced first',
+    setup: { teardownMs: 30000 },
+    steps: [
+      { do: 'submit', shape: 5, replicas: 2, graceMs: 3000, elastic: true, repairs: true },
+      { do: 'kill a host', pace: 1, peers: 'restart', ms: 20000, at: 'a pod is bound' },
+      { do: 'relabel a Node', pick: 5, to: 'INCOMPLETE' },
+    ],
+  },
 };

@@ -34,8 +34,8 @@ export class PodOrder {
   readonly terminating: Pod[] = [];
   private readonly offAssignment: Pod[] = [];
   private readonly tries: number;
-  /** Running pods are off their ranks, so Kueue will fill hosts in any order from now on. */
-  private readonly areRanksLost: boolean = false;
+  /** A pod that is sent to the wrong host would stay there, so one repair at a time leaves hosts vacant. */
+  private readonly isSerial: boolean = false;
   private turn?: RepairState;
   /** This decision leaves some repair's hosts vacant. */
   private isVacating = false;
@@ -67,10 +67,12 @@ export class PodOrder {
     const seated = pods.live.filter((pod) => isMember(pod) && pods.replicaOf(pod));
     const offRank = seated.filter((pod) => this.isOffRank(pod));
     const bound = offRank.filter(isBound);
-    this.areRanksLost = bound.length > 0;
+    // With running pods off their ranks, Kueue will fill hosts in any order from now on.
+    const areRanksLost = bound.length > 0;
+    this.isSerial = areRanksLost || states.some(isLeavingOpenHosts);
 
     const unserved = new Set([...finished, ...states.map(({ replica }) => replica.hosts)]);
-    const mendsRanks = !this.areRanksLost && this.tries < MOST_TRIES_FOR_RANKS;
+    const mendsRanks = !areRanksLost && this.tries < MOST_TRIES_FOR_RANKS;
     // If whole replicas run on each other's Slices, the labels do not say where a pod belongs.
     if (!bound.some((pod) => this.isOffReplica(pod)))
       this.misplaced = offRank.filter(
@@ -85,7 +87,7 @@ export class PodOrder {
     this.turn =
       states.find(
         (one) =>
-          (hasNewSlice(one) || this.areRanksLost) &&
+          (hasNewSlice(one) || this.isSerial) &&
           this.lacksPods(one, strays.get(one)) &&
           snapshot.now < this.turnEndOf(one),
       ) ?? states.find((one) => hasNewSlice(one) && one.repair.awaitedPods === undefined);
@@ -114,12 +116,12 @@ export class PodOrder {
 
   /**
    * Whether this repair may leave hosts vacant now. It may not while pods could bind in the wrong
-   * place on another repair's new Slice. With the ranks lost, only one repair at a time may.
+   * place on another repair's new Slice.
    */
   takeTurn(state: RepairState): boolean {
     if (this.turn && this.turn !== state) return false;
     if ((this.replaceMisplacedAt ?? Infinity) <= this.snapshot.now) return false;
-    if (this.areRanksLost) this.turn = state;
+    if (this.isSerial) this.turn = state;
     this.isVacating = true;
     return true;
   }
@@ -177,4 +179,10 @@ export class PodOrder {
     const hostname = pods.seatOf(pod)?.hostname;
     return hostname ? hostname !== pods.hostnameOf(pod) : this.isOffReplica(pod);
   }
+}
+
+/** Its pods are stopped while their Slice is there, and nothing keeps a new pod off that Slice's nodes. */
+function isLeavingOpenHosts({ name, repair, replica, grievance }: RepairState): boolean {
+  const hasOldSlice = name === 'Vacating' || (name === 'Placing' && replica.slices.length > 0);
+  return hasOldSlice && repair.wasWorking === true && !grievance?.isPlanned;
 }
