@@ -856,4 +856,15 @@ export const REGRESSIONS = {
       { do: 'relabel a Node', pick: 5, to: 'INCOMPLETE' },
     ],
   },
+  'a Slice that may work is not dismantled under the pods of a job that has just ended': {
+    happens: 'draining',
+    setup: { watchMs: 60 },
+    steps: [
+      { do: 'submit', graceMs: 300, repairs: true },
+      { do: 'change a Slice', to: 'INCOMPLETE', wait: 50000 },
+      { do: 'lag', kind: 'slices', ms: 300, at: 'a repair goes on' },
+      { do: 'change a Slice', to: 'SliceHealthProbeFailed' },
+      { do: 'finish' },
+    ],
+  },
 };

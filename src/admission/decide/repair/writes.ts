@@ -91,9 +91,10 @@ function readsFor({ confirm = [], state, stop, move, announces }: PlannedRepair)
   const isLeaving =
     state.name === 'Dismantling' || (state.name === 'Vacating' && (stop ?? move ?? announces));
   if (!isLeaving) return confirm;
-  // A Slice that seems only to be late may have formed, though the cache does not show it.
-  const names = phaseOf(state.slice) === 'failed' ? [] : [state.slice.metadata.name];
-  return [...confirm, { kind: 'slices', names }, ...(state.grievance?.evidence ?? [])];
+  const reads = [...confirm, ...(state.grievance?.evidence ?? [])];
+  if (phaseOf(state.slice) === 'failed') return reads;
+  // The caches may not show that the Slice works again, or that its pods are stopping with their job.
+  return [...reads, { kind: 'slices', names: [state.slice.metadata.name] }, { kind: 'workload' }];
 }
 
 /** It keeps each replica's last repair, and drops the oldest of those that have ended. */
