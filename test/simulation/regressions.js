@@ -867,4 +867,16 @@ export const REGRESSIONS = {
       { do: 'finish' },
     ],
   },
+  "a job whose replicas came back while no leader ran is not evicted at the repair's deadline": {
+    happens: '"rule":"running"',
+    setup: {},
+    steps: [
+      { do: 'submit', replicas: 2, graceMs: 3000, elastic: true, repairs: true },
+      { do: 'fail every Slice', at: 'a pod is bound' },
+      { do: 'restart a job' },
+      { do: 'crash', ms: 40000, wait: 18 },
+      { do: 'crash', ms: 40000 },
+      { do: 'overwrite a move', wait: 100000 },
+    ],
+  },
 };

@@ -1,7 +1,9 @@
-import { isTerminating } from '../../../slice/phase.js';
+import { timeOf } from '../../../conditions/conditions.js';
+import { isTerminating, readyCondition } from '../../../slice/phase.js';
 import type { Slice } from '../../../slice/slice.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
 import { describeTerminating } from '../dead-host.js';
+import { deadlineAfter } from '../plan.js';
 import { hasMoved, type Repair } from '../replicas/record.js';
 import { isLive } from '../replicas/replica-pods.js';
 import { sizeOf } from '../replicas/replica.js';
@@ -61,6 +63,21 @@ export function mustStopPods({ awaitedPods, isRestart }: Repair): boolean {
 
 export function hasOldPods({ replica }: RepairState, { pods }: TransitionInput): boolean {
   return pods.of(replica).some((pod) => isLive(pod) && isBound(pod));
+}
+
+/**
+ * No leader was there to stop the old pods, and the job has replaced them itself. Pods that only seem
+ * to have started on the new Slice are worth a restart, but not the eviction that is due by now.
+ */
+export function hasRecoveredUnseen(
+  { repair, replica, slice }: RepairState & { slice: Slice },
+  { pods, snapshot, policy }: TransitionInput,
+): boolean {
+  if (snapshot.now < repair.startedAt + policy.repairTimeoutMs) return false;
+  const formedAt = timeOf(readyCondition(slice)?.lastTransitionTime) ?? Infinity;
+  const isNew = (pod: Pod): boolean =>
+    deadlineAfter(pod.createdAt!, 0) > repair.failedAt && pod.since! >= formedAt;
+  return pods.areReady(replica) && pods.of(replica).filter(isLive).every(isNew);
 }
 
 export function stopPods(repair: Repair, state: RepairState, input: TransitionInput): Transition {

@@ -9,7 +9,15 @@ import { mayFormReplacement, replacementOn } from '../replacements.js';
 import { hasMoved, type Repair } from '../replicas/record.js';
 import { labelDeadline } from '../unlabelled-failure.js';
 import type { WantedSlice } from '../wanted.js';
-import { AWAITS_TURN, emptying, hasOldPods, mustStopPods, settle, stopPods } from './old-pods.js';
+import {
+  AWAITS_TURN,
+  emptying,
+  hasOldPods,
+  hasRecoveredUnseen,
+  mustStopPods,
+  settle,
+  stopPods,
+} from './old-pods.js';
 import { chooseSite, type Site } from './site.js';
 import type { RepairState } from './state.js';
 import type { Transition, TransitionInput } from './transition-types.js';
@@ -181,7 +189,8 @@ function awaitingPods(state: In<'AwaitingPods'>, input: TransitionInput): Transi
   };
   // The reason to leave a working Slice has passed before any pod was stopped.
   const isCalledOff = repair.wasWorking && state.repair.failedUid === state.slice.metadata.uid;
-  if (isCalledOff) return { repair: { ...repair, endedAt: input.snapshot.now } };
+  if (isCalledOff || hasRecoveredUnseen(state, input))
+    return { repair: { ...repair, endedAt: input.snapshot.now } };
   if (mustStopPods(repair)) return stopPods(repair, state, input);
   const own = input.pods.of(state.replica);
   const back = own.filter((pod) => !isTerminating(pod) && pod.spec?.nodeName).length;
