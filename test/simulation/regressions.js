@@ -879,4 +879,20 @@ export const REGRESSIONS = {
       { do: 'overwrite a move', wait: 100000 },
     ],
   },
+  'a job without our check claims the idle Slice under its pods though its health is unknown': {
+    happens: '"rule":"not-our-check"',
+    setup: { reuseSlices: true },
+    steps: [
+      { do: 'submit', replicas: 2 },
+      { do: 'submit', job: 1 },
+      { do: 'submit', job: 2 },
+      { do: 'lag', kind: 'pods', ms: 300, at: 'a pod is bound' },
+      { do: 'finish a replica' },
+      { do: 'lag', kind: 'workloads', ms: 20000 },
+      { do: 'change a Slice', pick: 2, to: 'UNKNOWN', wait: 724 },
+      { do: 'take our check off the queue' },
+      { do: 'delete', pick: 8 },
+      { do: 'restart a job' },
+    ],
+  },
 };

@@ -58,9 +58,7 @@ export function progressOf(
   policy: Policy,
 ): Progress {
   const { cluster, workload } = snapshot;
-  const twins = cluster
-    .slicesOn(partitionsOfSlice(wanted.spec)[0]!)
-    .filter((slice) => !isTerminating(slice) && sameSpec(slice.spec, wanted.spec));
+  const twins = slicesLike(wanted, snapshot);
   const own = twins.filter((slice) => isOwnedBy(slice, workload.metadata));
   const slice = own.find(isReady) ?? own[0];
   if (slice) return { wanted, slice, holders: [], ...waitForOwn(slice, wanted, snapshot, policy) };
@@ -99,11 +97,17 @@ export function claimUnderPods(
   snapshot: WorkloadSnapshot,
   policy: Policy,
 ): SliceChange[] {
-  const { wanted } = wantedBy(replica, snapshot.cluster);
-  if (!wanted?.placement.length || podsUnder(snapshot.cluster, wanted.spec).length === 0) return [];
-  return progressOf(wanted, snapshot, policy).changes.filter(
-    (change) => change.kind === 'claim' && isIdle(change.slice),
-  );
+  const { cluster } = snapshot;
+  const { wanted } = wantedBy(replica, cluster);
+  if (!wanted?.placement.length || podsUnder(cluster, wanted.spec).length === 0) return [];
+  const idle = slicesLike(wanted, snapshot).find(isIdle);
+  return idle ? claim(idle, wanted, snapshot, policy).changes : [];
+}
+
+function slicesLike({ spec }: WantedSlice, { cluster }: WorkloadSnapshot): Slice[] {
+  return cluster
+    .slicesOn(partitionsOfSlice(spec)[0]!)
+    .filter((slice) => !isTerminating(slice) && sameSpec(slice.spec, spec));
 }
 
 function marksFor(wanted: WantedSlice, { workload, namespace }: WorkloadSnapshot): Marks {
