@@ -895,4 +895,25 @@ export const REGRESSIONS = {
       { do: 'restart a job' },
     ],
   },
+  "a Slice that vanishes is repaired though one that Google's controller made is still draining": {
+    happens: '"rule":"repairing"',
+    setup: {},
+    steps: [
+      { do: 'submit', drift: 1, graceMs: 30000, repairs: true },
+      { do: "take over from Google's controller", at: 'a pod is bound' },
+      { do: 'replace a node' },
+      { do: 'lag', kind: 'slices', ms: 3000, merges: true, wait: 883 },
+      { do: 'delete a Slice', pick: 11 },
+    ],
+  },
+  "a repair waits its turn while another leaves a Slice that Google's controller made": {
+    happens: 'being replaced first',
+    setup: { teardownMs: 30000 },
+    steps: [
+      { do: 'submit', shape: 5, replicas: 2, graceMs: 3000, elastic: true, repairs: true },
+      { do: 'kill a host', pace: 1, peers: 'restart', ms: 20000, at: 'a pod is bound' },
+      { do: "take over from Google's controller" },
+      { do: 'relabel a Node', pick: 5, to: 'INCOMPLETE' },
+    ],
+  },
 };

@@ -61,7 +61,7 @@ export function matchSlices(snapshot: WorkloadSnapshot): SliceMatches {
     return replicasOrPlaceholders(demand, snapshot).map((replica) => ({
       ...replica,
       ...(byRecordedHosts(replica, candidates) ??
-        (isExcused(replica) ? NO_MATCH : byNodeLabels(replica, candidates, cluster))),
+        (isExcused(replica) ? unmarkedUnder : byNodeLabels)(replica, candidates, cluster)),
     }));
   });
   const matched = new Set(located.flatMap(({ slices }) => slices));
@@ -69,8 +69,10 @@ export function matchSlices(snapshot: WorkloadSnapshot): SliceMatches {
   // While any replica's Slice is a guess, no Slice is certain to be unused.
   const isCertain = located.every((replica) => replica.slices.length > 0 || isExcused(replica));
   const left = isCertain ? [] : leftBehind(leftOver, located, known, cluster);
+  // One that is draining served an earlier assignment, and only waits for its pods.
   const spare = leftOver.filter(
-    (one) => !known.has(recordedHostsOf(one)) && !left.includes(one) && !wasReleased(one),
+    (one) =>
+      !known.has(recordedHostsOf(one)) && !left.includes(one) && drainingSince(one) === undefined,
   );
   return {
     demands,
@@ -78,11 +80,6 @@ export function matchSlices(snapshot: WorkloadSnapshot): SliceMatches {
     unexplained: [],
     surplus: isCertain ? leftOver : left,
   };
-}
-
-/** It served the hosts of an earlier assignment, and only waits for their pods. */
-function wasReleased(slice: Slice): boolean {
-  return recordedHostsOf(slice) !== undefined && drainingSince(slice) !== undefined;
 }
 
 /** The Slices on hosts that a repair has left, which no guess may take for another replica's. */
@@ -174,6 +171,14 @@ function byNodeLabels(
     .slice(1)
     .flat();
   return { slices, outsiders: hostsBySlice.get(undefined) ?? [], hostsOnOtherSlices };
+}
+
+/** Google's Slice under all of the replica's hosts, which has no record of them to go by. */
+function unmarkedUnder(replica: Replica, candidates: Candidates, cluster: ClusterIndex): Match {
+  if (!candidates.byHosts.has(undefined)) return NO_MATCH;
+  const match = byNodeLabels(replica, candidates, cluster);
+  const isWhole = match.slices.length === 1 && match.outsiders.length === 0;
+  return isWhole && recordedHostsOf(match.slices[0]!) === undefined ? match : NO_MATCH;
 }
 
 /** Shares the Slices that are left over among the replicas that found none, the newest live one first. */
