@@ -5,7 +5,7 @@ import { isTerminating, readyCondition } from '../../../slice/phase.js';
 import type { Demand } from '../../../workload/demands.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
 import type { Account } from '../replicas/account.js';
-import { isLive } from '../replicas/replica-pods.js';
+import { isLive, isPodOf } from '../replicas/replica-pods.js';
 import { canSplit } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import type { RepairState } from './state.js';
@@ -60,8 +60,7 @@ export class PodOrder {
     this.isCrowded = isAtRisk && (this.hasSeveralRepairs || hasFinished || isElastic);
     if (!isAtRisk) return;
 
-    const isMember = (pod: Pod): boolean =>
-      demand.members.some(({ podSet }) => podSet.name === pod.podSet);
+    const isMember = (pod: Pod): boolean => isPodOf(demand, pod);
     this.terminating = cluster.terminatingPodsOf(workloadKey(workload.metadata)).filter(isMember);
     this.offAssignment = pods.offAssignment().filter((pod) => isMember(pod) && isLive(pod));
     const seated = pods.live.filter((pod) => isMember(pod) && pods.replicaOf(pod));
@@ -83,14 +82,16 @@ export class PodOrder {
       );
     const hasNewSlice = ({ name, repair }: RepairState): boolean =>
       (name === 'Forming' || name === 'AwaitingPods') && !repair.isRestart;
-    const strays = this.countStrays(states, unserved);
+    const claimants = states.filter(
+      (one) =>
+        (hasNewSlice(one) || this.isSerial) &&
+        this.lacksPods(one) &&
+        snapshot.now < this.turnEndOf(one),
+    );
+    const strays = claimants.length > 0 ? this.countStrays(states, unserved) : undefined;
     this.turn =
-      states.find(
-        (one) =>
-          (hasNewSlice(one) || this.isSerial) &&
-          this.lacksPods(one, strays.get(one)) &&
-          snapshot.now < this.turnEndOf(one),
-      ) ?? states.find((one) => hasNewSlice(one) && one.repair.awaitedPods === undefined);
+      claimants.find((one) => this.lacksPods(one, strays!.get(one))) ??
+      states.find((one) => hasNewSlice(one) && one.repair.awaitedPods === undefined);
   }
 
   /** No old pod is left to confuse Kueue, and every new one is where it belongs. */

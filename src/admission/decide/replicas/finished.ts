@@ -4,7 +4,7 @@ import { isBound, type Pod } from '../../../workload/pod.js';
 import { deadlineAfter, earliest, type Read } from '../plan.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { hasMoved, isOpen, recordOf } from './record.js';
-import { isLive, type ReplicaPods } from './replica-pods.js';
+import { isLive, isPodOf, type ReplicaPods } from './replica-pods.js';
 import type { MatchedReplica } from './slice-matches.js';
 
 /** These controllers replace a pod however it ended, so their replicas never finish. */
@@ -34,12 +34,7 @@ export function findFinished(
   const leavesPods = ({ hosts, demand }: MatchedReplica): boolean =>
     stored.repairs.some(
       (one) => isOpen(one) && (one.move?.hosts === hosts || (one.hosts === hosts && hasMoved(one))),
-    ) &&
-    pods
-      .offAssignment()
-      .some(
-        (pod) => isLive(pod) && demand.members.some(({ podSet }) => podSet.name === pod.podSet),
-      );
+    ) && pods.offAssignment().some((pod) => isLive(pod) && isPodOf(demand, pod));
   const succeeded = replicas.filter(
     (one) => !before.has(one.hosts) && pods.haveSucceeded(one) && !leavesPods(one),
   );

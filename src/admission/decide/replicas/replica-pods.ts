@@ -1,6 +1,7 @@
 import { hostnameOf } from '../../../node/labels.js';
 import { isTerminating } from '../../../slice/phase.js';
 import { assignedPods } from '../../../workload/assignment.js';
+import type { Demand } from '../../../workload/demands.js';
 import type { Workload } from '../../../workload/workload.js';
 import { workloadKey } from '../../../workload/key.js';
 import { reservedAt } from '../../../workload/lifecycle.js';
@@ -98,6 +99,10 @@ export class ReplicaPods {
     );
     return ready.length >= sizeOf(replica);
   }
+}
+
+export function isPodOf({ members }: Demand, pod: Pod): boolean {
+  return members.some(({ podSet }) => podSet.name === pod.podSet);
 }
 
 export function isLive(pod: Pod): boolean {

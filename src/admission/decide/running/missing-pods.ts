@@ -9,7 +9,7 @@ import { cannotPullImage } from '../../../workload/pod-state.js';
 import type { Pod } from '../../../workload/pod.js';
 import { describeTerminating, graceEndOf } from '../dead-host.js';
 import { deadlineAfter, earliest, type MissingPods } from '../plan.js';
-import type { ReplicaPods } from '../replicas/replica-pods.js';
+import { isPodOf, type ReplicaPods } from '../replicas/replica-pods.js';
 import { sizeOf } from '../replicas/replica.js';
 import type { MatchedReplica } from '../replicas/slice-matches.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
@@ -59,8 +59,7 @@ function causeOf(
 ): { reason: MissingPods['reason']; detail: string; since: number } {
   const { workload, cluster } = snapshot;
   const { demand } = lacking[0]!;
-  const isMember = (pod: Pod): boolean =>
-    demand.members.some(({ podSet }) => podSet.name === pod.podSet);
+  const isMember = (pod: Pod): boolean => isPodOf(demand, pod);
   const old = cluster.terminatingPodsOf(workloadKey(workload.metadata)).filter(isMember);
   if (old.length > 0) {
     const detail = describeTerminating(old, snapshot, policy);

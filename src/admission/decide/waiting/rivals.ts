@@ -59,7 +59,7 @@ export function yieldToRival(
  * know of a move yet, when a replica restarts on nodes that it had freed, or when it has lost count
  * of them in a restart of its own.
  */
-function findRival(
+export function findRival(
   { workload, cluster }: WorkloadSnapshot,
   progress: Progress[],
 ): Rivalry | undefined {

@@ -34,7 +34,7 @@ import { describeTerminating, graceEndOf } from '../dead-host.js';
 import { waitForProbes } from '../hardware/suspects.js';
 import { awaitLabels, hasOnePartition } from '../unlabelled-failure.js';
 import { type EarlierPods, harmfulEarlierPods } from './earlier-pods.js';
-import { yieldToRival } from './rivals.js';
+import { findRival, yieldToRival } from './rivals.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { describeSlices, isTooDegraded, placeAgain, ready, readyMessage } from '../verdicts.js';
 import { type NodeFinding } from '../wanted.js';
@@ -104,7 +104,7 @@ const RULES: Rules<Input> = {
       toTaint: failedToForm,
     } = awaitLabels(failed, snapshot, policy) ?? {};
     // The wait would hold up a running job that has taken these nodes.
-    if (!message || yieldToRival(snapshot, progress, policy)) return undefined;
+    if (!message || findRival(snapshot, progress)) return undefined;
     const verdict = { state: 'Pending', message } as const;
     return { reason: message, verdict, deadline, wakeAt: deadline, failedToForm, ...follow(input) };
   },
