@@ -68,7 +68,7 @@ export const EVICTION_MUTANTS = {
   'the end of being finished when a replica restarts': {
     breaks: 5,
     edits: [
-      ...without('replicas/finished.ts', 'isLive(pod) && !(', 'false && !('),
+      ...without('replicas/finished.ts', 'isBound(pod) || (isLive(pod) && !isAstray)', 'false'),
       ...without('release.ts', 'podsUsing(cluster, slice).length === 0', 'true'),
     ],
     trace: {
