@@ -916,4 +916,27 @@ export const REGRESSIONS = {
       { do: 'relabel a Node', pick: 5, to: 'INCOMPLETE' },
     ],
   },
+  'a job on a cube that a waiting replica keeps gets Retry': {
+    happens: 'took some of the assigned nodes',
+    setup: {
+      fleet: 'cubes',
+      quarantineAfter: 1,
+      moveFailedSlices: true,
+      requestMs: 15,
+      kueueMs: 1,
+      formMs: 3000,
+      podMs: 200,
+      maxProbes: 1,
+      quarantineAfterRunFailures: 1,
+    },
+    steps: [
+      { do: 'break a host', pick: 1, to: 'FAILED' },
+      { do: 'submit', shape: 1, repairs: true },
+      { do: 'delete a probe', at: 'a probe is created' },
+      { do: 'fail every Slice', to: 'UNHEALTHY', ms: 30000, wait: 15000 },
+      { do: 'place a rival on a spare', at: 'a move is stored' },
+      { do: 'kill a host', peers: 'crash' },
+      { do: 'flip an option', option: 'gkeSideRetry', ms: 2000, wait: 783 },
+    ],
+  },
 };

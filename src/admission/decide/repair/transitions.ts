@@ -1,5 +1,6 @@
 import { isIdle } from '../../../slice/ownership.js';
 import { describeState, isReady, isTerminating } from '../../../slice/phase.js';
+import { partitionKey } from '../../../slice/shape.js';
 import { partitionsOfSlice, sameSpec } from '../../../slice/slice.js';
 import { describeTerminating } from '../dead-host.js';
 import { podsUnder } from '../occupancy.js';
@@ -202,8 +203,11 @@ function awaitingPods(state: In<'AwaitingPods'>, input: TransitionInput): Transi
   return { repair, detail: `${back} of ${awaited} are on their nodes${blocker}` };
 }
 
-function waitingForNodes({ repair }: RepairState, site: Sited<'nowhere'>): Transition {
-  const taken = repair.move ? [] : repair.taken;
+/** A move that is called off lets go of its spares, but not of the cubes that it would have kept. */
+function waitingForNodes({ repair, replica }: RepairState, site: Sited<'nowhere'>): Transition {
+  const { partitionShape } = replica.demand.shape;
+  const spares = Object.values(repair.move?.to ?? {}).map((id) => partitionKey(partitionShape, id));
+  const taken = repair.taken.filter((key) => !spares.includes(key));
   return {
     repair: { ...repair, step: 'WaitingForNodes', move: undefined, taken },
     detail: site.why,
