@@ -939,4 +939,15 @@ export const REGRESSIONS = {
       { do: 'flip an option', option: 'gkeSideRetry', ms: 2000, wait: 783 },
     ],
   },
+  'a restarted replica gets its wait for nodes though the Workload was briefly inactive': {
+    happens: '"rule":"repair-stalled"',
+    setup: {},
+    steps: [
+      { do: 'submit', repairs: true },
+      { do: 'fail every Slice', to: 'UNHEALTHY', at: 'a pod is bound' },
+      { do: 'finish a replica' },
+      { do: 'restart a job', wait: 100000 },
+      { do: 'deactivate', ms: 10 },
+    ],
+  },
 };

@@ -64,28 +64,28 @@ export class Ledger {
     if (kind !== 'workloads') return;
     const { uid, name } = (after ?? before).metadata;
     if (!isPlaced(after)) {
-      // A Workload that is activated again before Kueue evicts it brings its repairs along.
-      if (!after || !holds(after, 'Admitted') || holds(after, 'Evicted'))
-        this.interrupted.delete(uid);
+      // A Workload that is activated again before Kueue evicts it is still in the same reservation.
+      if (!after?.status.admission || holds(after, 'Evicted')) this.interrupted.delete(uid);
       else if (isPlaced(before)) this.interrupted.set(uid, this.reservations.get(uid));
       return void this.reservations.delete(uid);
     }
-    if (!isPlaced(before)) {
+    if (!isPlaced(before) && this.interrupted.has(uid))
+      this.reservations.set(uid, { ...this.interrupted.get(uid), wasInterrupted: true });
+    else if (!isPlaced(before)) {
       const job = this.world.kueue.jobOf(after);
       const reservation = { uid, name, job, since: job.reservedAt, seenReady: new Set() };
       this.reservations.set(uid, {
         ...reservation,
-        wasInterrupted: this.interrupted.has(uid),
-        causes: new Set(this.interrupted.get(uid)?.causes),
+        causes: new Set(),
         firstHosts: hostsOf(after),
-        damagedAt: new Map(this.interrupted.get(uid)?.damagedAt),
+        damagedAt: new Map(),
         finished: new Set(),
         restarts: new Set(),
         freedHosts: new Set(),
         failures: new Map(),
         hadSiteAt: new Map(),
         excusedAt: new Map(),
-        setbacks: new Set(this.interrupted.get(uid)?.setbacks),
+        setbacks: new Set(),
         lastFitAt: now,
       });
     }

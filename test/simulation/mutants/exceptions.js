@@ -235,4 +235,15 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the end of the wait for nodes in a Workload that was briefly inactive': {
+    breaks: 29,
+    edits: without('repair/limits.ts', 'NODES_MS = 30_000', 'NODES_MS = 70_000'),
+    trace: {
+      steps: [
+        { do: 'submit', repairs: true },
+        { do: 'fail a cube', to: 'UNHEALTHY', wait: 3000 },
+        { do: 'deactivate', ms: 10, wait: 20_000 },
+      ],
+    },
+  },
 };
