@@ -950,4 +950,16 @@ export const REGRESSIONS = {
       { do: 'deactivate', ms: 10 },
     ],
   },
+  'a job that borrows an idle Slice claims it though the cache lacks its Node': {
+    happens: 'ready, of job-2',
+    setup: { reuseSlices: true },
+    steps: [
+      { do: 'submit', replaces: 'ended' },
+      { do: 'kill a host', at: 'a pod is bound' },
+      { do: 'submit', job: 2, sort: 'borrower' },
+      { do: 'lag', kind: 'nodes', ms: 20000, at: 'a repair goes on' },
+      { do: 'drop a Node', ms: 5000 },
+      { do: 'handover' },
+    ],
+  },
 };

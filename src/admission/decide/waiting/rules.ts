@@ -22,6 +22,7 @@ import {
 import type { Policy } from '../../../config/policy.js';
 import { stepsOf } from '../progress.js';
 import { reportAssignment } from '../annotations.js';
+import { selectingDemands } from '../borrowed.js';
 import { assess, type Assessment } from './assessment.js';
 import {
   describeFindings,
@@ -251,11 +252,13 @@ function namesOf(slices: Slice[]): string[] {
 }
 
 /**
- * A pod set with no shape may start only on nodes that are in no partition. The cache cannot show
+ * A pod set that gets no Slice may start only on nodes that are in no partition. The cache cannot show
  * that of a Node that it lacks, so such Nodes are read live.
  */
 function unseenHosts({ shapeless, snapshot }: Input): Read[] {
-  const hostnames = assignedHostnames(snapshot.workload, shapeless).filter(
+  const selecting = selectingDemands(snapshot.workload).flatMap(({ members }) => members);
+  const podSets = [...shapeless, ...selecting.map(({ podSet }) => podSet)];
+  const hostnames = assignedHostnames(snapshot.workload, podSets).filter(
     (hostname) => !snapshot.cluster.nodeByHostname(hostname),
   );
   return hostnames.length > 0 ? [{ kind: 'nodes', hostnames }] : [];
