@@ -962,4 +962,21 @@ export const REGRESSIONS = {
       { do: 'handover' },
     ],
   },
+  "a replica finishes while its Job's other pods are being replaced by a repair": {
+    happens: 'job-0-3-4: Succeeded',
+    setup: { quarantineAfter: 1, taintFailedPartitions: true, moveFailedSlices: true },
+    steps: [
+      {
+        do: 'submit',
+        shape: 1,
+        replicas: 2,
+        layout: 'leader and workers',
+        graceMs: 200000,
+        replaces: 'ended',
+        repairs: true,
+      },
+      { do: 'kill a host', ms: 8000, at: 'a pod is bound' },
+      { do: 'finish a replica', at: 'a pod is bound' },
+    ],
+  },
 };

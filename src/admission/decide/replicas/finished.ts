@@ -39,8 +39,10 @@ export function findFinished(
     (one) => !before.has(one.hosts) && pods.haveSucceeded(one) && !leavesPods(one),
   );
   const lastPods = succeeded.map((replica) => lastToSucceed(pods.of(replica)));
-  const placed = succeeded.length > 0 ? placedPodsByJob(snapshot) : new Map<string, number>();
-  const doneAt = succeeded.map((replica, at) => doneTime(replica, lastPods[at]!, placed, snapshot));
+  const placed = succeeded.length > 0 ? placedPodsByJob(snapshot) : undefined;
+  const doneAt = succeeded.map((replica, at) =>
+    doneTime(replica, lastPods[at]!, placed!, snapshot),
+  );
   const done = [...stillDone, ...succeeded.filter((_, at) => now >= doneAt[at]!)];
 
   const onSlices = new Set(
@@ -70,7 +72,7 @@ function lastToSucceed(pods: Pod[]): Pod {
 function doneTime(
   { slices }: MatchedReplica,
   last: Pod,
-  placed: Map<string, number>,
+  placed: Map<string, Set<unknown>>,
   { cluster }: WorkloadSnapshot,
 ): number {
   const { kind = '', uid = '' } = last.controller ?? {};
@@ -79,15 +81,21 @@ function doneTime(
   if (!job) return Infinity;
   if (job === 'unreadable')
     return slices.some(isReady) ? deadlineAfter(last.since!, LONGEST_GAP_MS) : 0;
-  return (placed.get(uid) ?? 0) >= (job.completions ?? 0) ? 0 : Infinity;
+  return (placed.get(uid)?.size ?? 0) >= (job.completions ?? 0) ? 0 : Infinity;
 }
 
-/** By the Job's UID. A gated pod does not count, because it may yet be sent to any replica. */
-function placedPodsByJob({ workload, cluster }: WorkloadSnapshot): Map<string, number> {
-  const counts = new Map<string, number>();
+/**
+ * By the Job's UID. A pod that is gated, or has a successor to come, does not count, because that may
+ * yet be sent to any replica. During a repair it does, since it is then sent back to its own.
+ */
+function placedPodsByJob({ workload, cluster }: WorkloadSnapshot): Map<string, Set<unknown>> {
+  const isRepairing = recordOf(workload).repairs.some((one) => isOpen(one) && !one.isRestart);
+  const placed = new Map<string, Set<unknown>>();
   for (const pod of cluster.podsOf(workloadKey(workload.metadata))) {
-    const uid = pod.state === 'gated' || isTerminating(pod) ? undefined : pod.controller?.uid;
-    if (uid) counts.set(uid, (counts.get(uid) ?? 0) + 1);
+    const isSettled = pod.state !== 'gated' && !isTerminating(pod);
+    const uid = pod.controller?.uid;
+    if (!uid || !(isSettled || (isRepairing && pod.index !== undefined))) continue;
+    placed.set(uid, (placed.get(uid) ?? new Set()).add(pod.index ?? pod));
   }
-  return counts;
+  return placed;
 }
