@@ -979,4 +979,17 @@ export const REGRESSIONS = {
       { do: 'finish a replica', at: 'a pod is bound' },
     ],
   },
+  "a repair waits though Kueue may have freed the hosts of another job's finished replica": {
+    happens: '"rule":"repairing"',
+    setup: { fleet: 'cubes', freesFinished: true },
+    steps: [
+      { do: 'submit', shape: 5, replicas: 2, repairs: true },
+      { do: 'submit', job: 2, otherCheckMs: 20000, repairs: true },
+      { do: 'kill a host', pick: 3, ms: 20000, at: 'a replica is moved' },
+      { do: 'finish a replica' },
+      { do: 'lag', kind: 'nodes', ms: 20000, wait: 754 },
+      { do: 'kill a host' },
+      { do: 'replace a node', wait: 115000 },
+    ],
+  },
 };

@@ -232,8 +232,11 @@ function repairIsNoSlowerThanEviction(world, now) {
         own.includes(host) ||
         (pods.on([host]).length === 0 && ledger.slicesOn([host]).every(idleSinceOf)),
     );
+    // Nothing shows whether this Kueue frees the hosts of another job's finished replica.
+    const listed = world.server.list('workloads').filter(isPlaced).flatMap(hostsOf);
     const usable = clear.filter(
       (host) =>
+        (own.includes(host) || !listed.includes(host)) &&
         ledger.rivalsOn([host], reservation).length === 0 &&
         !ledger.slicesOn([host]).some(isForeign),
     );

@@ -246,4 +246,17 @@ export const EXCEPTION_MUTANTS = {
       ],
     },
   },
+  'the room that a job leaves when all of it has finished': {
+    breaks: 29,
+    edits: without('repair/requeue.ts', ': isLeft())', ': false)'),
+    trace: {
+      setup: { freesFinished: true },
+      steps: [
+        { do: 'submit', shape: 2, repairs: true },
+        { ...TWO, job: 1, shape: 1 },
+        { do: 'fail a cube', to: 'UNHEALTHY', pick: 2, wait: 3000 },
+        { do: 'finish', pick: 1, wait: 3000 },
+      ],
+    },
+  },
 };
