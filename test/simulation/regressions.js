@@ -992,4 +992,19 @@ export const REGRESSIONS = {
       { do: 'replace a node', wait: 115000 },
     ],
   },
+  'an idle Slice is not blamed for a timeout that only a lagging watch shows': {
+    happens: 'ready, idle',
+    setup: { quarantineAfter: 1 },
+    steps: [
+      { do: 'break a host', to: 'ACTIVATING' },
+      { do: 'submit' },
+      { do: 'flip an option', option: 'reuseSlices', ms: 2000 },
+      { do: 'submit', job: 2 },
+      { do: 'delete', wait: 15000 },
+      { do: 'lag', kind: 'workloads', ms: 20000, at: 'a repair goes on' },
+      { do: 'edit the record', to: 'nonsense' },
+      { do: 'lag', kind: 'slices', ms: 200000 },
+      { do: 'change a Slice', to: 'ACTIVE' },
+    ],
+  },
 };

@@ -47,11 +47,14 @@ export const idlePoolReconciler: Reconciler = {
       if (decideNow().assumesNoPods)
         await new Confirmation(context, name).start([podsOnRead(view, [view.sliceByName(name)!])]);
       const { change, wakeAt } = decideNow();
-      const hasFailed = change?.kind === 'delete' && change.cause === 'failed';
-      // No Workload reports a Slice that fails to form while idle, and Kueue would choose its nodes next.
-      if (hasFailed && !history.hasBeenReady(change.slice))
-        await writers.failures.recordFailures([change.slice], 'forming');
-      if (change) await writers.slices.write(name, [change]);
+      if (!change) return wakeAt;
+      const failedToForm =
+        change.kind === 'delete' &&
+        change.cause === 'failed' &&
+        !history.hasBeenReady(change.slice);
+      await writers.slices.write(name, [change]);
+      // No Workload reports this failure. The deletion has shown that the cached Slice was current.
+      if (failedToForm) await writers.failures.recordFailures([change.slice], 'forming');
       return wakeAt;
     };
   },
