@@ -1007,4 +1007,14 @@ export const REGRESSIONS = {
       { do: 'change a Slice', to: 'ACTIVE' },
     ],
   },
+  'a job whose pods have all succeeded is not evicted for a node that Kueue swaps in': {
+    happens: '1 finished and released',
+    setup: { fleet: 'cubes' },
+    steps: [
+      { do: 'submit', shape: 1, drift: 1 },
+      { do: 'finish a replica', wait: 100000 },
+      { do: 'replace a node' },
+      { do: 'stop the queue', at: 'a verdict is stored', wait: 252 },
+    ],
+  },
 };

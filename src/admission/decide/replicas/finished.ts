@@ -51,8 +51,8 @@ export function findFinished(
   const hasOtherWork =
     done.length < replicas.length || workload.spec.podSets.some((podSet) => !onSlices.has(podSet));
   // With nothing else left, the job is about to finish, so it keeps its good Slices until then.
-  const releases = ({ hosts, slices }: MatchedReplica): boolean =>
-    hasOtherWork || before.has(hosts) || !slices.some(isReady);
+  const releases = ({ hosts, slices, outsiders }: MatchedReplica): boolean =>
+    hasOtherWork || before.has(hosts) || !slices.some(isReady) || outsiders.length > 0;
   const unread = lastPods.filter(
     (pod) => pod.controller?.kind === 'Job' && typeof snapshot.cluster.jobOf(pod) !== 'object',
   );
