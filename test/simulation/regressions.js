@@ -1017,4 +1017,13 @@ export const REGRESSIONS = {
       { do: 'stop the queue', at: 'a verdict is stored', wait: 252 },
     ],
   },
+  'no pods are stopped while another replica moves onto an idle Slice': {
+    happens: 'being replaced first',
+    setup: { reuseSlices: true, formReplacements: true, moveFailedSlices: true, requestMs: 15 },
+    steps: [
+      { do: 'submit', shape: 4, replicas: 2, graceMs: 3000, elastic: true, repairs: true },
+      { do: 'fail a cube', to: 'UNHEALTHY', at: 'a pod is bound' },
+      { do: 'delete a Slice', at: 'a move is stored', wait: 1749 },
+    ],
+  },
 };

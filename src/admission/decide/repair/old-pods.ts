@@ -81,7 +81,7 @@ export function hasRecoveredUnseen(
 }
 
 export function stopPods(repair: Repair, state: RepairState, input: TransitionInput): Transition {
-  if (!input.order.takeTurn(state)) return { repair, detail: AWAITS_TURN };
+  if (!input.order.takeTurn(state, 'stop')) return { repair, detail: AWAITS_TURN };
   const { pods } = input;
   const own = pods.of(state.replica).filter(({ state }) => state !== 'succeeded');
   const left = hasMoved(repair) ? pods.offAssignment() : [];

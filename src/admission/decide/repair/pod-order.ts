@@ -1,10 +1,12 @@
 import { timeOf } from '../../../conditions/conditions.js';
 import type { Policy } from '../../../config/policy.js';
 import { workloadKey } from '../../../workload/key.js';
+import { isIdle } from '../../../slice/ownership.js';
 import { isTerminating, readyCondition } from '../../../slice/phase.js';
 import type { Demand } from '../../../workload/demands.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
 import type { Account } from '../replicas/account.js';
+import type { Repair } from '../replicas/record.js';
 import { isLive, isPodOf } from '../replicas/replica-pods.js';
 import { canSplit } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
@@ -39,6 +41,8 @@ export class PodOrder {
   private turn?: RepairState;
   /** This decision leaves some repair's hosts vacant. */
   private isVacating = false;
+  /** It stops old pods, or moves a replica onto an idle Slice. Their successors could start on that. */
+  private step?: 'stop' | 'warm-move';
 
   constructor(
     demand: Demand,
@@ -80,8 +84,10 @@ export class PodOrder {
           unserved.has(pods.replicaOf(pod)!.hosts) &&
           (mendsRanks || this.isOffReplica(pod)),
       );
+    const isOnIdleSlice = ({ move, taken }: Repair): boolean =>
+      !move && taken.some((key) => cluster.slicesOn(key).some(isIdle));
     const hasNewSlice = ({ name, repair }: RepairState): boolean =>
-      (name === 'Forming' || name === 'AwaitingPods') && !repair.isRestart;
+      (name === 'Forming' || name === 'AwaitingPods' || isOnIdleSlice(repair)) && !repair.isRestart;
     const claimants = states.filter(
       (one) =>
         (hasNewSlice(one) || this.isSerial) &&
@@ -119,11 +125,13 @@ export class PodOrder {
    * Whether this repair may leave hosts vacant now. It may not while pods could bind in the wrong
    * place on another repair's new Slice.
    */
-  takeTurn(state: RepairState): boolean {
+  takeTurn(state: RepairState, step?: 'stop' | 'warm-move'): boolean {
     if (this.turn && this.turn !== state) return false;
+    if (step && this.isCrowded && (this.step ?? step) !== step) return false;
     if ((this.replaceMisplacedAt ?? Infinity) <= this.snapshot.now) return false;
     if (this.isSerial) this.turn = state;
     this.isVacating = true;
+    this.step ??= step;
     return true;
   }
 

@@ -244,7 +244,8 @@ function moving(state: RepairState, site: Sited<'elsewhere'>, input: TransitionI
   const mustSettle = isCrowded && state.name === 'Placing' && (isWarm || !hasSeveralRepairs);
   const unsettled = mustSettle ? settle(repair, state, input) : undefined;
   if (unsettled) return unsettled;
-  if (!input.order.takeTurn(state)) return { repair, detail: AWAITS_TURN };
+  if (!input.order.takeTurn(state, isWarm ? 'warm-move' : undefined))
+    return { repair, detail: AWAITS_TURN };
   const hostnames = new Map(
     replica.placement
       .map(({ hostname }, at) => [hostname, wanted.placement[at]!.hostname] as const)
