@@ -1026,4 +1026,16 @@ export const REGRESSIONS = {
       { do: 'delete a Slice', at: 'a move is stored', wait: 1749 },
     ],
   },
+  'a pod from the second of the failure is stopped though no leader ran until the deadline': {
+    happens: 'OUR delete of pods/job-0-1-2',
+    setup: { podMs: 200 },
+    steps: [
+      { do: 'submit', replicas: 2, elastic: true, repairs: true },
+      { do: 'fail a cube', labelMs: 1500, at: 'a verdict is stored' },
+      { do: 'fail every Slice', at: 'a pod is bound' },
+      { do: 'crash', ms: 40000, wait: 18 },
+      { do: 'crash', ms: 40000 },
+      { do: 'submit', wait: 100000 },
+    ],
+  },
 };

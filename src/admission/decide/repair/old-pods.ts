@@ -3,7 +3,6 @@ import { isTerminating, readyCondition } from '../../../slice/phase.js';
 import type { Slice } from '../../../slice/slice.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
 import { describeTerminating } from '../dead-host.js';
-import { deadlineAfter } from '../plan.js';
 import { hasMoved, type Repair } from '../replicas/record.js';
 import { isLive } from '../replicas/replica-pods.js';
 import { sizeOf } from '../replicas/replica.js';
@@ -75,8 +74,7 @@ export function hasRecoveredUnseen(
 ): boolean {
   if (snapshot.now < repair.startedAt + policy.repairTimeoutMs) return false;
   const formedAt = timeOf(readyCondition(slice)?.lastTransitionTime) ?? Infinity;
-  const isNew = (pod: Pod): boolean =>
-    deadlineAfter(pod.createdAt!, 0) > repair.failedAt && pod.since! >= formedAt;
+  const isNew = (pod: Pod): boolean => pod.createdAt! >= repair.failedAt && pod.since! >= formedAt;
   return pods.areReady(replica) && pods.of(replica).filter(isLive).every(isNew);
 }
 
