@@ -1038,4 +1038,14 @@ export const REGRESSIONS = {
       { do: 'submit', wait: 100000 },
     ],
   },
+  'no replica leaves its old pods behind while another moves onto an idle Slice': {
+    happens: 'being replaced first',
+    setup: { reuseSlices: true, formReplacements: true, moveFailedSlices: true, requestMs: 15 },
+    steps: [
+      { do: 'submit', shape: 4, replicas: 2, graceMs: 3000, elastic: true, repairs: true },
+      { do: 'fail a cube', to: 'UNHEALTHY', at: 'a pod is bound' },
+      { do: 'relabel a Node', pick: 10, to: 'INCOMPLETE' },
+      { do: 'delete a Slice', at: 'a move is stored', wait: 1749 },
+    ],
+  },
 };

@@ -244,8 +244,9 @@ function moving(state: RepairState, site: Sited<'elsewhere'>, input: TransitionI
   const mustSettle = isCrowded && state.name === 'Placing' && (isWarm || !hasSeveralRepairs);
   const unsettled = mustSettle ? settle(repair, state, input) : undefined;
   if (unsettled) return unsettled;
-  if (!input.order.takeTurn(state, isWarm ? 'warm-move' : undefined))
-    return { repair, detail: AWAITS_TURN };
+  // Old pods that a move leaves behind are stopped next.
+  const step = isWarm ? 'warm-move' : mustStopPods(repair) ? 'stop' : undefined;
+  if (!input.order.takeTurn(state, step)) return { repair, detail: AWAITS_TURN };
   const hostnames = new Map(
     replica.placement
       .map(({ hostname }, at) => [hostname, wanted.placement[at]!.hostname] as const)
