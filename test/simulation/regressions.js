@@ -1026,18 +1026,19 @@ export const REGRESSIONS = {
       { do: 'delete a Slice', at: 'a move is stored', wait: 1749 },
     ],
   },
-  'a pod from the second of the failure is stopped though no leader ran until the deadline': {
-    happens: 'OUR delete of pods/job-0-1-2',
-    setup: { podMs: 200 },
-    steps: [
-      { do: 'submit', replicas: 2, elastic: true, repairs: true },
-      { do: 'fail a cube', labelMs: 1500, at: 'a verdict is stored' },
-      { do: 'fail every Slice', at: 'a pod is bound' },
-      { do: 'crash', ms: 40000, wait: 18 },
-      { do: 'crash', ms: 40000 },
-      { do: 'submit', wait: 100000 },
-    ],
-  },
+  'a pod from the second of the failure is not left hanging when no leader ran until the deadline':
+    {
+      happens: '"rule":"repair-failed"',
+      setup: { podMs: 200 },
+      steps: [
+        { do: 'submit', replicas: 2, elastic: true, repairs: true },
+        { do: 'fail a cube', labelMs: 1500, at: 'a verdict is stored' },
+        { do: 'fail every Slice', at: 'a pod is bound' },
+        { do: 'crash', ms: 40000, wait: 18 },
+        { do: 'crash', ms: 40000 },
+        { do: 'submit', wait: 100000 },
+      ],
+    },
   'no replica leaves its old pods behind while another moves onto an idle Slice': {
     happens: 'being replaced first',
     setup: { reuseSlices: true, formReplacements: true, moveFailedSlices: true, requestMs: 15 },
@@ -1046,6 +1047,20 @@ export const REGRESSIONS = {
       { do: 'fail a cube', to: 'UNHEALTHY', at: 'a pod is bound' },
       { do: 'relabel a Node', pick: 10, to: 'INCOMPLETE' },
       { do: 'delete a Slice', at: 'a move is stored', wait: 1749 },
+    ],
+  },
+  'an idle Slice that has gone unseen is not blamed for a timeout': {
+    happens: 'forming, idle',
+    setup: { quarantineAfter: 1 },
+    steps: [
+      { do: 'break a host', to: 'ACTIVATING' },
+      { do: 'submit' },
+      { do: 'flip an option', option: 'reuseSlices', ms: 2000 },
+      { do: 'submit', job: 2 },
+      { do: 'delete', wait: 15000 },
+      { do: 'delete a Slice', wait: 1590 },
+      { do: 'edit the record', to: 'nonsense' },
+      { do: 'lag', kind: 'slices', ms: 200000 },
     ],
   },
 };

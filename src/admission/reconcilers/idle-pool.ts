@@ -1,6 +1,7 @@
 import { findCondition } from '../../conditions/conditions.js';
 import type { KubeObject } from '../../kube/types.js';
 import { IDLE_UNDER, IN_USE_CONDITION, isIdle } from '../../slice/ownership.js';
+import { isBroken } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
 import { namesSlicePolicy } from '../check-policy.js';
 import { Confirmation } from '../apply/confirm.js';
@@ -47,14 +48,14 @@ export const idlePoolReconciler: Reconciler = {
       if (decideNow().assumesNoPods)
         await new Confirmation(context, name).start([podsOnRead(view, [view.sliceByName(name)!])]);
       const { change, wakeAt } = decideNow();
-      if (!change) return wakeAt;
-      const failedToForm =
-        change.kind === 'delete' &&
-        change.cause === 'failed' &&
-        !history.hasBeenReady(change.slice);
-      await writers.slices.write(name, [change]);
-      // No Workload reports this failure. The deletion has shown that the cached Slice was current.
-      if (failedToForm) await writers.failures.recordFailures([change.slice], 'forming');
+      // No Workload reports an idle Slice that GKE fails to form, and Kueue would choose its nodes next.
+      if (
+        change?.kind === 'delete' &&
+        isBroken(change.slice) &&
+        !history.hasBeenReady(change.slice)
+      )
+        await writers.failures.recordFailures([change.slice], 'forming');
+      if (change) await writers.slices.write(name, [change]);
       return wakeAt;
     };
   },
