@@ -1063,4 +1063,20 @@ export const REGRESSIONS = {
       { do: 'lag', kind: 'slices', ms: 200000 },
     ],
   },
+  'a job without our check gives up a Slice that is on none of its nodes': {
+    happens: 'job-1-0-',
+    setup: {},
+    steps: [
+      { do: 'submit', drift: 1, otherCheckMs: 20000 },
+      { do: 'kill a host', pick: 9, ms: 8000, at: 'a pod is bound' },
+      { do: 'lag', kind: 'workloads', ms: 300, at: 'a move is stored' },
+      { do: 'submit', job: 1 },
+      { do: 'crash', ms: 40000, wait: 24 },
+      { do: 'lag', kind: 'workloads', ms: 300, at: 'a Node is tainted' },
+      { do: 'finish a replica', at: 'a pod is bound' },
+      { do: 'stop the queue', at: 'a verdict is stored' },
+      { do: 'take our check off the queue', at: 'a pod is bound' },
+      { do: 'stop the queue', ms: 20000 },
+    ],
+  },
 };

@@ -13,8 +13,6 @@ import {
   type Stage,
   stageOf,
 } from '../../workload/lifecycle.js';
-import { claimUnderPods } from './progress.js';
-import { matchSlices } from './replicas/slice-matches.js';
 import { withDeadHostPods } from './dead-host.js';
 import { planFor } from './write-order.js';
 import {
@@ -30,6 +28,7 @@ import { promoted, storedReport } from './annotations.js';
 import { formReplacements } from './replacements.js';
 import { judgeRunning } from './running/rules.js';
 import type { Snapshot, WorkloadSnapshot } from './snapshot.js';
+import { keepUnchecked } from './unchecked.js';
 import { withVacatedPods } from './vacated-pods.js';
 import { judgeWaiting } from './waiting/rules.js';
 
@@ -110,20 +109,8 @@ const RULES: Rules<{ snapshot: WorkloadSnapshot; policy: Policy }> = {
     };
   },
 
-  'not-our-check': ({ snapshot, policy }) => {
-    if (snapshot.checks.length > 0) return undefined;
-    const isHeld = hasFinalizer(snapshot.workload);
-    if (snapshot.own.length === 0 && !isHeld)
-      return { reason: "The Workload carries no check of slicegate's" };
-    const { replicas, surplus } = matchSlices(snapshot);
-    const changes = isHeld ? replicas.flatMap((one) => claimUnderPods(one, snapshot, policy)) : [];
-    return {
-      reason: 'Our check was removed from its queue, so it keeps its Slices until it ends',
-      changes,
-      confirm: changes.length > 0 ? [{ kind: 'workload' }] : [],
-      release: surplus,
-    };
-  },
+  'not-our-check': ({ snapshot, policy }) =>
+    snapshot.checks.length === 0 ? keepUnchecked(snapshot, policy) : undefined,
 
   'awaiting-eviction': ({ snapshot }) => {
     const given = snapshot.checks.find(({ state }) => state === 'Retry' || state === 'Rejected');
