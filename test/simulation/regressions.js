@@ -1079,4 +1079,14 @@ export const REGRESSIONS = {
       { do: 'stop the queue', ms: 20000 },
     ],
   },
+  'a replica that moves late onto an idle Slice keeps its turn until its pods have come': {
+    happens: 'being replaced first',
+    setup: { reuseSlices: true, formReplacements: true, moveFailedSlices: true, requestMs: 15 },
+    steps: [
+      { do: 'submit', shape: 4, replicas: 2, graceMs: 3000, elastic: true, repairs: true },
+      { do: 'fail a cube', to: 'UNHEALTHY', at: 'a pod is bound' },
+      { do: 'crash', ms: 40000, wait: 863 },
+      { do: 'delete a Slice' },
+    ],
+  },
 };

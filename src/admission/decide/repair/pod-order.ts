@@ -146,8 +146,9 @@ export class PodOrder {
   /** A pod that has not come in this time may never come, and must not hold up the other repairs. */
   private turnEndOf(state: RepairState): number {
     if (state.name === 'Forming' || this.terminating.length > 0) return Infinity;
+    const { failedAt, movedAt = 0 } = state.repair;
     const formedAt = 'slice' in state && timeOf(readyCondition(state.slice)?.lastTransitionTime);
-    return Math.max(formedAt || 0, state.repair.failedAt) + this.policy.podStartGraceMs;
+    return Math.max(formedAt || 0, failedAt, movedAt) + this.policy.podStartGraceMs;
   }
 
   private lacksPods({ replica, repair }: RepairState, strays = 0): boolean {

@@ -46,7 +46,7 @@ const repair = z.object({
   move: z.optional(
     z.object({ hosts: z.string(), to: z.record(z.string(), z.string()), at: z.optional(time) }),
   ),
-  /** The `at` of its last move that was made, which is when that was announced. */
+  /** The `at` of its last move that was made, which is shortly before that. */
   movedAt: z.optional(time),
   /** The keys of the partitions that the replica holds though Kueue may think them free. */
   taken: texts,
