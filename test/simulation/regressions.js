@@ -1089,4 +1089,21 @@ export const REGRESSIONS = {
       { do: 'delete a Slice' },
     ],
   },
+  'misplaced pods are deleted together, once Kueue has placed them all': {
+    happens: '"rule":"repairing"',
+    setup: {
+      reuseSlices: true,
+      formReplacements: true,
+      moveFailedSlices: true,
+      requestMs: 15,
+      formMs: 3000,
+      podMs: 200,
+    },
+    steps: [
+      { do: 'submit', shape: 4, replicas: 2, graceMs: 3000, elastic: true, repairs: true },
+      { do: 'fail a cube', to: 'UNHEALTHY', at: 'a pod is bound' },
+      { do: 'submit', job: 1, sort: 'borrower', shape: 4 },
+      { do: 'delete a Slice', at: 'a move is stored', wait: 1749 },
+    ],
+  },
 };

@@ -35,6 +35,8 @@ export class PodOrder {
   /** The pods that keep Kueue from going by rank until they have gone. */
   readonly terminating: Pod[] = [];
   private readonly offAssignment: Pod[] = [];
+  /** Kueue has yet to place these, so it is too early to tell which pods are misplaced. */
+  private readonly gated: Pod[] = [];
   private readonly tries: number;
   /** A pod that is sent to the wrong host would stay there, so one repair at a time leaves hosts vacant. */
   private readonly isSerial: boolean = false;
@@ -67,6 +69,7 @@ export class PodOrder {
     const isMember = (pod: Pod): boolean => isPodOf(demand, pod);
     this.terminating = cluster.terminatingPodsOf(workloadKey(workload.metadata)).filter(isMember);
     this.offAssignment = pods.offAssignment().filter((pod) => isMember(pod) && isLive(pod));
+    this.gated = pods.live.filter((pod) => isMember(pod) && pod.state === 'gated');
     const seated = pods.live.filter((pod) => isMember(pod) && pods.replicaOf(pod));
     const offRank = seated.filter((pod) => this.isOffRank(pod));
     const bound = offRank.filter(isBound);
@@ -116,8 +119,8 @@ export class PodOrder {
 
   /** When the misplaced pods are deleted. Undefined while their successors would fare no better. */
   get replaceMisplacedAt(): number | undefined {
-    if (this.misplaced.length === 0 || this.terminating.length + this.offAssignment.length > 0)
-      return undefined;
+    const unsettled = this.terminating.length + this.offAssignment.length + this.gated.length;
+    if (this.misplaced.length === 0 || unsettled > 0) return undefined;
     return this.isHopeless ? this.misplaced[0]!.createdAt! + MISPLACEMENT_PAUSE_MS : 0;
   }
 
