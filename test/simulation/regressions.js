@@ -1106,4 +1106,15 @@ export const REGRESSIONS = {
       { do: 'delete a Slice', at: 'a move is stored', wait: 1749 },
     ],
   },
+  'a repair waits for the successors of misplaced pods that went before it counted its own': {
+    happens: 'being replaced first',
+    setup: {},
+    steps: [
+      { do: 'submit', shape: 1, replicas: 2, repairs: true, graceMs: 3000 },
+      { do: 'kill a host', ms: 20000, at: 'a pod is bound' },
+      { pick: 9, do: 'delete a Slice' },
+      { do: 'crash', ms: 40000, at: 'a move is stored' },
+      { do: 'fail a cube', to: 'UNHEALTHY', ms: 3000 },
+    ],
+  },
 };

@@ -85,7 +85,10 @@ export function stopPods(repair: Repair, state: RepairState, input: TransitionIn
   const left = hasMoved(repair) ? pods.offAssignment() : [];
   const existing = [...own, ...left];
   // A terminating pod and its successor are one, and a pod that never existed is not waited for.
-  const count = Math.max(existing.filter(isLive).length, existing.filter(isBound).length);
+  const seen = Math.max(existing.filter(isLive).length, existing.filter(isBound).length);
+  // Misplaced pods that were just deleted have no successors yet.
+  const unfinished = sizeOf(state.replica) - (pods.of(state.replica).length - own.length);
+  const count = repair.misplacements ? Math.max(seen, unfinished) : seen;
   return {
     repair,
     stop: {
