@@ -1117,4 +1117,23 @@ export const REGRESSIONS = {
       { do: 'fail a cube', to: 'UNHEALTHY', ms: 3000 },
     ],
   },
+  "no replica moves onto an idle Slice while another's new pods are yet to be placed": {
+    happens: 'being replaced first',
+    setup: { reuseSlices: true, formReplacements: true, moveFailedSlices: true },
+    steps: [
+      {
+        do: 'submit',
+        shape: 1,
+        replicas: 2,
+        repairs: true,
+        elastic: true,
+        graceMs: 30000,
+        exitsWithZero: true,
+        replaces: 'gone',
+      },
+      { do: 'relabel a Node', to: 'INCOMPLETE', at: 'a pod is bound' },
+      { do: 'fail a cube' },
+      { do: 'delete a Slice', at: 'a replica is moved' },
+    ],
+  },
 };

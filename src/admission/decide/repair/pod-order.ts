@@ -40,6 +40,8 @@ export class PodOrder {
   private readonly tries: number;
   /** A pod that is sent to the wrong host would stay there, so one repair at a time leaves hosts vacant. */
   private readonly isSerial: boolean = false;
+  /** The repairs whose new pods are yet to be made or placed. */
+  private readonly lacking: RepairState[] = [];
   private turn?: RepairState;
   /** This decision leaves some repair's hosts vacant. */
   private isVacating = false;
@@ -91,15 +93,11 @@ export class PodOrder {
       !move && taken.some((key) => cluster.slicesOn(key).some(isIdle));
     const hasNewSlice = ({ name, repair }: RepairState): boolean =>
       (name === 'Forming' || name === 'AwaitingPods' || isOnIdleSlice(repair)) && !repair.isRestart;
-    const claimants = states.filter(
-      (one) =>
-        (hasNewSlice(one) || this.isSerial) &&
-        this.lacksPods(one) &&
-        snapshot.now < this.turnEndOf(one),
-    );
-    const strays = claimants.length > 0 ? this.countStrays(states, unserved) : undefined;
+    const short = states.filter((one) => this.lacksPods(one) && snapshot.now < this.turnEndOf(one));
+    const strays = short.length > 0 ? this.countStrays(states, unserved) : undefined;
+    this.lacking = short.filter((one) => this.lacksPods(one, strays!.get(one)));
     this.turn =
-      claimants.find((one) => this.lacksPods(one, strays!.get(one))) ??
+      this.lacking.find((one) => hasNewSlice(one) || this.isSerial) ??
       states.find((one) => hasNewSlice(one) && one.repair.awaitedPods === undefined);
   }
 
@@ -131,6 +129,7 @@ export class PodOrder {
   takeTurn(state: RepairState, step?: 'stop' | 'warm-move'): boolean {
     if (this.turn && this.turn !== state) return false;
     if (step && this.isCrowded && (this.step ?? step) !== step) return false;
+    if (step === 'warm-move' && this.lacking.some((other) => other !== state)) return false;
     if ((this.replaceMisplacedAt ?? Infinity) <= this.snapshot.now) return false;
     if (this.isSerial) this.turn = state;
     this.isVacating = true;
