@@ -1136,4 +1136,23 @@ export const REGRESSIONS = {
       { do: 'delete a Slice', at: 'a replica is moved' },
     ],
   },
+  "a replica's turn lasts though its old pods took long to go": {
+    happens: 'being replaced first',
+    setup: { reuseSlices: true, formReplacements: true, moveFailedSlices: true, teardownMs: 30000 },
+    steps: [
+      {
+        do: 'submit',
+        shape: 1,
+        replicas: 2,
+        repairs: true,
+        elastic: true,
+        graceMs: 30000,
+        exitsWithZero: true,
+        replaces: 'gone',
+      },
+      { do: 'relabel a Node', to: 'INCOMPLETE', at: 'a pod is bound' },
+      { do: 'fail a cube' },
+      { do: 'delete a Slice', at: 'a replica is moved' },
+    ],
+  },
 };

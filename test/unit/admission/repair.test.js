@@ -353,13 +353,16 @@ describe('a job with min-replicas', () => {
 
   const FORMED = (w) => ({ ...STOPPED, failedUid: undefined, formedUid: `uid-${w.a.id}` });
 
-  test('repairs one replica though another never gets its last pod back', () => {
+  test.each([
+    ['for days', DAYS, ['delete 4 pods']],
+    ['only since its old pods went', SECOND, []],
+  ])("stops a replica's pods or not, if another has lacked its last pod %s", (_, dueMs, writes) => {
     const w = jobOn('abcd', { least: 2 });
-    lose(w, w.a, { agoMs: DAYS, ...FORMED(w) });
+    lose(w, w.a, { agoMs: DAYS, ...FORMED(w), podsDueSince: NOW - dueMs });
     w.slice(w.a, 'ACTIVE', { agoMs: DAYS });
     w.dropPods([w.a.nodes[0]]);
     lose(w, w.b);
-    expect(outcomeOf(w).writes).toEqual(['delete 4 pods']);
+    expect(outcomeOf(w).writes).toEqual(writes);
   });
 
   test('looks again when the grace of a new Slice of unknown health ends', () => {

@@ -5,6 +5,7 @@ import { isIdle } from '../../../slice/ownership.js';
 import { isTerminating, readyCondition } from '../../../slice/phase.js';
 import type { Demand } from '../../../workload/demands.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
+import { earliest } from '../plan.js';
 import type { Account } from '../replicas/account.js';
 import type { Repair } from '../replicas/record.js';
 import { isLive, isPodOf } from '../replicas/replica-pods.js';
@@ -107,7 +108,15 @@ export class PodOrder {
   }
 
   get turnEndsAt(): number | undefined {
-    return this.turn && this.turnEndOf(this.turn);
+    return earliest(this.lacking.map((state) => this.turnEndOf(state)));
+  }
+
+  /** It is stored, because no object shows when the last old pod went. */
+  podsDueSince(state: RepairState): number | undefined {
+    const isDue = this.isCrowded && this.terminating.length === 0;
+    return isDue && this.lacksPods(state)
+      ? (state.repair.podsDueSince ?? this.snapshot.now)
+      : undefined;
   }
 
   /** Kueue keeps getting it wrong. */
@@ -148,9 +157,11 @@ export class PodOrder {
   /** A pod that has not come in this time may never come, and must not hold up the other repairs. */
   private turnEndOf(state: RepairState): number {
     if (state.name === 'Forming' || this.terminating.length > 0) return Infinity;
-    const { failedAt, movedAt = 0 } = state.repair;
     const formedAt = 'slice' in state && timeOf(readyCondition(state.slice)?.lastTransitionTime);
-    return Math.max(formedAt || 0, failedAt, movedAt) + this.policy.podStartGraceMs;
+    return (
+      Math.max(formedAt || 0, this.podsDueSince(state) ?? state.repair.failedAt) +
+      this.policy.podStartGraceMs
+    );
   }
 
   private lacksPods({ replica, repair }: RepairState, strays = 0): boolean {

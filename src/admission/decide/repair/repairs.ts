@@ -64,7 +64,10 @@ export function planRepairs(
         transitionOf(state, input),
       ]),
     );
-    const steps = own.map((state) => ({ ...next.get(state)!, state }));
+    const steps = own.map((state) => {
+      const { repair, ...step } = next.get(state)!;
+      return { ...step, repair: { ...repair, podsDueSince: order.podsDueSince(state) }, state };
+    });
     return { replicas: replicas.filter((one) => one.demand === demand), steps, order, tolerance };
   };
   return [...new Set(states.map(({ replica }) => replica.demand))].map(planFor);

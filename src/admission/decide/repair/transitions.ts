@@ -27,8 +27,6 @@ import type { Transition, TransitionInput } from './transition-types.js';
 const MOST_FAILURES = 3;
 /** One that its job can do without is tried again all the same, after a pause that doubles up to this. */
 const PAUSES_MS = { first: 60_000, longest: 30 * 60_000 };
-/** The wait for a moved replica's pods runs from the move, so one that is made later than this is dated anew. */
-const PROMPT_MOVE_MS = 10_000;
 
 type In<Name> = Extract<RepairState, { name: Name }>;
 type Sited<Kind> = Extract<Site, { kind: Kind }>;
@@ -255,13 +253,7 @@ function moving(state: RepairState, site: Sited<'elsewhere'>, input: TransitionI
       .filter(([from, onto]) => from !== onto),
   );
   const podSets = replica.demand.members.map(({ podSet }) => podSet);
-  const { now } = input.snapshot;
-  const isLate = now > (repair.move!.at ?? now) + PROMPT_MOVE_MS;
-  return {
-    repair: isLate ? { ...repair, move: { ...repair.move!, at: now } } : repair,
-    detail,
-    move: { kind: 'move', podSets, hostnames, takes },
-  };
+  return { repair, detail, move: { kind: 'move', podSets, hostnames, takes } };
 }
 
 /** The create or the claim of the Slice, unless its partitions need time first. */

@@ -46,7 +46,7 @@ const repair = z.object({
   move: z.optional(
     z.object({ hosts: z.string(), to: z.record(z.string(), z.string()), at: z.optional(time) }),
   ),
-  /** The `at` of its last move that was made, which is shortly before that. */
+  /** The `at` of its last move that was made, which is when that was announced. */
   movedAt: z.optional(time),
   /** The keys of the partitions that the replica holds though Kueue may think them free. */
   taken: texts,
@@ -55,6 +55,8 @@ const repair = z.object({
   suspects: texts,
   /** How many pods must come back. It is set once the old ones have been deleted. */
   awaitedPods: z.optional(z.number()),
+  /** Since when some of them have been missing with no old pod left, in a pod set whose repairs take turns. */
+  podsDueSince: z.optional(time),
   /** How often pods were deleted again because Kueue had sent them to the wrong hosts. */
   misplacements: z.optional(z.number()),
 });
