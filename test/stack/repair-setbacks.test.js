@@ -1,6 +1,7 @@
 // Repair beside pods, hosts and neighbours that do not make it easy.
 import { describe, expect } from '@jest/globals';
 import { conditionOf, holds } from '../../src/sandbox/conditions.js';
+import { ownerOf } from '../../src/sandbox/history.js';
 import { CUSTOM } from '../../src/sandbox/kinds.js';
 import { ON_SIGTERM } from '../../src/sandbox/kubelet.js';
 import {
@@ -296,6 +297,27 @@ describe('a job with min-replicas', () => {
     await reaches(site, before.set, 'WaitingForNodes');
     await kubelet.finish(neighbours);
     expect(hostsOf(await repaired(site, before))).toEqual(hostsOf(neighbours));
+  });
+
+  test('moves onto an idle Slice while a second replica is repaired in place', async ({
+    site,
+    outages,
+    gke,
+  }) => {
+    const first = await running(site, slow(elastic(3, 2)));
+    const second = replicaIn(site, first.set, 1);
+    const neighbour = await site.submit(job('2x2x4'));
+    const spare = hostsOf(await site.runs(neighbour));
+    await site.remove(neighbour);
+    await site.until('its Slice is idle', () => site.slices().some((one) => !ownerOf(one)));
+    await outages.breakLink(first.host);
+    await site.until('old pods are stopping', () =>
+      site.pods(first.set, 0).some(({ metadata }) => metadata.deletionTimestamp),
+    );
+    await gke.failSlice(second.name);
+    const lost = [...first.lost, ...second.lost];
+    await repaired(site, { ...first, lost, others: site.pods(first.set, 2) });
+    expect(hostsOf(site.pods(first.set, 0))).toEqual(spare);
   });
 
   test(
