@@ -13,9 +13,14 @@ export interface Flavor extends KubeObject {
   };
 }
 
+export interface ResourceQuota {
+  name: string;
+  nominalQuota?: Quantity;
+}
+
 export interface FlavorQuota {
   name: string;
-  resources?: { name: string; nominalQuota?: Quantity }[];
+  resources?: ResourceQuota[];
 }
 
 /** The part of a ClusterQueue that says which quota a Workload can have, and whom it may preempt. */

@@ -89,8 +89,8 @@ const queueWith = (flavors, spec) => ({ spec: { resourceGroups: [{ flavors }], .
 
 describe('a stalled repair whose queue has a second flavor', () => {
   /** The job fills the first cube. The second is the other flavor's, and free. */
-  function twoFlavors({ chips = '64', flavor, queue } = {}) {
-    const w = new World({ cubes: 2 });
+  function twoFlavors({ chips = '64', flavor, queue, cubes = 2 } = {}) {
+    const w = new World({ cubes });
     w.running([w.a, w.b, w.c, w.d], { recovery: 'repair' });
     for (const [at, pool] of ['tpu', 'second'].entries()) {
       w.label(w.cubes[at].nodes, { pool });
@@ -119,6 +119,25 @@ describe('a stalled repair whose queue has a second flavor', () => {
     const w = twoFlavors(options);
     ruleAfterStall(w, w.a);
     expect(w.plan()).toMatchObject({ rule: 'repairing', wakeAt: NOW + 30_000 });
+  });
+
+  test('goes on if that flavor has no quota for the CPU that the pods request', () => {
+    const w = twoFlavors();
+    w.job.spec.podSets[0].template.spec.containers[0].resources.requests = { cpu: '1' };
+    const [{ flavors }] = w.queueObjects.get('queue/fleet').spec.resourceGroups;
+    flavors[1].resources.push({ name: 'cpu', nominalQuota: 0 });
+    expect(ruleAfterStall(w, w.a)).toBe('repairing');
+  });
+
+  test.each([
+    ['all', 'repairing'],
+    [undefined, 'repair-stalled'],
+  ])("minds another queue's job on that flavor only in a cohort: %s", (cohortName, rule) => {
+    const w = twoFlavors({ queue: { cohortName }, cubes: 3 });
+    const { admission } = w.running([w.cubes[2].partitions['2x2x4'][0]], { name: 'guest' }).status;
+    admission.clusterQueue = 'guests';
+    admission.podSetAssignments[0].flavors['google.com/tpu'] = 'second';
+    expect(ruleAfterStall(w, w.a)).toBe(rule);
   });
 
   test('has that flavor read first', () => {

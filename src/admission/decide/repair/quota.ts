@@ -6,14 +6,14 @@ import { partitionKey } from '../../../slice/shape.js';
 import { assignedPods, assignmentOf } from '../../../workload/assignment.js';
 import type { Demand } from '../../../workload/demands.js';
 import { reservedAt } from '../../../workload/lifecycle.js';
-import { tpusPerPod } from '../../../workload/pod-template.js';
-import type { Queue } from '../../../workload/queues.js';
+import { requestOf, tpusPerPod } from '../../../workload/pod-template.js';
+import type { Queue, ResourceQuota } from '../../../workload/queues.js';
 import type { Workload } from '../../../workload/workload.js';
 import { constraintsOf, workersOf } from '../node-fitness.js';
 import type { Read } from '../plan.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 
-// What its ClusterQueue would give a job that was evicted now. Only quota for chips is counted.
+// What its ClusterQueue would give a job that was evicted now. Only the use of chips is counted.
 
 type QueueSpec = NonNullable<Queue['spec']>;
 
@@ -38,15 +38,17 @@ export function offersFor(snapshot: WorkloadSnapshot, demand: Demand, chips: num
   if (others.length === 0 && !reclaims(queue)) return [{ yields: isLesser }];
 
   const holders = holdersOf(snapshot, demand);
-  const staying = holders.filter(
-    (one) => queueNameOf(one) === queueNameOf(workload) && !isLesser(one),
-  );
+  const isOfQueue = (other: Workload): boolean => queueNameOf(other) === queueNameOf(workload);
   return [own, ...others].flatMap((name): Offer[] => {
-    const flavor = name === own ? undefined : name;
-    const fitsQuota = chipsOn(name, staying) + (flavor ? chips : 0) <= nominalOf(queue, name);
-    if (!fitsQuota) return flavor ? [] : [{ yields: isLesser }];
     const borrowers = reclaimable(name, holders, snapshot);
-    return [{ flavor, yields: (other) => isLesser(other) || borrowers.has(other) }];
+    const yields = (other: Workload): boolean => isLesser(other) || borrowers.has(other);
+    const staying = holders.filter((one) => !yields(one));
+    const nominal = nominalOf(queue, name);
+    if (name === own)
+      return [{ yields: chipsOn(name, staying.filter(isOfQueue)) <= nominal ? yields : isLesser }];
+    // A cohort may have borrowed what the queue does not use itself.
+    const users = queue.cohortName ? staying : staying.filter(isOfQueue);
+    return chipsOn(name, users) + chips <= nominal ? [{ flavor: name, yields }] : [];
   });
 }
 
@@ -110,9 +112,12 @@ function suits(name: string, demand: Demand, snapshot: WorkloadSnapshot): boolea
   const flavor = snapshot.cluster.queueObject('flavor', name);
   if (typeof flavor !== 'object' || !flavor.spec?.topologyName) return false;
   const tainted = { metadata: flavor.metadata, spec: { taints: flavor.spec.nodeTaints } };
+  const quotas = quotasOf(queueOf(snapshot.workload, snapshot), name);
   return demand.members.every(({ podSet }) => {
     const { tolerations } = constraintsOf(snapshot, podSet, name);
-    return !unfitnessOf(tainted, { tolerations });
+    const coversRequest = ({ name, nominalQuota }: ResourceQuota): boolean =>
+      parseQuantity(nominalQuota) >= (podSet.count ?? 1) * requestOf(podSet.template?.spec, name);
+    return quotas.every(coversRequest) && !unfitnessOf(tainted, { tolerations });
   });
 }
 
@@ -141,11 +146,13 @@ function otherFlavorsOf(snapshot: WorkloadSnapshot, demand: Demand): string[] {
     .filter((name) => name !== own && nominalOf(queue, name) > 0);
 }
 
-function nominalOf({ resourceGroups = [] }: QueueSpec, flavor: string): number {
-  const quota = resourceGroups
-    .flatMap(({ flavors = [] }) => flavors)
-    .find(({ name }) => name === flavor)
-    ?.resources?.find(({ name }) => name === TPU_RESOURCE);
+function quotasOf({ resourceGroups = [] }: QueueSpec, flavor: string): ResourceQuota[] {
+  const quotas = resourceGroups.flatMap(({ flavors = [] }) => flavors);
+  return quotas.find(({ name }) => name === flavor)?.resources ?? [];
+}
+
+function nominalOf(queue: QueueSpec, flavor: string): number {
+  const quota = quotasOf(queue, flavor).find(({ name }) => name === TPU_RESOURCE);
   return parseQuantity(quota?.nominalQuota ?? 0);
 }
 
