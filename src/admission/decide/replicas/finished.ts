@@ -86,15 +86,15 @@ function doneTime(
 
 /**
  * By the Job's UID. A pod that is gated, or has a successor to come, does not count, because that may
- * yet be sent to any replica. During a repair it does, since it is then sent back to its own.
+ * yet be sent to any replica. One that is stopped during a repair does, since the repair awaits its successor.
  */
 function placedPodsByJob({ workload, cluster }: WorkloadSnapshot): Map<string, Set<unknown>> {
   const isRepairing = recordOf(workload).repairs.some((one) => isOpen(one) && !one.isRestart);
   const placed = new Map<string, Set<unknown>>();
   for (const pod of cluster.podsOf(workloadKey(workload.metadata))) {
-    const isSettled = pod.state !== 'gated' && !isTerminating(pod);
+    const isReplaced = isRepairing && isBound(pod) && pod.index !== undefined;
     const uid = pod.controller?.uid;
-    if (!uid || !(isSettled || (isRepairing && pod.index !== undefined))) continue;
+    if (!uid || pod.state === 'gated' || (isTerminating(pod) && !isReplaced)) continue;
     placed.set(uid, (placed.get(uid) ?? new Set()).add(pod.index ?? pod));
   }
   return placed;
