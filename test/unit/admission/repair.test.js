@@ -55,6 +55,15 @@ describe('two repairs at once', () => {
     expect(outcomeOf(w).writes).toEqual(['delete 8 pods']);
   });
 
+  test.each([
+    ['is new', 0, []],
+    ['has been gated for an hour', 60 * MINUTE, ['delete 2 pods']],
+  ])('delete misplaced pods or not, if a pod without a host %s', (_, agoMs, writes) => {
+    const w = swapped(bothStopped());
+    w.pod(undefined, 'gated', { replica: 3, agoMs });
+    expect(outcomeOf(w).writes).toEqual(writes);
+  });
+
   test('wait for an old pod that is slow to stop, and are not evicted for what Kueue does meanwhile', () => {
     const w = swapped(bothStopped());
     w.pod(w.a.nodes[3], 'ready', { metadata: terminating(-MINUTE) });
@@ -200,6 +209,18 @@ test("a finished replica's Slice is not kept idle, where a repaired pod could st
   const w = jobOn('ab', { reuseSlices: true });
   w.podsOn(w.a, 'succeeded');
   expect(outcomeOf(w).writes).toEqual(['delete a']);
+});
+
+test("a replica keeps its Slice for its Job's next wave while another is repaired", () => {
+  const w = jobOn('abc');
+  const metadata = madeBy('Job');
+  w.jobs.maker = { completions: 5 };
+  for (const [index, host] of w.a.nodes.entries()) w.pod(host, 'succeeded', { metadata, index });
+  w.pod(undefined, 'gated', { metadata, replica: 'none', index: 4 });
+  lose(w, w.b, STOPPED);
+  w.slice(w.b, 'ACTIVATING');
+  w.podsOn(w.b, 'unscheduled', { replica: 1 });
+  expect(outcomeOf(w).writes).toEqual([]);
 });
 
 test('an idle Slice of the same shape that overlaps the spare goes before the move', () => {
@@ -363,6 +384,17 @@ describe('a job with min-replicas', () => {
     w.dropPods([w.a.nodes[0]]);
     lose(w, w.b);
     expect(outcomeOf(w).writes).toEqual(writes);
+  });
+
+  test("does not give a missing pod its grace anew when another replica's pods stop", () => {
+    const w = jobOn('abcd', { least: 2 });
+    lose(w, w.a, { agoMs: DAYS, ...FORMED(w), podsDueSince: NOW - DAYS });
+    w.slice(w.a, 'ACTIVE', { agoMs: DAYS });
+    w.dropPods([w.a.nodes[0]]);
+    lose(w, w.b, STOPPED);
+    w.podsOn(w.b, 'ready', { replica: 1, metadata: terminating() });
+    const stored = w.plan().actions.find(({ kind }) => kind === 'record')?.record;
+    expect((stored ?? recordOf(w.job)).repairs[0].podsDueSince).toBe(NOW - DAYS);
   });
 
   test('looks again when the grace of a new Slice of unknown health ends', () => {

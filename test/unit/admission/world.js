@@ -148,7 +148,8 @@ export class World {
       },
       spec: {
         ...podSet({ nodeSelector: { 'kubernetes.io/hostname': host } }).template.spec,
-        nodeName: state === 'unscheduled' ? undefined : host,
+        nodeName: ['unscheduled', 'gated'].includes(state) ? undefined : host,
+        schedulingGates: state === 'gated' ? [{ name: 'example.com/gate' }] : undefined,
       },
       status: {
         phase: state === 'succeeded' ? 'Succeeded' : 'Running',

@@ -36,7 +36,6 @@ export class PodOrder {
   /** The pods that keep Kueue from going by rank until they have gone. */
   readonly terminating: Pod[] = [];
   private readonly offAssignment: Pod[] = [];
-  /** Kueue has yet to place these, so it is too early to tell which pods are misplaced. */
   private readonly gated: Pod[] = [];
   private readonly tries: number;
   /** A pod that is sent to the wrong host would stay there, so one repair at a time leaves hosts vacant. */
@@ -113,10 +112,9 @@ export class PodOrder {
 
   /** It is stored, because no object shows when the last old pod went. */
   podsDueSince(state: RepairState): number | undefined {
+    if (!this.lacksPods(state)) return undefined;
     const isDue = this.isCrowded && this.terminating.length === 0;
-    return isDue && this.lacksPods(state)
-      ? (state.repair.podsDueSince ?? this.snapshot.now)
-      : undefined;
+    return state.repair.podsDueSince ?? (isDue ? this.snapshot.now : undefined);
   }
 
   /** Kueue keeps getting it wrong. */
@@ -126,9 +124,14 @@ export class PodOrder {
 
   /** When the misplaced pods are deleted. Undefined while their successors would fare no better. */
   get replaceMisplacedAt(): number | undefined {
-    const unsettled = this.terminating.length + this.offAssignment.length + this.gated.length;
-    if (this.misplaced.length === 0 || unsettled > 0) return undefined;
-    return this.isHopeless ? this.misplaced[0]!.createdAt! + MISPLACEMENT_PAUSE_MS : 0;
+    if (this.misplaced.length === 0 || this.terminating.length + this.offAssignment.length > 0)
+      return undefined;
+    if (this.isHopeless) return this.misplaced[0]!.createdAt! + MISPLACEMENT_PAUSE_MS;
+    // A pod that Kueue has yet to place may be misplaced too, and would cost a try of its own.
+    return this.gated.reduce(
+      (latest, { createdAt }) => Math.max(latest, createdAt! + this.policy.podStartGraceMs),
+      0,
+    );
   }
 
   /**
