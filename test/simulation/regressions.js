@@ -1155,4 +1155,17 @@ export const REGRESSIONS = {
       { do: 'delete a Slice', at: 'a replica is moved' },
     ],
   },
+  'a pod that starts on a draining Slice gets the whole drain timeout after an eviction': {
+    happens: 'job-0-3-5: Running, host-0',
+    setup: {},
+    steps: [
+      { do: 'submit', shape: 4, replicas: 2, graceMs: 200000 },
+      { do: 'older check entry', at: 'a replica is moved' },
+      { do: 'finish a replica' },
+      { do: 'drop a Node', pick: 6, ms: 5000 },
+      { do: 'lag', kind: 'workloads', ms: 200000, at: 'a pod is bound' },
+      { do: 'replace a node', pick: 3 },
+      { do: 'older check entry', at: 'a verdict is stored' },
+    ],
+  },
 };

@@ -1,5 +1,6 @@
 import { drainingSince } from '../../../slice/ownership.js';
-import { isBroken, isReady } from '../../../slice/phase.js';
+import { isBroken, isReady, isTerminating } from '../../../slice/phase.js';
+import type { Slice } from '../../../slice/slice.js';
 import { promoted, reportAssignment, storedReport } from '../annotations.js';
 import { describeFindings } from '../node-fitness.js';
 import {
@@ -8,6 +9,7 @@ import {
   type FailureReason,
   type MissingPods,
   type Read,
+  type SliceChange,
 } from '../plan.js';
 import { mayRepair } from '../repair/state.js';
 import { writesFor } from '../repair/writes.js';
@@ -21,7 +23,7 @@ import { isHealthInDoubt } from './unknown-health.js';
 // Each rule for a running Workload ends in one of these two: `stop` or `keepRunning`.
 
 export function stop(
-  { snapshot, policy, account, repairs }: Situation,
+  { snapshot, policy, account, repairs, slices }: Situation,
   failure: FailureReason,
   cause: string,
   evidence: Read[],
@@ -41,6 +43,7 @@ export function stop(
     failedUnderJob: states.flatMap(({ failedUnderJob }) => failedUnderJob ?? []),
     // A job can fail before the promotion, which waits for a quiet moment, was written.
     report: promoted(storedReport(snapshot.workload)),
+    changes: drainsToCancel(slices.filter((slice) => !isBroken(slice) && !isTerminating(slice))),
     release: snapshot.own.filter(isBroken),
   };
 }
@@ -74,12 +77,7 @@ export function keepRunning(
     confirm: [...confirm, ...account.confirm, ...more],
     finalizer: slices.length > 0 || isRepairing ? true : undefined,
     report: slices.every(isReady) ? promoted(report) : report,
-    changes: [
-      ...changes,
-      ...slices
-        .filter((slice) => drainingSince(slice) !== undefined)
-        .map((slice) => ({ kind: 'cancel-drain', slice }) as const),
-    ],
+    changes: [...changes, ...drainsToCancel(slices)],
     release: [...new Set([...account.surplus, ...done])].filter((slice) => !inUse.has(slice)),
     // Kueue takes these hosts for vacant, and an idle Slice would let a repaired replica's pods start there.
     neverIdle: finished
@@ -99,6 +97,13 @@ export function keepRunning(
       ].filter((at) => at !== undefined && at > snapshot.now),
     ),
   };
+}
+
+/** A Slice that is in use again gives its pods the whole drain timeout when it is next released. */
+function drainsToCancel(slices: Slice[]): SliceChange[] {
+  return slices
+    .filter((slice) => drainingSince(slice) !== undefined)
+    .map((slice) => ({ kind: 'cancel-drain', slice }));
 }
 
 /** Every pod waits a moment for GKE's labels, which is not worth a message. */
