@@ -1168,4 +1168,16 @@ export const REGRESSIONS = {
       { do: 'older check entry', at: 'a verdict is stored' },
     ],
   },
+  'a finished replica whose node Kueue swaps is not taken for finished on a stale look at its pods':
+    {
+      happens: 'Retry',
+      setup: { reuseSlices: true },
+      steps: [
+        { do: 'submit', replicas: 2, graceMs: 200000, replaces: 'ended' },
+        { do: 'finish a replica', pick: 7, wait: 100000 },
+        { do: 'lag', kind: 'pods', ms: 20000, at: 'a verdict is stored' },
+        { do: 'restart a job' },
+        { do: 'replace a node', pick: 5 },
+      ],
+    },
 };

@@ -173,6 +173,9 @@ function readsForNewEntries(stored: ReplicaRecord, record: ReplicaRecord): Read[
   if (begun.some(({ failedUid }) => failedUid === undefined)) reads.push({ kind: 'owned-slices' });
   // Succeeded pods may be those of an earlier job of this name, which one read settles for good.
   const isFirstToFinish = record.finished.length > 0 && stored.finished.length === 0;
-  if (isFirstToFinish || begun.some(({ isRestart }) => isRestart)) reads.push({ kind: 'own-pods' });
+  const finished = new Set(record.finished);
+  const hasChanged = stored.finished.some((hosts) => !finished.has(hosts));
+  if (isFirstToFinish || hasChanged || begun.some(({ isRestart }) => isRestart))
+    reads.push({ kind: 'own-pods' });
   return reads;
 }
