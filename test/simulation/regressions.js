@@ -1180,4 +1180,13 @@ export const REGRESSIONS = {
         { do: 'replace a node', pick: 5 },
       ],
     },
+  'a draining Slice keeps its deadline when Kueue swaps in only one of its nodes': {
+    happens: 'draining',
+    setup: {},
+    steps: [
+      { do: 'submit', shape: 1, drift: 1, graceMs: 200000, repairs: true },
+      { do: 'kill a host', ms: 8000, at: 'a pod is bound' },
+      { do: 'replace a node', at: 'a pod is bound', wait: 100022 },
+    ],
+  },
 };

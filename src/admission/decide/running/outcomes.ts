@@ -23,7 +23,7 @@ import { isHealthInDoubt } from './unknown-health.js';
 // Each rule for a running Workload ends in one of these two: `stop` or `keepRunning`.
 
 export function stop(
-  { snapshot, policy, account, repairs, slices }: Situation,
+  { snapshot, policy, account, repairs, serving }: Situation,
   failure: FailureReason,
   cause: string,
   evidence: Read[],
@@ -33,6 +33,9 @@ export function stop(
   const states = repairs.flatMap(({ steps }) => steps.map(({ state }) => state));
   const failedToForm = states.flatMap((state) => state.failedToForm ?? []);
   const names = failedToForm.map(({ metadata }) => metadata.name);
+  const inUse = serving
+    .flatMap(({ slices, outsiders }) => (slices.length + outsiders.length === 1 ? slices : []))
+    .filter((slice) => !isBroken(slice) && !isTerminating(slice));
   return {
     reason: message,
     verdict: evict(failure, message),
@@ -43,7 +46,7 @@ export function stop(
     failedUnderJob: states.flatMap(({ failedUnderJob }) => failedUnderJob ?? []),
     // A job can fail before the promotion, which waits for a quiet moment, was written.
     report: promoted(storedReport(snapshot.workload)),
-    changes: drainsToCancel(slices.filter((slice) => !isBroken(slice) && !isTerminating(slice))),
+    changes: drainsToCancel(inUse),
     release: snapshot.own.filter(isBroken),
   };
 }
