@@ -179,8 +179,7 @@ export function enterState(ledger) {
       }
       if (
         reservation.job.sort === 'borrower' &&
-        (hostsOf(workload).every((host) => ledger.isLost(host)) ||
-          !ledger.slicesOn(wanted.hosts).some((one) => healthOf(one) === 'ready'))
+        hostsOf(workload).every((host) => ledger.isLost(host))
       )
         reservation.lostBorrowed = true;
       if (runs && ledger.hasFinished(reservation, wanted)) {
