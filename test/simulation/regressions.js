@@ -1201,4 +1201,15 @@ export const REGRESSIONS = {
       { do: 'flip an option', option: 'reuseSlices', ms: 2000 },
     ],
   },
+  "a briefly inactive job keeps a Slice of Google's controller whose Node is gone": {
+    happens: 'draining',
+    setup: {},
+    steps: [
+      { do: 'submit' },
+      { do: 'lag', kind: 'slices', ms: 200000, at: 'a Node is tainted' },
+      { do: 'drop a Node' },
+      { do: "take over from Google's controller" },
+      { do: 'deactivate', ms: 10, at: 'a pod is bound' },
+    ],
+  },
 };

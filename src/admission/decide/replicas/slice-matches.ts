@@ -69,11 +69,7 @@ export function matchSlices(snapshot: WorkloadSnapshot): SliceMatches {
   // While any replica's Slice is a guess, no Slice is certain to be unused.
   const isCertain = located.every((replica) => replica.slices.length > 0 || isExcused(replica));
   const left = isCertain ? [] : leftBehind(leftOver, located, known, cluster);
-  // One that is draining served an earlier assignment, and only waits for its pods.
-  const spare = leftOver.filter(
-    (one) =>
-      !known.has(recordedHostsOf(one)) && !left.includes(one) && drainingSince(one) === undefined,
-  );
+  const spare = leftOver.filter((one) => !known.has(recordedHostsOf(one)) && !left.includes(one));
   return {
     demands,
     replicas: byCount(located, spare),
@@ -188,7 +184,13 @@ function byCount(replicas: MatchedReplica[], leftOver: Slice[]): MatchedReplica[
   );
   return replicas.map((replica) => {
     if (replica.slices.length > 0 || replica.isMissing) return replica;
-    const at = spare.findIndex((slice) => slice.spec.topology === replica.demand.shape.name);
+    // One that is draining served an earlier assignment, if its record or the labels place it elsewhere.
+    const wasLeft = (slice: Slice): boolean =>
+      drainingSince(slice) !== undefined &&
+      (recordedHostsOf(slice) !== undefined || replica.outsiders.length > 0);
+    const at = spare.findIndex(
+      (slice) => slice.spec.topology === replica.demand.shape.name && !wasLeft(slice),
+    );
     if (at < 0) return { ...replica, isMissing: true };
     const slices = spare.splice(at, 1);
     // If labels place its hosts elsewhere, the Slice is one that the assignment has left.
