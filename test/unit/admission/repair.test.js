@@ -57,12 +57,31 @@ describe('two repairs at once', () => {
 
   test.each([
     ['is new', 0, []],
-    ['has been gated for an hour', 60 * MINUTE, ['delete 2 pods']],
+    ['has been due for 2 s', 2 * SECOND, ['delete 2 pods']],
   ])('delete misplaced pods or not, if a pod without a host %s', (_, agoMs, writes) => {
-    const w = swapped(bothStopped());
-    w.pod(undefined, 'gated', { replica: 3, agoMs });
+    const w = swapped(bothStopped({ podsDueSince: NOW - agoMs }));
+    w.dropPods([w.a.nodes[3]]);
+    w.pod(undefined, 'gated', { replica: 0, index: 3 });
     expect(outcomeOf(w).writes).toEqual(writes);
   });
+
+  test.each([
+    [SECOND, 0],
+    [2 * SECOND, 2],
+  ])(
+    'whose last pods have been missing for %i ms make %i moves onto idle Slices',
+    (dueMs, moves) => {
+      const w = bothStopped({ podsDueSince: NOW - dueMs });
+      Object.assign(w.policy, { reuseSlices: true, ...MOVES });
+      w.reassign([...w.a.nodes, ...w.b.nodes]);
+      Object.assign(w.job.spec.podSets[0], { count: 8 }).topologyRequest.subGroupCount = 2;
+      w.dropPods([w.a.nodes[0], w.b.nodes[0], ...w.c.nodes]);
+      for (const place of [w.a, w.b]) w.health(place, 'UNHEALTHY');
+      for (const place of [w.c, w.d]) w.slice(place, 'ACTIVE', { owner: 'idle' });
+      w.record(w.plan().actions[0].record);
+      expect(outcomeOf(w).writes.filter((write) => write === 'move')).toHaveLength(moves);
+    },
+  );
 
   test('wait for an old pod that is slow to stop, and are not evicted for what Kueue does meanwhile', () => {
     const w = swapped(bothStopped());

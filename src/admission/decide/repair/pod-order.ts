@@ -5,7 +5,6 @@ import { isIdle } from '../../../slice/ownership.js';
 import { isTerminating, readyCondition } from '../../../slice/phase.js';
 import type { Demand } from '../../../workload/demands.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
-import { earliest } from '../plan.js';
 import type { Account } from '../replicas/account.js';
 import type { Repair } from '../replicas/record.js';
 import { isLive, isPodOf } from '../replicas/replica-pods.js';
@@ -18,6 +17,8 @@ const MOST_TRIES_FOR_RANKS = 2;
 export const MOST_MISPLACEMENTS = 3;
 /** A job that may wait for ever goes on trying, with this pause. */
 const MISPLACEMENT_PAUSE_MS = 5 * 60_000;
+/** Kueue places new pods within a second. The wait is short, because one for a dead host can stay gated. */
+const PLACING_MS = 2000;
 
 /**
  * Keeps the repairs of one pod set from splitting its replicas.
@@ -36,7 +37,7 @@ export class PodOrder {
   /** The pods that keep Kueue from going by rank until they have gone. */
   readonly terminating: Pod[] = [];
   private readonly offAssignment: Pod[] = [];
-  private readonly gated: Pod[] = [];
+  private readonly hasGatedPods: boolean = false;
   private readonly tries: number;
   /** A pod that is sent to the wrong host would stay there, so one repair at a time leaves hosts vacant. */
   private readonly isSerial: boolean = false;
@@ -71,7 +72,7 @@ export class PodOrder {
     const isMember = (pod: Pod): boolean => isPodOf(demand, pod);
     this.terminating = cluster.terminatingPodsOf(workloadKey(workload.metadata)).filter(isMember);
     this.offAssignment = pods.offAssignment().filter((pod) => isMember(pod) && isLive(pod));
-    this.gated = pods.live.filter((pod) => isMember(pod) && pod.state === 'gated');
+    this.hasGatedPods = pods.live.some((pod) => isMember(pod) && pod.state === 'gated');
     const seated = pods.live.filter((pod) => isMember(pod) && pods.replicaOf(pod));
     const offRank = seated.filter((pod) => this.isOffRank(pod));
     const bound = offRank.filter(isBound);
@@ -106,8 +107,9 @@ export class PodOrder {
     return this.terminating.length + this.offAssignment.length + this.misplaced.length === 0;
   }
 
-  get turnEndsAt(): number | undefined {
-    return earliest(this.lacking.map((state) => this.turnEndOf(state)));
+  /** When a wait for missing pods may end. */
+  get waitsEndAt(): number[] {
+    return this.lacking.flatMap((state) => [this.placedAt([state]), this.turnEndOf(state)]);
   }
 
   /** It is stored, because no object shows when the last old pod went. */
@@ -128,10 +130,7 @@ export class PodOrder {
       return undefined;
     if (this.isHopeless) return this.misplaced[0]!.createdAt! + MISPLACEMENT_PAUSE_MS;
     // A pod that Kueue has yet to place may be misplaced too, and would cost a try of its own.
-    return this.gated.reduce(
-      (latest, { createdAt }) => Math.max(latest, createdAt! + this.policy.podStartGraceMs),
-      0,
-    );
+    return this.hasGatedPods ? this.placedAt(this.lacking) : 0;
   }
 
   /**
@@ -141,7 +140,8 @@ export class PodOrder {
   takeTurn(state: RepairState, step?: 'stop' | 'warm-move'): boolean {
     if (this.turn && this.turn !== state) return false;
     if (step && this.isCrowded && (this.step ?? step) !== step) return false;
-    if (step === 'warm-move' && this.lacking.some((other) => other !== state)) return false;
+    const others = step === 'warm-move' ? this.lacking.filter((other) => other !== state) : [];
+    if (this.snapshot.now < this.placedAt(others)) return false;
     if ((this.replaceMisplacedAt ?? Infinity) <= this.snapshot.now) return false;
     if (this.isSerial) this.turn = state;
     this.isVacating = true;
@@ -155,6 +155,12 @@ export class PodOrder {
     if (this.isVacating) return false;
     this.turn ??= state;
     return true;
+  }
+
+  /** By when these repairs' missing pods have their hosts, if all goes as usual. */
+  private placedAt(states: RepairState[]): number {
+    const dueSince = states.flatMap((state) => this.podsDueSince(state) ?? []);
+    return Math.max(0, ...dueSince.map((since) => since + PLACING_MS));
   }
 
   /** A pod that has not come in this time may never come, and must not hold up the other repairs. */

@@ -70,7 +70,7 @@ export function writesFor(
   const deadline = earliest(repairs.map((one) => evictionDeadline(one, policy)));
   const times = [
     deadline,
-    ...repairs.flatMap(({ order }) => [order.replaceMisplacedAt, order.turnEndsAt]),
+    ...repairs.flatMap(({ order }) => [order.replaceMisplacedAt, ...order.waitsEndAt]),
     ...steps.flatMap((step) => [step.wakeAt, patienceEndOf(step)]),
   ];
   return {
