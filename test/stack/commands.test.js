@@ -9,6 +9,7 @@ import { DEPLOY } from '../support/installation.js';
 import { clockAhead, follow, readerOf, slicegate as runAs } from '../support/operator.js';
 import { patientJob } from './dead-host-kinds.js';
 import { job, jobSet, statefulSet } from './harness/jobs.js';
+import { uidsOf } from './harness/site.js';
 import { useStack } from './harness/stack.js';
 
 const test = useStack();
@@ -116,8 +117,11 @@ test('a job that a Slice failure killed is told so', async (stack) => {
   await site.until('the Job fails', async () =>
     conditionOf(await site.get(fragile), 'FailureTarget'),
   );
-  await gke.failSlice(site.sliceUnder(first).metadata.name, 'link down');
-  await site.until('its Slice is gone', () => site.slices(fragile).length === 0);
+  // Kueue places the job again until it has ended, and a new Slice has the same name.
+  site.during(gke.holdForming(`${site.name}-`));
+  const { name, uid } = site.sliceUnder(first).metadata;
+  await gke.failSlice(name, 'link down');
+  await site.until('its Slice is gone', () => !uidsOf(site.slices(fragile)).includes(uid));
   release();
   const { explained, row } = await reportsOn(stack, fragile, ({ state }) => state === 'finished');
   expect(explained.summary).toMatch(/A Slice failed just before.*link down/);
