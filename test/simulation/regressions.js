@@ -1212,4 +1212,13 @@ export const REGRESSIONS = {
       { do: 'deactivate', ms: 10, at: 'a pod is bound' },
     ],
   },
+  'a move that waits for old pods is called off when the blamed partition gets no label in time': {
+    happens: 'moving it to spare partitions',
+    setup: { taintFailedPartitions: true, moveFailedSlices: true, restartsEarly: true },
+    steps: [
+      { do: 'submit', shape: 1, replicas: 2, graceMs: 200000, elastic: true, repairs: true },
+      { do: 'kill a host', ms: 8000, at: 'a pod is bound' },
+      { do: 'kill a host', pace: 1, ms: 8000, wait: 50000 },
+    ],
+  },
 };

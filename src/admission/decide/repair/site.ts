@@ -84,7 +84,8 @@ export function chooseSite(state: RepairState, input: SiteInput): Site {
       flavorsOf(replica, snapshot),
       ...(isNew ? [spares!.roomRead(Object.values(to))] : []),
     ];
-    return { kind: 'elsewhere', wanted: moved.wanted, to, confirm };
+    const wakeAt = isBlamed ? labelDeadline(repair.failedAt) : undefined;
+    return { kind: 'elsewhere', wanted: moved.wanted, to, confirm, wakeAt };
   }
 
   const wakeAt = earliest([graceEnds, spares?.roomKnownUntil]);
