@@ -118,7 +118,6 @@ test('a job that a Slice failure killed is told so', async (stack) => {
     conditionOf(await site.get(fragile), 'FailureTarget'),
   );
   // Kueue places the job again until it has ended, and a new Slice has the same name.
-  site.during(gke.holdForming(`${site.name}-`));
   const { name, uid } = site.sliceUnder(first).metadata;
   await gke.failSlice(name, 'link down');
   await site.until('its Slice is gone', () => !uidsOf(site.slices(fragile)).includes(uid));
