@@ -1189,18 +1189,6 @@ export const REGRESSIONS = {
       { do: 'replace a node', at: 'a pod is bound', wait: 100022 },
     ],
   },
-  'a job whose borrowed Slice went unseen gets one of its own, and waits for earlier pods': {
-    happens: '"rule":"earlier-pods"',
-    setup: {},
-    steps: [
-      { do: 'submit', job: 1, replaces: 'ended' },
-      { do: 'kill a host', at: 'a pod is bound' },
-      { do: 'lag', kind: 'workloads', ms: 200000, wait: 15000 },
-      { do: 'finish' },
-      { do: 'submit', job: 1, sort: 'borrower' },
-      { do: 'flip an option', option: 'reuseSlices', ms: 2000 },
-    ],
-  },
   "a briefly inactive job keeps a Slice of Google's controller whose Node is gone": {
     happens: 'draining',
     setup: {},

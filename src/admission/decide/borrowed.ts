@@ -23,16 +23,12 @@ export interface Borrower {
 export function borrowersOf({ workload, cluster }: WorkloadSnapshot): Borrower[] {
   return selectingDemands(workload).flatMap((demand) => {
     const podSets = demand.members.map(({ podSet }) => podSet);
-    const nodes = assignedHostnames(workload, podSets).flatMap(
-      (hostname) => cluster.nodeByHostname(hostname) ?? [],
-    );
-    const partitions = nodes.flatMap(partitionsOfNode);
+    const partitions = assignedHostnames(workload, podSets)
+      .flatMap((hostname) => cluster.nodeByHostname(hostname) ?? [])
+      .flatMap(partitionsOfNode);
     const slices = [...new Set([...new Set(partitions)].flatMap((key) => cluster.slicesOn(key)))];
-    // It gets a new Slice if the borrowed one went first. A fixed node pool never loses this label.
-    const hasLostSlice =
-      hasFinalizer(workload) ||
-      nodes.some(({ metadata }) => metadata.labels?.[TOPOLOGY_LABEL] !== demand.shape.name);
-    const isOurs = slices.length > 0 || (partitions.length > 0 && hasLostSlice);
+    // The finalizer shows that we took it on, so it gets a new Slice if the borrowed one went first.
+    const isOurs = slices.length > 0 || (partitions.length > 0 && hasFinalizer(workload));
     return isOurs && !slices.some(isForeign) ? [{ demand, slices }] : [];
   });
 }

@@ -112,7 +112,7 @@ export class Ledger {
     }
     const becomesReady = stateOf(after) === 'Ready' && (!isPlaced(before) || !isRunning(before));
     if (becomesReady && !write) reservation.inheritsReady = true;
-    // A borrower whose Nodes were lost before its Slice could be claimed is taken for a job on a fixed node pool.
+    // A borrower whose Slice went before it could be claimed is taken for a job on a fixed node pool.
     if (becomesReady && reservation.lostBorrowed && !entryOf(after).podSetUpdates)
       Object.assign(reservation, { wanted: [], inheritsReady: true, isUnserved: true });
   }

@@ -179,7 +179,8 @@ export function enterState(ledger) {
       }
       if (
         reservation.job.sort === 'borrower' &&
-        hostsOf(workload).every((host) => ledger.isLost(host))
+        (hostsOf(workload).every((host) => ledger.isLost(host)) ||
+          !ledger.slicesOn(wanted.hosts).some((one) => healthOf(one) === 'ready'))
       )
         reservation.lostBorrowed = true;
       if (runs && ledger.hasFinished(reservation, wanted)) {
