@@ -39,6 +39,10 @@ export function admittedAt(workload: Workload): number {
   return Math.max(timeOf(admitted?.lastTransitionTime) ?? 0, reservedAt(workload));
 }
 
+export function priorityOf({ spec }: Workload): number {
+  return spec.priority ?? 0;
+}
+
 export function hasFinalizer(workload: Workload): boolean {
   return workload.metadata.finalizers?.includes(CONTROLLER_NAME) ?? false;
 }

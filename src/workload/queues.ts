@@ -1,5 +1,6 @@
 import type { KubeObject, Resource, Taint } from '../kube/types.js';
-import type { Quantity } from '../node/quantity.js';
+import { parseQuantity, type Quantity } from '../node/quantity.js';
+import { TPU_RESOURCE } from '../node/resources.js';
 import type { Toleration } from './pod-template.js';
 import { KUEUE_API } from './workload.js';
 
@@ -38,6 +39,8 @@ export interface Queue extends KubeObject {
   };
 }
 
+export type QueueSpec = NonNullable<Queue['spec']>;
+
 export interface QueueObjects {
   flavor: Flavor;
   queue: Queue;
@@ -47,3 +50,16 @@ export const QUEUE_RESOURCES: { [Kind in keyof QueueObjects]: Resource<QueueObje
   flavor: { apiVersion: KUEUE_API, kind: 'ResourceFlavor', plural: 'resourceflavors' },
   queue: { apiVersion: KUEUE_API, kind: 'ClusterQueue', plural: 'clusterqueues' },
 };
+
+export function flavorQuotasOf(spec: QueueSpec | undefined): FlavorQuota[] {
+  return spec?.resourceGroups?.flatMap(({ flavors }) => flavors ?? []) ?? [];
+}
+
+export function resourceQuotasOf(spec: QueueSpec | undefined, flavor: string): ResourceQuota[] {
+  return flavorQuotasOf(spec).find(({ name }) => name === flavor)?.resources ?? [];
+}
+
+export function nominalChipsOf(spec: QueueSpec | undefined, flavor: string): number {
+  const quota = resourceQuotasOf(spec, flavor).find(({ name }) => name === TPU_RESOURCE);
+  return parseQuantity(quota?.nominalQuota ?? 0);
+}

@@ -7,7 +7,7 @@ import { isTerminating } from '../../slice/phase.js';
 import { PARTITION_SHAPES, partitionKey } from '../../slice/shape.js';
 import { assignedHostnames } from '../../workload/assignment.js';
 import { readDemands } from '../../workload/demands.js';
-import { stageOf } from '../../workload/lifecycle.js';
+import { priorityOf, stageOf } from '../../workload/lifecycle.js';
 import type { Workload } from '../../workload/workload.js';
 import { selectingDemands } from '../decide/borrowed.js';
 import { nodesUnder } from '../decide/occupancy.js';
@@ -76,8 +76,4 @@ function isMovingTo(ids: Set<string>, workload: Workload): boolean {
 function reservationOf(workload: Workload | undefined): unknown {
   const isReserved = workload && stageOf(workload) === 'reserved';
   return isReserved && [workload.status?.admission, workload.spec.priority];
-}
-
-function priorityOf({ spec }: Workload): number {
-  return spec.priority ?? 0;
 }

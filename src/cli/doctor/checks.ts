@@ -8,7 +8,8 @@ import { ourChecks } from '../inspect/policy.js';
 import { checksOf, type ClusterQueue } from '../inspect/queues.js';
 import { lacks } from '../inspect/reader.js';
 import type { Finding } from './finding.js';
-import { quotasOf, sliceFlavorsOf } from './flavors.js';
+import { flavorQuotasOf } from '../../workload/queues.js';
+import { sliceFlavorsOf } from './flavors.js';
 import { named, namesOf, type Setup } from './setup.js';
 
 /** With one of these, Kueue names no nodes until every check is Ready, and ours waits for nodes. */
@@ -78,7 +79,7 @@ function* examineQueue(queue: ClusterQueue, ours: string[], setup: Setup): Itera
   }
   if (!hasOurs()) return;
 
-  const flavors = quotasOf(queue).map((quota) => quota.name);
+  const flavors = flavorQuotasOf(queue.spec).map((quota) => quota.name);
   const byFlavor = (flavors.length > 0 ? flavors : [undefined])
     .filter(hasOurs)
     .map((flavor) => checksOf(queue, flavor));
@@ -145,7 +146,7 @@ function haltOf(
           fix: 'Create that check, or take it out of the queue',
         };
   }
-  const flavor = flavors && quotasOf(queue).find(({ name }) => !named(flavors, name));
+  const flavor = flavors && flavorQuotasOf(queue.spec).find(({ name }) => !named(flavors, name));
   if (flavor) {
     return {
       cause: `its ResourceFlavor ${flavor.name} does not exist`,

@@ -2,14 +2,9 @@ import type { KubeObject } from '../../kube/types.js';
 import { ACCELERATOR_LABEL, partitionsOfNode, TOPOLOGY_LABEL } from '../../node/labels.js';
 import { ACCELERATOR } from '../../slice/shape.js';
 import { TPU_RESOURCE } from '../../node/resources.js';
-import { parseQuantity } from '../../node/quantity.js';
-import type { Flavor, FlavorQuota } from '../../workload/queues.js';
+import { type Flavor, flavorQuotasOf, nominalChipsOf } from '../../workload/queues.js';
 import type { ClusterQueue } from '../inspect/queues.js';
 import { named, type Setup } from './setup.js';
-
-export function quotasOf({ spec }: ClusterQueue): FlavorQuota[] {
-  return spec?.resourceGroups?.flatMap(({ flavors }) => flavors ?? []) ?? [];
-}
 
 export function nodesOf({ spec }: Flavor, { view }: Setup): KubeObject[] {
   const wanted = Object.entries(spec?.nodeLabels ?? {});
@@ -20,7 +15,7 @@ export function nodesOf({ spec }: Flavor, { view }: Setup): KubeObject[] {
 
 /** The flavors through which a queue hands out TPUs that need Slices. */
 export function sliceFlavorsOf(queue: ClusterQueue, setup: Setup): Flavor[] {
-  return quotasOf(queue).flatMap(({ name, resources }) => {
+  return flavorQuotasOf(queue.spec).flatMap(({ name, resources }) => {
     const flavor = named(setup.flavors, name);
     const tpus = resources?.find((resource) => resource.name === TPU_RESOURCE);
     if (!flavor || !tpus) return [];
@@ -28,7 +23,7 @@ export function sliceFlavorsOf(queue: ClusterQueue, setup: Setup): Flavor[] {
     if (labels[TOPOLOGY_LABEL]) return [];
     const namesAccelerator = labels[ACCELERATOR_LABEL] === ACCELERATOR;
     // A flavor for CPUs selects every node, and lists TPUs with a quota of 0.
-    if (!namesAccelerator && !(parseQuantity(tpus.nominalQuota) > 0)) return [];
+    if (!namesAccelerator && !(nominalChipsOf(queue.spec, name) > 0)) return [];
     const nodes = nodesOf(flavor, setup);
     const needsSlices =
       nodes.length > 0 ? nodes.some((node) => partitionsOfNode(node).length > 0) : namesAccelerator;

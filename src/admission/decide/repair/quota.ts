@@ -5,17 +5,21 @@ import { TPU_RESOURCE } from '../../../node/resources.js';
 import { partitionKey } from '../../../slice/shape.js';
 import { assignedPods, assignmentOf } from '../../../workload/assignment.js';
 import type { Demand } from '../../../workload/demands.js';
-import { reservedAt } from '../../../workload/lifecycle.js';
+import { priorityOf, reservedAt } from '../../../workload/lifecycle.js';
 import { requestOf, tpusPerPod } from '../../../workload/pod-template.js';
-import type { Queue, ResourceQuota } from '../../../workload/queues.js';
+import {
+  flavorQuotasOf,
+  nominalChipsOf,
+  type QueueSpec,
+  type ResourceQuota,
+  resourceQuotasOf,
+} from '../../../workload/queues.js';
 import type { Workload } from '../../../workload/workload.js';
 import { constraintsOf, workersOf } from '../node-fitness.js';
 import type { Read } from '../plan.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 
 // What its ClusterQueue would give a job that was evicted now. Only the use of chips is counted.
-
-type QueueSpec = NonNullable<Queue['spec']>;
 
 /** A flavor that Kueue could give a pod set, and the jobs that it could preempt to make room there. */
 export interface Offer {
@@ -43,7 +47,7 @@ export function offersFor(snapshot: WorkloadSnapshot, demand: Demand, chips: num
     const borrowers = reclaimable(name, holders, snapshot);
     const yields = (other: Workload): boolean => isLesser(other) || borrowers.has(other);
     const staying = holders.filter((one) => !yields(one));
-    const nominal = nominalOf(queue, name);
+    const nominal = nominalChipsOf(queue, name);
     if (name === own)
       return [{ yields: chipsOn(name, staying.filter(isOfQueue)) <= nominal ? yields : isLesser }];
     // A cohort may have borrowed what the queue does not use itself.
@@ -103,7 +107,7 @@ function reclaimable(
     usage.set(queueNameOf(one), used);
     const isOutranked =
       queue.preemption?.reclaimWithinCohort === 'Any' || priorityOf(one) < priorityOf(workload);
-    if (isOutranked && used > nominalOf(queueOf(one, snapshot), flavor)) taken.add(one);
+    if (isOutranked && used > nominalChipsOf(queueOf(one, snapshot), flavor)) taken.add(one);
   }
   return taken;
 }
@@ -112,7 +116,7 @@ function suits(name: string, demand: Demand, snapshot: WorkloadSnapshot): boolea
   const flavor = snapshot.cluster.queueObject('flavor', name);
   if (typeof flavor !== 'object' || !flavor.spec?.topologyName) return false;
   const tainted = { metadata: flavor.metadata, spec: { taints: flavor.spec.nodeTaints } };
-  const quotas = quotasOf(queueOf(snapshot.workload, snapshot), name);
+  const quotas = resourceQuotasOf(queueOf(snapshot.workload, snapshot), name);
   return demand.members.every(({ podSet }) => {
     const { tolerations } = constraintsOf(snapshot, podSet, name);
     const coversRequest = ({ name, nominalQuota }: ResourceQuota): boolean =>
@@ -141,19 +145,9 @@ function chipsOn(flavor: string, workloads: Workload[]): number {
 function otherFlavorsOf(snapshot: WorkloadSnapshot, demand: Demand): string[] {
   const queue = queueOf(snapshot.workload, snapshot);
   const own = tpuFlavorOf(snapshot.workload, workersOf(demand).name);
-  return (queue.resourceGroups ?? [])
-    .flatMap(({ flavors = [] }) => flavors.map(({ name }) => name))
-    .filter((name) => name !== own && nominalOf(queue, name) > 0);
-}
-
-function quotasOf({ resourceGroups = [] }: QueueSpec, flavor: string): ResourceQuota[] {
-  const quotas = resourceGroups.flatMap(({ flavors = [] }) => flavors);
-  return quotas.find(({ name }) => name === flavor)?.resources ?? [];
-}
-
-function nominalOf(queue: QueueSpec, flavor: string): number {
-  const quota = quotasOf(queue, flavor).find(({ name }) => name === TPU_RESOURCE);
-  return parseQuantity(quota?.nominalQuota ?? 0);
+  return flavorQuotasOf(queue)
+    .map(({ name }) => name)
+    .filter((name) => name !== own && nominalChipsOf(queue, name) > 0);
 }
 
 /** It is empty while the queue is unread, or if it may not be read. */
@@ -168,8 +162,4 @@ function queueNameOf({ status }: Workload): string {
 
 function tpuFlavorOf(workload: Workload, podSet: string): string {
   return assignmentOf(workload, podSet)?.flavors?.[TPU_RESOURCE] ?? '';
-}
-
-function priorityOf({ spec }: Workload): number {
-  return spec.priority ?? 0;
 }

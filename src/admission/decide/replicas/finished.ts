@@ -39,10 +39,8 @@ export function findFinished(
     (one) => !before.has(one.hosts) && pods.haveSucceeded(one) && !leavesPods(one),
   );
   const lastPods = succeeded.map((replica) => lastToSucceed(pods.of(replica)));
-  const placed = succeeded.length > 0 ? placedPodsByJob(snapshot) : undefined;
-  const doneAt = succeeded.map((replica, at) =>
-    doneTime(replica, lastPods[at]!, placed!, snapshot),
-  );
+  const placed = succeeded.length > 0 ? placedPodsByJob(snapshot) : new Map<string, never>();
+  const doneAt = succeeded.map((replica, at) => doneTime(replica, lastPods[at]!, placed, snapshot));
   const done = [...stillDone, ...succeeded.filter((_, at) => now >= doneAt[at]!)];
 
   const onSlices = new Set(

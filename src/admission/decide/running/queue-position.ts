@@ -1,4 +1,5 @@
 import type { Policy } from '../../../config/policy.js';
+import { priorityOf } from '../../../workload/lifecycle.js';
 import type { Queue } from '../../../workload/queues.js';
 import type { Workload } from '../../../workload/workload.js';
 import type { Decision } from '../plan.js';
@@ -18,7 +19,7 @@ export function isPriorityRaised({ metadata }: Workload): boolean {
 export function withPriority(workload: Workload, isRaised: boolean): Workload {
   if (isRaised === isPriorityRaised(workload)) return workload;
   const { [ORIGINAL_PRIORITY]: original, ...annotations } = workload.metadata.annotations ?? {};
-  const current = workload.spec.priority ?? 0;
+  const current = priorityOf(workload);
   if (isRaised) annotations[ORIGINAL_PRIORITY] = String(current);
   // A priority that someone else has set since is theirs, and stays.
   const restored = current === Number(original) + 1 ? current - 1 : workload.spec.priority;
@@ -42,7 +43,7 @@ export function keepQueuePosition(
   const read = queueRead(workload);
   const evidence = [read];
   const queue = cluster.queueObject('queue', read.names[0]!);
-  const isHighest = (workload.spec.priority ?? 0) >= HIGHEST_PRIORITY;
+  const isHighest = priorityOf(workload) >= HIGHEST_PRIORITY;
   const obstacle =
     typeof queue === 'object'
       ? (queueObstacle(queue) ?? (isHighest && 'its priority is the highest that there is'))
