@@ -13,8 +13,13 @@ import {
   type ClusterSnapshot,
 } from './release.js';
 
+export interface IdleStep extends Step {
+  /** It failed within its time to form. An older Slice may have been ready before we began to watch. */
+  failedEarly?: Slice;
+}
+
 /** The next step for a Slice as a member of the idle pool, whatever any Workload wants of it. */
-export function decideIdleSlice(slice: Slice, snapshot: ClusterSnapshot): Step {
+export function decideIdleSlice(slice: Slice, snapshot: ClusterSnapshot): IdleStep {
   const { now, policy } = snapshot;
   if (isTerminating(slice)) return {};
   const mirrored = findCondition(slice.status?.conditions, IN_USE_CONDITION)?.status;
@@ -39,9 +44,12 @@ export function decideIdleSlice(slice: Slice, snapshot: ClusterSnapshot): Step {
  * A job that selects a formed topology, and names no shape, can be placed on an idle Slice. The
  * drain timeout applies only once all of its pods have been told to stop.
  */
-function retire(slice: Slice, cause: DeleteCause, snapshot: ClusterSnapshot): Step {
+function retire(slice: Slice, cause: DeleteCause, snapshot: ClusterSnapshot): IdleStep {
   const isBorrowed = !isBroken(slice) && !podsUsing(snapshot.cluster, slice).every(isTerminating);
-  return isBorrowed ? {} : releaseStep(slice, cause, snapshot);
+  if (isBorrowed) return {};
+  const isEarly = snapshot.now < formationDeadline(slice, snapshot.policy);
+  const step = releaseStep(slice, cause, snapshot);
+  return isEarly && phaseOf(slice) === 'failed' ? { ...step, failedEarly: slice } : step;
 }
 
 function endOfIdling(

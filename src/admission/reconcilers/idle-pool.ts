@@ -1,13 +1,11 @@
 import { findCondition } from '../../conditions/conditions.js';
 import type { KubeObject } from '../../kube/types.js';
 import { IDLE_UNDER, IN_USE_CONDITION, isIdle } from '../../slice/ownership.js';
-import { phaseOf } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
 import { namesSlicePolicy } from '../check-policy.js';
 import { Confirmation } from '../apply/confirm.js';
 import { podsOnRead } from '../decide/occupancy.js';
-import { formationDeadline, type Step } from '../decide/release.js';
-import { decideIdleSlice } from '../decide/idle-pool.js';
+import { decideIdleSlice, type IdleStep } from '../decide/idle-pool.js';
 import { PRIORITY, type Wake } from '../observe/keys.js';
 import { onNodeChange, onPodLeaving, slicesOver } from '../observe/wake.js';
 import type { Reconciler } from './reconciler.js';
@@ -37,14 +35,9 @@ export const idlePoolReconciler: Reconciler = {
 
   start({ context, writers }) {
     const { view, clock, history, policy: flags } = context;
-    // An older Slice may have been ready before this process began to watch.
-    const hasFailedToForm = (slice: Slice): boolean =>
-      phaseOf(slice) === 'failed' &&
-      !history.hasBeenReady(slice) &&
-      clock.now() < formationDeadline(slice, flags);
     return async (name) => {
       await writers.unconfirmed.settle(name);
-      const decideNow = (): Step => {
+      const decideNow = (): IdleStep => {
         const slice = view.sliceByName(name);
         const check = slice?.metadata.annotations?.[IDLE_UNDER];
         const { policy } = view.policyOf(check ? [{ name: check }] : [], flags);
@@ -52,10 +45,10 @@ export const idlePoolReconciler: Reconciler = {
       };
       if (decideNow().assumesNoPods)
         await new Confirmation(context, name).start([podsOnRead(view, [view.sliceByName(name)!])]);
-      const { change, wakeAt } = decideNow();
+      const { change, wakeAt, failedEarly } = decideNow();
       // No Workload reports an idle Slice that GKE fails to form, and Kueue would choose its nodes next.
-      if (change?.kind === 'delete' && hasFailedToForm(change.slice))
-        await writers.failures.recordFailures([change.slice], 'forming');
+      if (failedEarly && !history.hasBeenReady(failedEarly))
+        await writers.failures.recordFailures([failedEarly], 'forming');
       if (change) await writers.slices.write(name, [change]);
       return wakeAt;
     };
