@@ -1209,4 +1209,21 @@ export const REGRESSIONS = {
       { do: 'kill a host', pace: 1, ms: 8000, wait: 50000 },
     ],
   },
+  'a replica whose nodes come back leaves its spare to one that has none': {
+    happens: 'no spare',
+    setup: {
+      reuseSlices: true,
+      formReplacements: true,
+      moveFailedSlices: true,
+      deadHostGraceMs: 10000,
+      teardownMs: 30000,
+    },
+    steps: [
+      { do: 'submit', shape: 4, replicas: 2, graceMs: 30000, elastic: true, repairs: true },
+      { do: 'fail every Slice', ms: 30000, at: 'a pod is bound' },
+      { do: 'kill a host' },
+      { do: 'kill a host', pick: 2, ms: 70000, wait: 100000 },
+      { do: 'kill a host', pace: 1 },
+    ],
+  },
 };

@@ -55,11 +55,13 @@ export function planRepairs(
     const mayMove = policy.moveFailedSlices && mayRepair(sample, policy);
     const spares = mayMove ? new Spares(snapshot, sample, promised) : undefined;
     const input = { snapshot, policy, pods, order, spares, isElastic };
-    // A move that is stored keeps its spare, so those choose first, and those that could stay last.
-    const moving = own.filter(({ repair }) => repair.move);
-    const pressed = own.length > 1 && spares ? own.filter((one) => !prefersSpare(one, input)) : [];
+    // Those that could stay choose last. Among equals, a move that is stored keeps its spare.
+    const movingFirst = own.toSorted((a, b) => Number(!a.repair.move) - Number(!b.repair.move));
+    const pressed = movingFirst.filter(
+      (one) => own.length > 1 && !(spares && prefersSpare(one, input)),
+    );
     const next = new Map(
-      [...new Set([...moving, ...pressed, ...own])].map((state) => [
+      [...new Set([...pressed, ...movingFirst])].map((state) => [
         state,
         transitionOf(state, input),
       ]),
