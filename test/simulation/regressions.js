@@ -1226,4 +1226,28 @@ export const REGRESSIONS = {
       { do: 'kill a host', pace: 1 },
     ],
   },
+  'a crash just after a Retry does not shorten the drain of a Slice that was in use again': {
+    happens: 'draining',
+    setup: { fleet: 'cubes', moveFailedSlices: true },
+    steps: [
+      { do: 'break a host', to: 'FAILED' },
+      { do: 'submit', replicas: 2, drift: 1, graceMs: 200000, repairs: true },
+      { do: 'fail a cube', to: 'UNHEALTHY', ms: 3000, at: 'a pod is bound' },
+      { do: 'replace a node', wait: 100000 },
+      { do: 'crash', ms: 2000, at: 'a verdict is stored' },
+      { do: 'replace a node' },
+    ],
+  },
+  'a pod that starts on a draining Slice while no leader runs gets the whole drain timeout': {
+    happens: 'draining',
+    setup: { freesFinished: true },
+    steps: [
+      { do: 'submit', shape: 4, replicas: 2, graceMs: 200000 },
+      { do: 'crash', skip: 3, ms: 40000, wait: 50000 },
+      { do: 'finish a replica' },
+      { do: 'drop a Node', pick: 6, ms: 5000 },
+      { do: 'lag', kind: 'workloads', ms: 200000, at: 'a pod is bound' },
+      { do: 'replace a node', pick: 3 },
+    ],
+  },
 };

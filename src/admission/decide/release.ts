@@ -1,7 +1,8 @@
 import { whyVacate } from '../../node/maintenance.js';
-import { drainingSince } from '../../slice/ownership.js';
+import { drainingSince, ownerOf } from '../../slice/ownership.js';
 import { createdAt, isBroken, isReady, isTerminating, phaseOf } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
+import { type Pod, workloadNameOf } from '../../workload/pod.js';
 import type { Workload } from '../../workload/workload.js';
 import { nodesUnder, podsUsing } from './occupancy.js';
 import { deadlineAfter, type DeleteCause, type SliceChange } from './plan.js';
@@ -60,7 +61,8 @@ export function releaseStep(
 ): Step {
   if (isTerminating(slice)) return {};
   if (isBroken(slice)) return { change: { kind: 'delete', slice, cause: 'failed' } };
-  if (podsUsing(cluster, slice).length === 0) {
+  const pods = podsUsing(cluster, slice);
+  if (pods.length === 0) {
     return {
       change:
         end === 'idle'
@@ -70,7 +72,13 @@ export function releaseStep(
     };
   }
   const since = drainingSince(slice);
-  if (since === undefined) return { change: { kind: 'start-drain', slice } };
+  // The Slice was in use again while nobody looked, and that pod is owed the whole timeout too.
+  const cameLater = (pod: Pod): boolean =>
+    pod.createdAt! > since! &&
+    pod.createdAt! <= now &&
+    workloadNameOf(pod) === ownerOf(slice)?.name;
+  if (since === undefined || pods.some(cameLater))
+    return { change: { kind: 'start-drain', slice } };
   const wakeAt = drainDeadline(since, policy);
   return now < wakeAt ? { wakeAt } : { change: { kind: 'delete', slice, cause: 'drain-timeout' } };
 }

@@ -4,6 +4,7 @@ import type { Slice } from '../../../slice/slice.js';
 import { promoted, reportAssignment, storedReport } from '../annotations.js';
 import { describeFindings } from '../node-fitness.js';
 import {
+  type Action,
   type Decision,
   earliest,
   type FailureReason,
@@ -36,17 +37,19 @@ export function stop(
   const inUse = serving
     .flatMap(({ slices, outsiders }) => (slices.length + outsiders.length === 1 ? slices : []))
     .filter((slice) => !isBroken(slice) && !isTerminating(slice));
+  // After the verdict, nothing shows that these Slices were in use again.
+  const changes = drainsToCancel(inUse);
+  const before: Action[] = changes.length > 0 ? [{ kind: 'slices', changes }] : [];
   return {
     reason: message,
     verdict: evict(failure, message),
-    before: position.before,
+    before: [...before, ...(position.before ?? [])],
     evidence: [...evidence, ...account.confirm, ...(position.evidence ?? [])],
     confirm: names.length > 0 ? [{ kind: 'slices', names }] : [],
     failedToForm,
     failedUnderJob: states.flatMap(({ failedUnderJob }) => failedUnderJob ?? []),
     // A job can fail before the promotion, which waits for a quiet moment, was written.
     report: promoted(storedReport(snapshot.workload)),
-    changes: drainsToCancel(inUse),
     release: snapshot.own.filter(isBroken),
   };
 }
