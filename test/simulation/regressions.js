@@ -1250,4 +1250,22 @@ export const REGRESSIONS = {
       { do: 'replace a node', pick: 3 },
     ],
   },
+  "a pod that starts on another replica's lost Slice is placed again": {
+    happens: 'Moving',
+    setup: {
+      reuseSlices: true,
+      formReplacements: true,
+      moveFailedSlices: true,
+      requestMs: 15,
+      gkeMs: 300,
+      teardownMs: 3000,
+    },
+    steps: [
+      { do: 'submit', shape: 1, replicas: 2, repairs: true, elastic: true, graceMs: 300 },
+      { pick: 7, do: 'delete a Slice', at: 'a pod is bound' },
+      { pick: 6, do: 'kill a host', ms: 8000, at: 'a move is stored' },
+      { do: 'fail a cube', to: 'UNHEALTHY', at: 'a pod is bound' },
+      { do: 'fail a cube', to: 'UNHEALTHY' },
+    ],
+  },
 };

@@ -32,7 +32,7 @@ export class PodOrder {
   /** Several replicas can have vacant hosts. */
   readonly isCrowded: boolean;
   readonly hasSeveralRepairs: boolean;
-  /** The pods that Kueue has sent to the wrong host, and that have not been bound there yet. */
+  /** The pods that Kueue has sent to the wrong host, and that have no Slice there yet. */
   readonly misplaced: Pod[] = [];
   /** The pods that keep Kueue from going by rank until they have gone. */
   readonly terminating: Pod[] = [];
@@ -75,7 +75,19 @@ export class PodOrder {
     this.hasGatedPods = pods.live.some((pod) => isMember(pod) && pod.state === 'gated');
     const seated = pods.live.filter((pod) => isMember(pod) && pods.replicaOf(pod));
     const offRank = seated.filter((pod) => this.isOffRank(pod));
-    const bound = offRank.filter(isBound);
+    const isOnIdleSlice = ({ move, taken }: Repair): boolean =>
+      !move && taken.some((key) => cluster.slicesOn(key).some(isIdle));
+    // Nodes keep their labels while a lost Slice goes, so a new pod can start there, to no purpose.
+    const lostAt = new Map(
+      states.flatMap(({ name, replica, repair }) =>
+        name === 'Placing' && !repair.isRestart && !isOnIdleSlice(repair)
+          ? [[replica, repair.failedAt] as const]
+          : [],
+      ),
+    );
+    const isPlacedForGood = (pod: Pod): boolean =>
+      isBound(pod) && pod.createdAt! + 1000 <= (lostAt.get(pods.replicaOf(pod)!) ?? Infinity);
+    const bound = offRank.filter(isPlacedForGood);
     // With running pods off their ranks, Kueue will fill hosts in any order from now on.
     const areRanksLost = bound.length > 0;
     this.isSerial = areRanksLost || states.some(isLeavingOpenHosts);
@@ -86,12 +98,10 @@ export class PodOrder {
     if (!bound.some((pod) => this.isOffReplica(pod)))
       this.misplaced = offRank.filter(
         (pod) =>
-          !isBound(pod) &&
+          !isPlacedForGood(pod) &&
           unserved.has(pods.replicaOf(pod)!.hosts) &&
           (mendsRanks || this.isOffReplica(pod)),
       );
-    const isOnIdleSlice = ({ move, taken }: Repair): boolean =>
-      !move && taken.some((key) => cluster.slicesOn(key).some(isIdle));
     const hasNewSlice = ({ name, repair }: RepairState): boolean =>
       (name === 'Forming' || name === 'AwaitingPods' || isOnIdleSlice(repair)) && !repair.isRestart;
     const short = states.filter((one) => this.lacksPods(one) && snapshot.now < this.turnEndOf(one));
