@@ -1268,4 +1268,25 @@ export const REGRESSIONS = {
       { do: 'fail a cube', to: 'UNHEALTHY' },
     ],
   },
+  'a repair waits for a partition that is in trouble under another job': {
+    happens: 'WaitingForNodes',
+    setup: {
+      fleet: 'cubes',
+      quarantineAfter: 2,
+      moveFailedSlices: true,
+      restartsEarly: true,
+      watchMs: 60,
+    },
+    steps: [
+      { do: 'break a host', to: 'SliceCreationFailed' },
+      { do: 'submit', job: 1, shape: 1, drift: 1, repairs: true },
+      { do: 'submit' },
+      { do: 'untaint a Node', at: 'a Node is tainted' },
+      { do: 'kill a host' },
+      { do: 'lag', kind: 'nodes', ms: 300, at: 'a Node is tainted' },
+      { do: 'lag', kind: 'workloads', ms: 300, at: 'a pod is bound' },
+      { do: 'untaint a Node', at: 'a Node is tainted' },
+      { do: 'cordon a Node', pick: 2, ms: 35000, at: 'a move is stored' },
+    ],
+  },
 };

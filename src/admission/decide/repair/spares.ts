@@ -1,6 +1,7 @@
 import { BLOCK_LABEL, hostnameOf, partitionIdOf, partitionsOfNode } from '../../../node/labels.js';
 import { maintenanceScheduledAt } from '../../../node/maintenance.js';
 import type { TrimmedNode } from '../../../node/trim.js';
+import { troublesOf } from '../../../node/trouble.js';
 import { isIdle, isOwnedBy } from '../../../slice/ownership.js';
 import { isReady, isTerminating, phaseOf } from '../../../slice/phase.js';
 import { PARTITION_SHAPES, partitionKey } from '../../../slice/shape.js';
@@ -79,15 +80,22 @@ export class Spares {
     return Object.fromEntries(ids.map((id, at) => [leaving[at]!, id]));
   }
 
-  /** Whether the block has this many suitable partitions besides the job's own, free or not. */
+  /**
+   * Whether the block has this many suitable partitions besides the job's own, free or not. One that
+   * is in trouble under another job is judged when that job leaves it.
+   */
   couldHave(replica: Replica, count: number): boolean {
     const { cluster, workload } = this.snapshot;
     const isOwn = (node: TrimmedNode): boolean =>
       cluster.workloadsOn(hostnameOf(node) ?? '').includes(workload);
+    const isAwaited = (node: TrimmedNode): boolean =>
+      cluster.workloadsOn(hostnameOf(node) ?? '').length > 0 && troublesOf(node).length > 0;
     let found = 0;
     return this.idsIn(this.blockOf(replica)).some((id) => {
       const nodes = this.nodesIn(id);
-      return !nodes.some(isOwn) && this.admits(nodes) && ++found >= count;
+      return (
+        !nodes.some(isOwn) && (this.admits(nodes) || nodes.some(isAwaited)) && ++found >= count
+      );
     });
   }
 
