@@ -4,6 +4,7 @@ import { conditionOf, holds } from '../../src/sandbox/conditions.js';
 import { ownerOf } from '../../src/sandbox/history.js';
 import { CUSTOM } from '../../src/sandbox/kinds.js';
 import { ON_SIGTERM } from '../../src/sandbox/kubelet.js';
+import { clockAhead, slicegate as command } from '../support/operator.js';
 import {
   annotated,
   job,
@@ -223,6 +224,10 @@ describe('a repair that has no spare gives way to an eviction that', () => {
       await giveEachCubeAFlavor(cluster, site);
       const { set, lost, host } = await running(site, repairable(2, '2x4x4'));
       outages.killHost(host);
+      await reaches(site, set, 'WaitingForNodes');
+      const args = ['explain', '-n', site.name, site.workloads(set)[0].metadata.name, '-o', 'json'];
+      const { json } = await command(cluster, args, { env: clockAhead(31_000) });
+      expect(json.workloads[0].decision.rule).toBe('repair-stalled');
       const pods = await site.runs(set, { ...ONCE, replacing: lost });
       expect(hostsOf(pods)).toEqual(site.cubes[1].nodes.toSorted());
     },

@@ -56,7 +56,7 @@ async function reportOn(target: Target, api: KubeClient, flags: Flags): Promise<
   noteFlagError(reader, controller);
   const view = new PartialView(
     { workloads: related.workloads, checks, slices, nodes, pods: new Store() },
-    related.queueObjects,
+    new Map(),
   );
   // A part of another job, such as one of a JobSet's Jobs, selects only some of the Workload's pods.
   const isPart = found.job?.metadata.ownerReferences?.some(({ controller }) => controller);
@@ -66,7 +66,6 @@ async function reportOn(target: Target, api: KubeClient, flags: Flags): Promise<
     view,
     controller,
     ...findPolicy(controller.options, checks),
-    lacksRelatedObjects: !related.isComplete,
     statefulSet: related.statefulSet,
     nameOf: workloadNames(view),
     now: Date.now(),
@@ -74,11 +73,18 @@ async function reportOn(target: Target, api: KubeClient, flags: Flags): Promise<
   };
   // A user may read her own pods and no others, so the two kinds of refusal are kept apart.
   const othersReader = new Reader(api);
+  const quotaReader = new Reader(api);
   let explained: Explanation[];
   do {
-    const read = { ...snapshot, gaps: reader.gaps, lacksOtherPods: othersReader.gaps.length > 0 };
+    const read = {
+      ...snapshot,
+      gaps: reader.gaps,
+      lacksOtherPods: othersReader.gaps.length > 0,
+      lacksRelatedObjects: !related.isComplete || quotaReader.gaps.length > 0,
+    };
     explained = workloads.map((workload, at) => explain(workload, queues[at]!, read));
   } while (
+    (await view.readAskedQueueObjects(quotaReader)) ||
     (await view.readAskedPods(othersReader)) ||
     (await view.readAskedUsages(othersReader)) ||
     (await view.readAskedJobs(reader))

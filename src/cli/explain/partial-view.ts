@@ -3,9 +3,10 @@ import { SOURCES } from '../../admission/observe/caches.js';
 import { readRequestsOn } from '../../admission/observe/node-usage.js';
 import { ClusterView } from '../../admission/observe/view.js';
 import type { Selection } from '../../kube/api.js';
-import { idOf, keyOf } from '../../kube/types.js';
+import { idOf, keyOf, type KubeObject } from '../../kube/types.js';
 import { BATCH_JOBS, factsOfJob, type JobFacts } from '../../workload/batch-job.js';
 import { type Pod, PODS, podSelectorFor } from '../../workload/pod.js';
+import { QUEUE_RESOURCES, type QueueObjects } from '../../workload/queues.js';
 import type { Workload } from '../../workload/workload.js';
 import type { Reader } from '../inspect/reader.js';
 
@@ -14,14 +15,18 @@ const MOST_NODES_READ_SINGLY = 256;
 const LISTS_AT_A_TIME = 16;
 
 /**
- * A view that starts with no pods and no Jobs, and notes which it is asked for. An answer that was
- * drawn from it holds once there is nothing more to read.
+ * A view that starts with no pods, Jobs, flavors or queues, and notes which it is asked for. An
+ * answer that was drawn from it holds once there is nothing more to read.
  */
 export class PartialView extends ClusterView {
   private readonly askedNodes = new Set<string>();
   private readonly askedWorkloads = new Set<string>();
   private readonly askedUsages = new Set<string>();
   private readonly askedJobs = new Map<string, Pod>();
+  private readonly askedQueueObjects = new Map<
+    string,
+    { kind: keyof QueueObjects; name: string }
+  >();
   private readonly readWorkloads = new Set<string>();
   private readonly listed = new Set<string>();
 
@@ -43,6 +48,24 @@ export class PartialView extends ClusterView {
   override jobOf(pod: Pod): JobFacts | 'unreadable' | undefined {
     if (pod.controller?.kind === 'Job') this.askedJobs.set(pod.controller.uid, pod);
     return super.jobOf(pod);
+  }
+
+  override queueObject<Kind extends keyof QueueObjects>(
+    kind: Kind,
+    name: string,
+  ): QueueObjects[Kind] | 'unreadable' | undefined {
+    this.askedQueueObjects.set(`${kind}/${name}`, { kind, name });
+    return super.queueObject(kind, name);
+  }
+
+  /** Resolves to whether there was anything new to read. */
+  async readAskedQueueObjects(reader: Reader): Promise<boolean> {
+    const due = [...this.askedQueueObjects].filter(([key]) => !this.queueObjects!.has(key));
+    await inBatches(due, async ([key, { kind, name }]) => {
+      const object = await reader.get<KubeObject>(QUEUE_RESOURCES[kind], { name });
+      this.queueObjects!.set(key, object ?? 'unreadable');
+    });
+    return due.length > 0;
   }
 
   /** Resolves to whether there was anything new to read. */

@@ -1,8 +1,6 @@
 import { SOURCES, type Stores } from '../../admission/observe/caches.js';
 import type { KubeClient } from '../../kube/client.js';
-import type { KubeObject } from '../../kube/types.js';
 import { stageOf } from '../../workload/lifecycle.js';
-import { QUEUE_RESOURCES } from '../../workload/queues.js';
 import type { Workload } from '../../workload/workload.js';
 import { lastEvictionOf } from '../inspect/evictions.js';
 import { Reader, storeOf } from '../inspect/reader.js';
@@ -11,7 +9,6 @@ import { readStatefulSet } from './stateful-set.js';
 
 export interface RelatedObjects {
   workloads: Stores['workloads'];
-  queueObjects: Map<string, KubeObject | 'unreadable'>;
   /** The job, if it is a StatefulSet, which has one Workload. */
   statefulSet?: StatefulSet;
   /** False if the user may not read them all. */
@@ -19,9 +16,8 @@ export interface RelatedObjects {
 }
 
 /**
- * The other Workloads, the flavors and the ClusterQueues that a Plan for these Workloads may look
- * at, as when a repair seeks spare partitions. Few Plans do, so a refusal is not reported as a gap.
- * The other Workloads also give a preemptor its name.
+ * The other Workloads, which a Plan for these may look at, as when a repair seeks spare partitions.
+ * Few Plans do, so a refusal is not reported as a gap. They also give a preemptor its name.
  */
 export async function readRelatedObjects(
   api: KubeClient,
@@ -29,29 +25,15 @@ export async function readRelatedObjects(
 ): Promise<RelatedObjects> {
   const reader = new Reader(api);
   const reserved = targets.filter((workload) => stageOf(workload) === 'reserved');
-  const admissions = reserved.map(({ status }) => status!.admission!);
-  const names = {
-    queue: admissions.map(({ clusterQueue }) => clusterQueue),
-    flavor: admissions
-      .flatMap(({ podSetAssignments }) => podSetAssignments ?? [])
-      .flatMap(({ flavors }) => Object.values(flavors ?? {})),
-  };
-  const queueObjects = new Map<string, KubeObject | 'unreadable'>();
   const preempted = targets.find((workload) => lastEvictionOf(workload)?.preemptor);
   const [others, statefulSet] = await Promise.all([
     reserved.length > 0 || preempted ? reader.load(SOURCES.workloads) : undefined,
     targets.length === 1 ? readStatefulSet(new Reader(api), targets[0]!) : undefined,
-    ...(['queue', 'flavor'] as const).flatMap((kind) =>
-      [...new Set(names[kind])].map(async (name) => {
-        const object = await reader.get<KubeObject>(QUEUE_RESOURCES[kind], { name });
-        queueObjects.set(`${kind}/${name}`, object ?? 'unreadable');
-      }),
-    ),
   ]);
   const visible =
     preempted && others?.size === 0
       ? await reader.load(SOURCES.workloads, preempted.metadata.namespace)
       : others;
   const workloads = storeOf([...(visible?.list() ?? []), ...targets]);
-  return { workloads, queueObjects, statefulSet, isComplete: reader.gaps.length === 0 };
+  return { workloads, statefulSet, isComplete: reader.gaps.length === 0 };
 }
