@@ -518,7 +518,7 @@ export const REGRESSIONS = {
       { do: 'fail a cube', labelMs: 1500, at: 'a pod is bound' },
       { do: 'end a pod', pick: 3 },
       { do: 'fail a cube', to: 'UNHEALTHY', ms: 30000, wait: 3216 },
-      { do: 'end a pod', pick: 1, wait: 4014 },
+      { do: 'end a pod', pick: 1, wait: 2000 },
     ],
   },
   'a move that waits for old pods notices that its spare was given away': {
@@ -1287,6 +1287,30 @@ export const REGRESSIONS = {
       { do: 'lag', kind: 'workloads', ms: 300, at: 'a pod is bound' },
       { do: 'untaint a Node', at: 'a Node is tainted' },
       { do: 'cordon a Node', pick: 2, ms: 35000, at: 'a move is stored' },
+    ],
+  },
+  "a pod set's only replica has finished, though its pod succeeded in the second of the reservation":
+    {
+      happens: 'Succeeded',
+      setup: {},
+      steps: [
+        { do: 'submit', job: 1, replicas: 2, layout: 'set per replica' },
+        { do: 'submit' },
+        { do: 'finish a replica', at: 'a pod is bound' },
+        { do: 'older check entry' },
+        { do: 'deactivate', ms: 10, wait: 50000 },
+      ],
+    },
+  'a job whose only pod has succeeded gets no Retry when Kueue admits it on an old Ready': {
+    happens: 'Succeeded',
+    setup: {},
+    steps: [
+      { do: 'submit', layout: 'set per replica', drift: 1 },
+      { do: 'finish a replica', at: 'a pod is bound' },
+      { do: 'replace a node' },
+      { do: 'stop the queue', at: 'a verdict is stored' },
+      { do: 'lag', kind: 'workloads', ms: 3000, at: 'a verdict is stored' },
+      { do: 'stop the queue' },
     ],
   },
 };

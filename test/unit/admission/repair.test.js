@@ -214,6 +214,13 @@ describe('a replica whose pods have all succeeded', () => {
   });
 });
 
+test('the time before its admission is no pause between the waves of an unreadable Job', () => {
+  const w = jobOn('ab', { agoMs: SECOND });
+  w.podsOn(w.a, 'succeeded', { agoMs: 9 * MINUTE, metadata: madeBy('Job') });
+  w.jobs.maker = 'unreadable';
+  expect(outcomeOf(w).writes).toEqual([]);
+});
+
 test('a replica is not done while the last wave of its Job is still gated', () => {
   const w = jobOn('ab');
   const metadata = madeBy('Job');
@@ -403,6 +410,18 @@ describe('a job with min-replicas', () => {
     w.dropPods([w.a.nodes[0]]);
     lose(w, w.b);
     expect(outcomeOf(w).writes).toEqual(writes);
+  });
+
+  test('counts a missing pod from now on, if the record does not say since when it is due', () => {
+    const w = jobOn('abcd', { least: 2 });
+    lose(w, w.a, { agoMs: DAYS, ...FORMED(w) });
+    w.slice(w.a, 'ACTIVE', { agoMs: DAYS });
+    w.dropPods([w.a.nodes[0]]);
+    lose(w, w.b);
+    const { actions, wakeAt } = w.plan();
+    expect(actions.map(({ kind }) => kind)).toEqual(['record']);
+    expect(actions[0].record.repairs[0].podsDueSince).toBe(NOW);
+    expect(wakeAt).toBeLessThanOrEqual(NOW + w.policy.podStartGraceMs);
   });
 
   test("does not give a missing pod its grace anew when another replica's pods stop", () => {

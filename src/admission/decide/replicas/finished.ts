@@ -1,4 +1,5 @@
 import { workloadKey } from '../../../workload/key.js';
+import { admittedAt } from '../../../workload/lifecycle.js';
 import { isReady, isTerminating } from '../../../slice/phase.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
 import { deadlineAfter, earliest, type Read } from '../plan.js';
@@ -71,14 +72,16 @@ function doneTime(
   { slices }: MatchedReplica,
   last: Pod,
   placed: Map<string, Set<unknown>>,
-  { cluster }: WorkloadSnapshot,
+  { cluster, workload }: WorkloadSnapshot,
 ): number {
   const { kind = '', uid = '' } = last.controller ?? {};
   if (kind !== 'Job') return RESTARTING_KINDS.includes(kind) ? Infinity : 0;
   const job = cluster.jobOf(last);
   if (!job) return Infinity;
+  // A Job makes no pods while it is suspended, so that time is no pause.
+  const pausedAt = Math.max(last.since!, admittedAt(workload));
   if (job === 'unreadable')
-    return slices.some(isReady) ? deadlineAfter(last.since!, LONGEST_GAP_MS) : 0;
+    return slices.some(isReady) ? deadlineAfter(pausedAt, LONGEST_GAP_MS) : 0;
   return (placed.get(uid)?.size ?? 0) >= (job.completions ?? 0) ? 0 : Infinity;
 }
 

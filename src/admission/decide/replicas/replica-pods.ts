@@ -1,7 +1,7 @@
 import { hostnameOf } from '../../../node/labels.js';
 import { isTerminating } from '../../../slice/phase.js';
 import { assignedPods } from '../../../workload/assignment.js';
-import type { Demand } from '../../../workload/demands.js';
+import { assignedChips, type Demand } from '../../../workload/demands.js';
 import type { Workload } from '../../../workload/workload.js';
 import { workloadKey } from '../../../workload/key.js';
 import { reservedAt } from '../../../workload/lifecycle.js';
@@ -37,6 +37,7 @@ export class ReplicaPods {
     for (const replica of replicas)
       for (const { hostname } of replica.placement) this.replicaByHostname.set(hostname, replica);
     this.ranked = rankedReplicas(workload, replicas);
+    const sole = soleReplicas(workload, replicas);
     const since = reservedAt(workload);
     const movedAt = moveTimesIn(recordOf(workload));
     // The host of a pod that succeeded before this assignment, or before a move, may be another replica's now.
@@ -47,7 +48,8 @@ export class ReplicaPods {
       // A pod that is told to stop may exit with 0 though its work is not done.
       if (pod.state === 'succeeded' && isTerminating(pod)) continue;
       const hasHost = pod.state === 'succeeded' ? hasKeptHost(pod) : pod.state !== 'gated';
-      const byRank = hasHost && pod.state !== 'succeeded' ? undefined : this.seatOf(pod)?.replica;
+      const goesByRank = !hasHost || pod.state === 'succeeded';
+      const byRank = goesByRank ? (this.seatOf(pod)?.replica ?? sole.get(pod.podSet)) : undefined;
       const replica = (hasHost ? this.replicaOf(pod) : undefined) ?? byRank;
       if (!this.byHosts.has(replica?.hosts)) this.byHosts.set(replica?.hosts, []);
       this.byHosts.get(replica?.hosts)!.push(pod);
@@ -125,5 +127,21 @@ function rankedReplicas(
         assignedPods(workload, podSet) === podSet.count;
       return isRanked ? [[podSet.name, own] as const] : [];
     }),
+  );
+}
+
+/** The replica of each pod set that has only one, whose pods therefore need no rank. */
+function soleReplicas(
+  workload: Workload,
+  replicas: MatchedReplica[],
+): Map<string | undefined, MatchedReplica> {
+  return new Map(
+    replicas
+      .filter(({ demand }) => assignedChips(workload, demand) === demand.shape.chips)
+      .flatMap((replica) =>
+        replica.demand.members
+          .filter(({ podSet }) => assignedPods(workload, podSet) === podSet.count)
+          .map(({ podSet }) => [podSet.name, replica] as const),
+      ),
   );
 }
