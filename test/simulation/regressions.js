@@ -1313,4 +1313,15 @@ export const REGRESSIONS = {
       { do: 'stop the queue' },
     ],
   },
+  'a borrower gets no Retry for a Node that only the cache shows unlabelled': {
+    happens: 'unlabelled',
+    setup: { reuseSlices: true },
+    steps: [
+      { do: 'submit', shape: 4 },
+      { do: 'relabel a Node', to: 'unlabelled', ms: 5000, wait: 876 },
+      { do: 'lag', kind: 'nodes', ms: 200000, wait: 65 },
+      { do: 'finish' },
+      { do: 'submit', sort: 'borrower', shape: 4 },
+    ],
+  },
 };

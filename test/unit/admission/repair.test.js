@@ -215,7 +215,8 @@ describe('a replica whose pods have all succeeded', () => {
 });
 
 test('the time before its admission is no pause between the waves of an unreadable Job', () => {
-  const w = jobOn('ab', { agoMs: SECOND });
+  const w = new World();
+  w.running([w.a, w.b], { agoMs: SECOND });
   w.podsOn(w.a, 'succeeded', { agoMs: 9 * MINUTE, metadata: madeBy('Job') });
   w.jobs.maker = 'unreadable';
   expect(outcomeOf(w).writes).toEqual([]);

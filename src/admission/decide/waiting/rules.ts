@@ -82,7 +82,11 @@ const RULES: Rules<Input> = {
           podsUsing(input.snapshot.cluster, slice).length === 0,
       )
       .map((slice): SliceChange => ({ kind: 'delete', slice, cause: 'in-the-way' }));
-    return { ...retry(input, 'ConfigurationFailure', message), changes };
+    const podSets = demand.members.map(({ podSet }) => podSet);
+    const evidence: Read[] = [
+      { kind: 'nodes', hostnames: assignedHostnames(input.snapshot.workload, podSets) },
+    ];
+    return { ...retry(input, 'ConfigurationFailure', message), evidence, changes };
   },
 
   'no-slices-needed': (input) => {
