@@ -222,6 +222,15 @@ test('the time before its admission is no pause between the waves of an unreadab
   expect(outcomeOf(w).writes).toEqual([]);
 });
 
+test("a wave that succeeded before an eviction does not stand in for a plain Job's missing pods", () => {
+  const w = jobOn('a');
+  delete w.job.spec.podSets[0].topologyRequest.subGroupCount;
+  w.dropPods(w.a.nodes);
+  w.podsOn(w.d, 'succeeded', { agoMs: 120 * MINUTE, metadata: madeBy('Job') });
+  w.jobs.maker = { completions: 8 };
+  expect(outcomeOf(w).rule).toBe('pods-missing');
+});
+
 test('a replica is not done while the last wave of its Job is still gated', () => {
   const w = jobOn('ab');
   const metadata = madeBy('Job');

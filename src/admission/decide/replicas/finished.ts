@@ -1,5 +1,5 @@
 import { workloadKey } from '../../../workload/key.js';
-import { admittedAt } from '../../../workload/lifecycle.js';
+import { admittedAt, isAdmitted } from '../../../workload/lifecycle.js';
 import { isReady, isTerminating } from '../../../slice/phase.js';
 import { isBound, type Pod } from '../../../workload/pod.js';
 import { deadlineAfter, earliest, type Read } from '../plan.js';
@@ -79,7 +79,7 @@ function doneTime(
   const job = cluster.jobOf(last);
   if (!job) return Infinity;
   // A Job makes no pods while it is suspended, so that time is no pause.
-  const pausedAt = Math.max(last.since!, admittedAt(workload));
+  const pausedAt = isAdmitted(workload) ? Math.max(last.since!, admittedAt(workload)) : Infinity;
   if (job === 'unreadable')
     return slices.some(isReady) ? deadlineAfter(pausedAt, LONGEST_GAP_MS) : 0;
   return (placed.get(uid)?.size ?? 0) >= (job.completions ?? 0) ? 0 : Infinity;

@@ -49,7 +49,10 @@ export class ReplicaPods {
       if (pod.state === 'succeeded' && isTerminating(pod)) continue;
       const hasHost = pod.state === 'succeeded' ? hasKeptHost(pod) : pod.state !== 'gated';
       const goesByRank = !hasHost || pod.state === 'succeeded';
-      const byRank = goesByRank ? (this.seatOf(pod)?.replica ?? sole.get(pod.podSet)) : undefined;
+      // Pods that succeeded before this reservation may be a Job's earlier wave.
+      const isEarlier = pod.state === 'succeeded' && pod.since! < since;
+      const only = isEarlier ? undefined : sole.get(pod.podSet);
+      const byRank = goesByRank ? (this.seatOf(pod)?.replica ?? only) : undefined;
       const replica = (hasHost ? this.replicaOf(pod) : undefined) ?? byRank;
       if (!this.byHosts.has(replica?.hosts)) this.byHosts.set(replica?.hosts, []);
       this.byHosts.get(replica?.hosts)!.push(pod);
