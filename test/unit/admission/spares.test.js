@@ -30,6 +30,25 @@ function fill(w, agoMs) {
 }
 const spot = (w) => w.taint(w.d.nodes[1], 'spot');
 
+test.each([
+  ['of its flavor', {}, 'repairing'],
+  ['of another flavor', { nodeLabels: { pool: 'mine' } }, 'repair-failed'],
+  ['of an unreadable flavor', 'unreadable', 'repair-failed'],
+])("a replica whose Node is gone, beside another job's cordoned partition %s", (_, spec, rule) => {
+  const w = new World();
+  losing(w, [w.a, w.b, w.c]);
+  w.running([w.d], { name: 'other' });
+  flavor(w, spec);
+  w.label(
+    [w.a, w.b, w.c].flatMap(({ nodes }) => nodes),
+    { pool: 'mine' },
+  );
+  w.node(w.d.nodes[0]).spec.unschedulable = true;
+  w.dropPods(w.a.nodes);
+  w.dropNode(w.a.nodes[0]);
+  expect(w.plan().rule).toBe(rule);
+});
+
 describe('the only spare partition', () => {
   function isTaken(given, options) {
     const w = new World();

@@ -15,7 +15,7 @@ import { earliest, type Read } from '../plan.js';
 import type { Repair } from '../replicas/record.js';
 import { hostnamesOf, type Replica } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
-import { positionsOf, suitabilityFor } from './suitability.js';
+import { membershipFor, positionsOf, suitabilityFor } from './suitability.js';
 
 /** Other pods are not watched, so a node that they had filled is looked at again after this long. */
 const USAGE_LIFETIME_MS = 60_000;
@@ -90,12 +90,13 @@ export class Spares {
       cluster.workloadsOn(hostnameOf(node) ?? '').includes(workload);
     const isAwaited = (node: TrimmedNode): boolean =>
       cluster.workloadsOn(hostnameOf(node) ?? '').length > 0 && troublesOf(node).length > 0;
+    const isMember = membershipFor(this.snapshot, replica);
+    const mayRecover = (nodes: TrimmedNode[]): boolean =>
+      nodes.some(isAwaited) && this.isInDomain(nodes) && nodes.every(isMember);
     let found = 0;
     return this.idsIn(this.blockOf(replica)).some((id) => {
       const nodes = this.nodesIn(id);
-      return (
-        !nodes.some(isOwn) && (this.admits(nodes) || nodes.some(isAwaited)) && ++found >= count
-      );
+      return !nodes.some(isOwn) && (this.admits(nodes) || mayRecover(nodes)) && ++found >= count;
     });
   }
 
@@ -151,9 +152,13 @@ export class Spares {
   }
 
   private admits(nodes: TrimmedNode[]): boolean {
+    return this.isInDomain(nodes) && this.suits(nodes);
+  }
+
+  private isInDomain(nodes: TrimmedNode[]): boolean {
     const level = this.requiredLevel;
     const domain = this.anchor?.metadata.labels?.[level];
-    return nodes.every(({ metadata }) => metadata.labels?.[level] === domain) && this.suits(nodes);
+    return nodes.every(({ metadata }) => metadata.labels?.[level] === domain);
   }
 
   private hasRoom({ metadata, allocatable }: TrimmedNode): boolean {

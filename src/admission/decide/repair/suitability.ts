@@ -40,3 +40,17 @@ export function suitabilityFor(
     );
   return (nodes) => nodes.length === size && nodes.every(suits);
 }
+
+/** Tells whether a Node is of the replica's flavor and pool, in whatever state it is now. */
+export function membershipFor(
+  snapshot: WorkloadSnapshot,
+  { demand }: Replica,
+): (node: TrimmedNode) => boolean {
+  const constraints = demand.members.map(({ podSet }) => constraintsOf(snapshot, podSet));
+  return ({ metadata }) =>
+    constraints.every(
+      ({ nodeSelector, flavorLabels, hasUnknownTolerations }) =>
+        !hasUnknownTolerations &&
+        !unfitnessOf({ metadata }, { nodeSelector: { ...nodeSelector, ...flavorLabels } }),
+    );
+}
