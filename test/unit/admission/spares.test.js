@@ -49,6 +49,19 @@ test.each([
   expect(w.plan().rule).toBe(rule);
 });
 
+test('a stored move keeps its spare while another is free for a replica that cannot stay', () => {
+  const w = new World();
+  w.policy.moveFailedSlices = true;
+  w.running([w.a, w.b], { recovery: 'repair' });
+  w.dropSlice(w.a);
+  w.repair(w.a, { failures: 2, suspects: [w.a.id] });
+  const stored = targetOf(w);
+  w.record(w.plan().actions[0].record);
+  w.dropSlice(w.b);
+  w.health(w.b, 'UNHEALTHY');
+  expect([stored, targetOf(w)]).toEqual([{ 0: w.c.id }, { 0: w.c.id }]);
+});
+
 describe('the only spare partition', () => {
   function isTaken(given, options) {
     const w = new World();

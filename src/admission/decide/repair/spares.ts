@@ -12,7 +12,7 @@ import { NODE_RESOURCES } from '../../../node/resources.js';
 import { requestOf } from '../../../workload/pod-template.js';
 import { workersOf } from '../node-fitness.js';
 import { earliest, type Read } from '../plan.js';
-import type { Repair } from '../replicas/record.js';
+import { recordOf, type Repair } from '../replicas/record.js';
 import { hostnamesOf, type Replica } from '../replicas/replica.js';
 import type { WorkloadSnapshot } from '../snapshot.js';
 import { membershipFor, positionsOf, suitabilityFor } from './suitability.js';
@@ -37,6 +37,8 @@ export class Spares {
   private readonly requiredLevel: string;
   /** A Node of the pod set, which shows that domain, and the block of a replica whose Nodes are gone. */
   private readonly anchor?: TrimmedNode;
+  /** The spares of the job's stored moves, which another repair takes only if it must. */
+  private readonly storedSpares: Set<string>;
   private readonly freeByBlock = new Map<string, string[]>();
   private readonly costs = new Map<string, number>();
 
@@ -57,6 +59,8 @@ export class Spares {
     const assigned = domainsOf(workload, workersOf(demand)).domains ?? [];
     this.requiredLevel = level && assigned.length > sample.placement.length ? level : '';
     this.anchor = this.firstNodeOf(assigned);
+    const { repairs } = recordOf(workload);
+    this.storedSpares = new Set(repairs.flatMap(({ move }) => Object.values(move?.to ?? {})));
   }
 
   /** Free partitions for the replica's positions that are `leaving`, or undefined if too few are. */
@@ -75,7 +79,9 @@ export class Spares {
     const stored = leaving.map((at) => repair.move?.to[at] ?? '');
     const isKept =
       stored.every((id) => free.includes(id)) && new Set(stored).size === stored.length;
-    const ids = isKept ? stored : this.best(free, leaving.length);
+    const unclaimed = free.filter((id) => stored.includes(id) || !this.storedSpares.has(id));
+    const choice = unclaimed.length < leaving.length ? free : unclaimed;
+    const ids = isKept ? stored : this.best(choice, leaving.length);
     for (const id of ids) this.promised.add(this.keyOf(id));
     return Object.fromEntries(ids.map((id, at) => [leaving[at]!, id]));
   }
