@@ -231,6 +231,17 @@ test("a wave that succeeded before an eviction does not stand in for a plain Job
   expect(outcomeOf(w).rule).toBe('pods-missing');
 });
 
+test('new pods that start mixed on two lost Slices are deleted again, and cost no eviction', () => {
+  const w = jobOn('abc');
+  for (const [replica, place] of [w.a, w.b].entries()) {
+    w.slice(place, 'FAILED', { metadata: terminating() });
+    w.repair(place, { agoMs: 10 * SECOND, awaitedPods: 4, failedUid: `uid-${place.id}` });
+    for (const [index, host] of place.nodes.entries())
+      w.pod(host, 'ready', { replica: index === 0 ? 1 - replica : replica, index });
+  }
+  expect(outcomeOf(w)).toMatchObject({ rule: 'repairing', writes: ['delete 2 pods'] });
+});
+
 test('a replica is not done while the last wave of its Job is still gated', () => {
   const w = jobOn('ab');
   const metadata = madeBy('Job');

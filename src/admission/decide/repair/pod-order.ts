@@ -85,8 +85,10 @@ export class PodOrder {
           : [],
       ),
     );
-    const isPlacedForGood = (pod: Pod): boolean =>
-      isBound(pod) && pod.createdAt! + 1000 <= (lostAt.get(pods.replicaOf(pod)!) ?? Infinity);
+    const isStranded = (pod: Pod): boolean =>
+      this.isOffReplica(pod) &&
+      pod.createdAt! + 1000 > (lostAt.get(pods.replicaOf(pod)!) ?? Infinity);
+    const isPlacedForGood = (pod: Pod): boolean => isBound(pod) && !isStranded(pod);
     const bound = offRank.filter(isPlacedForGood);
     // With running pods off their ranks, Kueue will fill hosts in any order from now on.
     const areRanksLost = bound.length > 0;

@@ -114,9 +114,12 @@ const RULES: Rules<Situation> = {
   'pods-across-slices': (input) => {
     const { snapshot, account, repairs } = input;
     const { workload, cluster } = snapshot;
-    // A repair has Kueue place a pod again that it has sent to the wrong host, until that pod is bound.
+    // A repair has Kueue place a pod again that it has sent to the wrong host, until that pod has a Slice.
     const isRepairing = repairs.flatMap(ongoing).some(({ repair }) => !repair.isRestart);
-    const placed = isRepairing ? account.pods.live.filter(isBound) : account.pods.live;
+    const misplaced = new Set(repairs.flatMap(({ order }) => order.misplaced));
+    const placed = account.pods.live.filter(
+      (pod) => !isRepairing || (isBound(pod) && !misplaced.has(pod)),
+    );
     // Until Kueue has admitted it, any pod that it has is left from an earlier assignment.
     const split = isAdmitted(workload) && findSplit(snapshot, account.pods, placed);
     if (!split) return undefined;
