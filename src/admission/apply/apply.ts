@@ -81,7 +81,13 @@ export class Applier {
   ): Promise<Workload | void> {
     switch (action.kind) {
       case 'slices':
-        return this.changeSlices(key, workload, action.changes);
+        return this.changeSlices(key, workload, action.changes).catch((error: unknown) => {
+          if (!action.mayFail) throw error;
+          this.context.log.warn(
+            { key, cause: messageOf(error) },
+            'going on without a change to a Slice',
+          );
+        });
       case 'quarantine':
         await this.writers.failures.recordFailures(action.slices, action.when, workload);
         return;

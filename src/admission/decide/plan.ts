@@ -84,8 +84,8 @@ export type Action =
   | { kind: 'priority'; isRaised: boolean }
   /** Has Kueue count the nodes of a running Workload on which it has placed this one. */
   | { kind: 'contest'; rival: Workload; at: string }
-  /** The changes are independent, and are sent together. */
-  | { kind: 'slices'; changes: SliceChange[] };
+  /** The changes are independent, and are sent together. If they `mayFail`, the plan goes on without them. */
+  | { kind: 'slices'; changes: SliceChange[]; mayFail?: boolean };
 
 /** A live read. */
 export type Read =

@@ -72,11 +72,13 @@ export function releaseStep(
     };
   }
   const since = drainingSince(slice);
+  const owner = ownerOf(slice);
   // The Slice was in use again while nobody looked, and that pod is owed the whole timeout too.
   const cameLater = (pod: Pod): boolean =>
     pod.createdAt! > since! &&
     pod.createdAt! <= now &&
-    workloadNameOf(pod) === ownerOf(slice)?.name;
+    pod.metadata.namespace === owner?.namespace &&
+    workloadNameOf(pod) === owner?.name;
   if (since === undefined || pods.some(cameLater))
     return { change: { kind: 'start-drain', slice } };
   const wakeAt = drainDeadline(since, policy);

@@ -1,6 +1,9 @@
 import { expect, test } from '@jest/globals';
+import { Applier } from '../../../src/admission/apply/apply.js';
 import { reportAssignment } from '../../../src/admission/decide/annotations.js';
 import { withVerdict } from '../../../src/admission/decide/status.js';
+import { withDrainingSince } from '../../../src/slice/ownership.js';
+import { MINUTE, World } from './world.js';
 
 const NOW = Date.parse('2026-01-01T00:00:00Z');
 const entry = {
@@ -59,4 +62,20 @@ test('a long list of Slice names is cut between names, and says how many are lef
     '+104',
   ]);
   expect(reportAssignment({ metadata: {} }, slices.toReversed())).toEqual(report);
+});
+
+test('a refused end of a drain does not hold up the blame and the Retry', async () => {
+  const w = new World();
+  w.running([w.a, w.b]);
+  w.slices[0] = withDrainingSince(w.slices[0], NOW);
+  w.slice(w.b, 'FAILED', { agoMs: MINUTE });
+  const { actions } = w.plan();
+  expect(actions.slice(0, 3).map(({ kind }) => kind)).toEqual(['slices', 'quarantine', 'verdict']);
+
+  const blamed = [];
+  const slices = { reserve() {}, cancel() {}, write: () => Promise.reject(new Error('refused')) };
+  const failures = { recordFailures: (some) => blamed.push(...some) };
+  const applier = new Applier({ log: { warn() {} } }, { slices, failures });
+  await applier.apply('team/job', { workload: w.job }, actions.slice(0, 2));
+  expect(blamed.map(({ spec }) => spec.partitionIds)).toEqual([[w.b.id]]);
 });

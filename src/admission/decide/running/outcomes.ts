@@ -39,7 +39,7 @@ export function stop(
     .filter((slice) => !isBroken(slice) && !isTerminating(slice));
   // After the verdict, nothing shows that these Slices were in use again.
   const changes = drainsToCancel(inUse);
-  const before: Action[] = changes.length > 0 ? [{ kind: 'slices', changes }] : [];
+  const before: Action[] = changes.length > 0 ? [{ kind: 'slices', changes, mayFail: true }] : [];
   return {
     reason: message,
     verdict: evict(failure, message),
