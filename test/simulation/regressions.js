@@ -1324,4 +1324,22 @@ export const REGRESSIONS = {
       { do: 'submit', sort: 'borrower', shape: 4 },
     ],
   },
+  'pods that are off their ranks on a lost Slice are placed again with the stray one': {
+    happens: 'Moving',
+    setup: {
+      reuseSlices: true,
+      formReplacements: true,
+      moveFailedSlices: true,
+      requestMs: 15,
+      gkeMs: 300,
+      teardownMs: 3000,
+    },
+    steps: [
+      { do: 'submit', shape: 1, replicas: 2, repairs: true, elastic: true, graceMs: 300 },
+      { pick: 7, do: 'delete a Slice', at: 'a pod is bound' },
+      { pick: 6, do: 'kill a host', ms: 8000, at: 'a move is stored' },
+      { do: 'fail a cube', to: 'UNHEALTHY', at: 'a pod is bound' },
+      { do: 'fail a cube', to: 'UNHEALTHY', labelMs: 15000 },
+    ],
+  },
 };

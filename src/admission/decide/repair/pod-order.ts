@@ -85,10 +85,12 @@ export class PodOrder {
           : [],
       ),
     );
-    const isStranded = (pod: Pod): boolean =>
-      this.isOffReplica(pod) &&
-      pod.createdAt! + 1000 > (lostAt.get(pods.replicaOf(pod)!) ?? Infinity);
-    const isPlacedForGood = (pod: Pod): boolean => isBound(pod) && !isStranded(pod);
+    const late = offRank.filter(
+      (pod) => pod.createdAt! + 1000 > (lostAt.get(pods.replicaOf(pod)!) ?? Infinity),
+    );
+    // If none of them is another replica's, they go with that Slice's other pods, and cost no try.
+    const stranded = new Set(late.some((pod) => this.isOffReplica(pod)) ? late : []);
+    const isPlacedForGood = (pod: Pod): boolean => isBound(pod) && !stranded.has(pod);
     const bound = offRank.filter(isPlacedForGood);
     // With running pods off their ranks, Kueue will fill hosts in any order from now on.
     const areRanksLost = bound.length > 0;
