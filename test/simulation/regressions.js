@@ -1342,4 +1342,15 @@ export const REGRESSIONS = {
       { do: 'fail a cube', to: 'UNHEALTHY', labelMs: 15000 },
     ],
   },
+  "a namesake's pod on a Node that is gone does not start a drain anew": {
+    happens: 'draining',
+    setup: {},
+    steps: [
+      { do: 'submit', first: 2, graceMs: 30000 },
+      { do: 'recreate', force: true, wait: 100000 },
+      { do: 'recreate', shape: 1 },
+      { do: 'lag', kind: 'workloads', ms: 3000, at: 'a move is stored' },
+      { do: 'drop a Node' },
+    ],
+  },
 };

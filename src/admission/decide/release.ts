@@ -2,9 +2,9 @@ import { whyVacate } from '../../node/maintenance.js';
 import { drainingSince, ownerOf } from '../../slice/ownership.js';
 import { createdAt, isBroken, isReady, isTerminating, phaseOf } from '../../slice/phase.js';
 import type { Slice } from '../../slice/slice.js';
-import { type Pod, workloadNameOf } from '../../workload/pod.js';
+import { workloadNameOf } from '../../workload/pod.js';
 import type { Workload } from '../../workload/workload.js';
-import { nodesUnder, podsUsing } from './occupancy.js';
+import { nodesUnder, podsUnder, podsUsing } from './occupancy.js';
 import { deadlineAfter, type DeleteCause, type SliceChange } from './plan.js';
 import type { Policy } from '../../config/policy.js';
 import type { ClusterIndex } from './snapshot.js';
@@ -61,8 +61,7 @@ export function releaseStep(
 ): Step {
   if (isTerminating(slice)) return {};
   if (isBroken(slice)) return { change: { kind: 'delete', slice, cause: 'failed' } };
-  const pods = podsUsing(cluster, slice);
-  if (pods.length === 0) {
+  if (podsUsing(cluster, slice).length === 0) {
     return {
       change:
         end === 'idle'
@@ -72,15 +71,24 @@ export function releaseStep(
     };
   }
   const since = drainingSince(slice);
-  const owner = ownerOf(slice);
-  // The Slice was in use again while nobody looked, and that pod is owed the whole timeout too.
-  const cameLater = (pod: Pod): boolean =>
-    pod.createdAt! > since! &&
-    pod.createdAt! <= now &&
-    pod.metadata.namespace === owner?.namespace &&
-    workloadNameOf(pod) === owner?.name;
-  if (since === undefined || pods.some(cameLater))
+  if (since === undefined || hasNewPod(slice, since, { now, cluster }))
     return { change: { kind: 'start-drain', slice } };
   const wakeAt = drainDeadline(since, policy);
   return now < wakeAt ? { wakeAt } : { change: { kind: 'delete', slice, cause: 'drain-timeout' } };
+}
+
+/** Its job used the Slice again while nobody looked, and that pod is owed the whole timeout too. */
+function hasNewPod(
+  slice: Slice,
+  since: number,
+  { now, cluster }: Pick<ClusterSnapshot, 'now' | 'cluster'>,
+): boolean {
+  const { namespace, name } = ownerOf(slice) ?? {};
+  return podsUnder(cluster, slice.spec).some(
+    (pod) =>
+      pod.createdAt! > since &&
+      pod.createdAt! <= now &&
+      pod.metadata.namespace === namespace &&
+      workloadNameOf(pod) === name,
+  );
 }

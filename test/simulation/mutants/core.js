@@ -30,7 +30,7 @@ export const MUTANTS = {
     edits: [
       {
         file: 'src/admission/decide/release.ts',
-        find: 'pods.length === 0',
+        find: 'podsUsing(cluster, slice).length === 0',
         put: 'true',
       },
     ],

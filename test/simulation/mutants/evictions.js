@@ -69,7 +69,7 @@ export const EVICTION_MUTANTS = {
     breaks: 5,
     edits: [
       ...without('replicas/finished.ts', 'isBound(pod) || (isLive(pod) && !isAstray)', 'false'),
-      ...without('release.ts', 'pods.length === 0', 'true'),
+      ...without('release.ts', 'podsUsing(cluster, slice).length === 0', 'true'),
     ],
     trace: {
       steps: [
