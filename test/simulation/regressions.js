@@ -1353,4 +1353,18 @@ export const REGRESSIONS = {
       { do: 'drop a Node' },
     ],
   },
+  'a stalled repair counts no room under a job that only the cache shows evicted': {
+    happens: 'WaitingForNodes',
+    setup: { fleet: 'cubes' },
+    steps: [
+      { do: 'submit', job: 2, replicas: 2, repairs: true },
+      { do: 'kill a host', ms: 70000, at: 'a pod is bound' },
+      { do: 'submit', replicas: 2, wait: 1097 },
+      { do: 'lag', kind: 'workloads', ms: 20000, at: 'a write is under way' },
+      { do: 'preempt', pick: 1, ms: 3000, at: 'a move is stored' },
+      { do: 'lag', kind: 'slices', ms: 3000, at: 'a verdict is stored' },
+      { do: '410', kind: 'slices', at: 'a write is under way' },
+      { do: 'lag', kind: 'workloads', ms: 20000, gapMs: 100 },
+    ],
+  },
 };

@@ -1,7 +1,9 @@
 import { hostnameOf, partitionsOfNode } from '../../../node/labels.js';
 import type { TrimmedNode } from '../../../node/trim.js';
-import { isForeign } from '../../../slice/ownership.js';
+import { isForeign, isOwnedBy, ownerOf } from '../../../slice/ownership.js';
+import { isTerminating } from '../../../slice/phase.js';
 import { partitionKey } from '../../../slice/shape.js';
+import type { Slice } from '../../../slice/slice.js';
 import type { Demand } from '../../../workload/demands.js';
 import { type Pod, workloadNameOf } from '../../../workload/pod.js';
 import { constraintsOf, flavorRead, needsOtherNodes, workersOf } from '../node-fitness.js';
@@ -39,14 +41,19 @@ function hasRoom(
   const isOwnPod = (pod: Pod): boolean =>
     pod.metadata.namespace === workload.metadata.namespace &&
     workloadNameOf(pod) === workload.metadata.name;
+  const isReleased = (slice: Slice): boolean =>
+    !ownerOf(slice) || isTerminating(slice) || isOwnedBy(slice, workload.metadata);
   const isAvailable = (node: TrimmedNode): boolean => {
     const hostname = hostnameOf(node) ?? '';
     const holders = cluster.workloadsOn(hostname);
-    // An evicted job keeps its quota for as long as its pods take to stop, which may be hours.
-    const isLeft = (): boolean => cluster.podsOn(node.metadata.name).every(isOwnPod);
+    const slices = (): Slice[] => partitionsOfNode(node).flatMap((key) => cluster.slicesOn(key));
+    // An evicted job keeps its quota for as long as its pods take to stop, which may be hours. Its
+    // Slices are released only after a live read, so they also show whether it has come back.
+    const isLeft = (): boolean =>
+      cluster.podsOn(node.metadata.name).every(isOwnPod) && slices().every(isReleased);
     return (
       (own.has(hostname) || (holders.length > 0 ? holders.every(yields) : isLeft())) &&
-      !partitionsOfNode(node).some((key) => cluster.slicesOn(key).some(isForeign))
+      !slices().some(isForeign)
     );
   };
 
