@@ -1367,4 +1367,17 @@ export const REGRESSIONS = {
       { do: 'lag', kind: 'workloads', ms: 20000, gapMs: 100 },
     ],
   },
+  'a drain does not time out under a new pod that the cache lacks': {
+    happens: 'draining',
+    setup: { podMs: 200 },
+    steps: [
+      { do: 'submit', job: 1, replicas: 2 },
+      { do: 'submit', replicas: 2 },
+      { do: 'kill a host', ms: 70000 },
+      { do: 'lag', kind: 'pods', ms: 200000, at: 'a pod is bound' },
+      { do: 'end a pod' },
+      { do: 'kill a host', pick: 3, ms: 8000 },
+      { do: 'drop a Node', pick: 3 },
+    ],
+  },
 };

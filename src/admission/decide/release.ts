@@ -26,8 +26,8 @@ export interface ClusterSnapshot {
 export interface Step {
   change?: SliceChange;
   wakeAt?: number;
-  /** The change is right only if no pod uses the Slice. */
-  assumesNoPods?: boolean;
+  /** The change is right only if no pod uses the Slice but those in the cache. */
+  restsOnPods?: boolean;
 }
 
 /** When a Slice that is still forming stops being worth the wait. */
@@ -67,14 +67,15 @@ export function releaseStep(
         end === 'idle'
           ? { kind: 'idle', slice, check: policyCheck }
           : { kind: 'delete', slice, cause: end },
-      assumesNoPods: true,
+      restsOnPods: true,
     };
   }
   const since = drainingSince(slice);
   if (since === undefined || hasNewPod(slice, since, { now, cluster }))
     return { change: { kind: 'start-drain', slice } };
   const wakeAt = drainDeadline(since, policy);
-  return now < wakeAt ? { wakeAt } : { change: { kind: 'delete', slice, cause: 'drain-timeout' } };
+  if (now < wakeAt) return { wakeAt };
+  return { change: { kind: 'delete', slice, cause: 'drain-timeout' }, restsOnPods: true };
 }
 
 /** Its job used the Slice again while nobody looked, and that pod is owed the whole timeout too. */

@@ -80,7 +80,7 @@ export function planFor(decision: RuleDecision, snapshot: Snapshot, policy: Poli
     ) ||
     (workload !== undefined && hasEnded(workload) && orphans.length === 0);
   if (releases.length > 0 && !isWorkloadCertain) confirm.push({ kind: 'workload' });
-  const vacated = released.filter((_, at) => steps[at]!.assumesNoPods);
+  const vacated = released.filter((_, at) => steps[at]!.restsOnPods);
   if (vacated.length > 0) confirm.push(releaseRead(snapshot.cluster, vacated));
 
   if (changes.length > 0) writes.slices = [{ kind: 'slices', changes }];

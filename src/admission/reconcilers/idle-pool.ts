@@ -43,7 +43,7 @@ export const idlePoolReconciler: Reconciler = {
         const { policy } = view.policyOf(check ? [{ name: check }] : [], flags);
         return slice ? decideIdleSlice(slice, { now: clock.now(), cluster: view, policy }) : {};
       };
-      if (decideNow().assumesNoPods)
+      if (decideNow().restsOnPods)
         await new Confirmation(context, name).start([podsOnRead(view, [view.sliceByName(name)!])]);
       const { change, wakeAt, failedEarly } = decideNow();
       // No Workload reports an idle Slice that GKE fails to form, and Kueue would choose its nodes next.
