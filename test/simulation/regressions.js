@@ -1380,4 +1380,15 @@ export const REGRESSIONS = {
       { do: 'drop a Node', pick: 3 },
     ],
   },
+  "a repair notices that another job's partition, its last possible spare, has lost a Node": {
+    happens: 'WaitingForNodes',
+    setup: { quarantineAfter: 1, moveFailedSlices: true, restartsEarly: true },
+    steps: [
+      { do: 'lag', kind: 'nodes', ms: 200000, wait: 234 },
+      { do: 'drop a Node', pick: 6 },
+      { do: 'submit', shape: 4, first: 2, wait: 2463 },
+      { do: 'submit', job: 1, shape: 2, repairs: true, wait: 100000 },
+      { do: 'kill a host', pick: 5, at: 'a read is under way', wait: 50000 },
+    ],
+  },
 };

@@ -21,7 +21,7 @@ import { onNodeChange, onPodLeaving, slicesOver } from '../observe/wake.js';
  * be. Hundreds can wait for days, so the many changes on partitions that stay in use wake none of them.
  */
 export function watchSpares(view: ClusterView, wake: Wake): void {
-  const { workloads, slices } = view.stores;
+  const { workloads, slices, nodes } = view.stores;
   const repairing = workloads.index(partitionShapesAwaitedBy);
   const holdersOf = (node: KubeObject): Workload[] => view.workloadsOn(hostnameOf(node) ?? '');
   const isVacant = (node: KubeObject): boolean =>
@@ -29,9 +29,9 @@ export function watchSpares(view: ClusterView, wake: Wake): void {
     view.podsOn(node.metadata.name).length === 0 &&
     slicesOver(view, node).every((slice) => isIdle(slice) || isTerminating(slice));
   // A job can move to a partition that nobody holds, and an eviction lets it preempt lesser jobs.
-  const wakeRepairs = (nodes: KubeObject[]): void => {
+  const wakeRepairs = (changed: KubeObject[]): void => {
     for (const shape of PARTITION_SHAPES.filter((one) => repairing.count(one) > 0)) {
-      const ids = new Set(nodes.flatMap((node) => partitionIdOf(node, shape) ?? []));
+      const ids = new Set(changed.flatMap((node) => partitionIdOf(node, shape) ?? []));
       const toOutrank = [...ids].map((id) =>
         Math.max(...view.nodesIn(partitionKey(shape, id)).flatMap(holdersOf).map(priorityOf)),
       );
@@ -54,6 +54,13 @@ export function watchSpares(view: ClusterView, wake: Wake): void {
   onNodeChange(view, (node) => {
     if (!repairing.isEmpty && (holdersOf(node).length === 0 || troublesOf(node).length === 0))
       wakeRepairs([node]);
+  });
+  // A partition that loses a Node can be no spare when its job leaves it, so a wait for it is in vain.
+  nodes.onChange((before, after) => {
+    if (!before || repairing.isEmpty) return;
+    for (const shape of PARTITION_SHAPES)
+      if (partitionIdOf(before, shape) && !(after && partitionIdOf(after, shape)))
+        for (const waiter of repairing.get(shape)) wake(keyOf(waiter.metadata));
   });
   onPodLeaving(view, (_, node, hasLeft) => {
     if (hasLeft && node && !repairing.isEmpty && isVacant(node)) wakeRepairs([node]);
