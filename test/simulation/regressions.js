@@ -1391,4 +1391,16 @@ export const REGRESSIONS = {
       { do: 'kill a host', pick: 5, at: 'a read is under way', wait: 50000 },
     ],
   },
+  'a refused removal is tried again a minute after it was sent, however slow the reply': {
+    happens: 'slow reply',
+    setup: { deadHostGraceMs: 10000, podMs: 5 },
+    steps: [
+      { do: 'submit' },
+      { do: 'kill a host', at: 'a pod is bound' },
+      { do: 'crash a pod', at: 'a move is stored' },
+      { do: 'submit', at: 'a move is stored' },
+      { do: 'slow reply', ms: 8000, wait: 4924 },
+      { do: 'refused repair', ms: 5000 },
+    ],
+  },
 };

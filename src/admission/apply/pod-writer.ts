@@ -69,12 +69,13 @@ export class PodWriter {
     write: Promise<unknown>,
   ): Promise<void> {
     const { clock, log } = this.context;
+    const sentAt = clock.now();
     try {
       await write;
       this.writers.memories.update(key, { removalRefusedAt: undefined });
     } catch (error) {
       if (isRefusal(error)) {
-        this.writers.memories.update(key, { removalRefusedAt: clock.now() });
+        this.writers.memories.update(key, { removalRefusedAt: sentAt });
         log.warn({ workload: key, cause: messageOf(error) }, warning);
       }
       throw error;
