@@ -108,8 +108,8 @@ export const POD_AND_REPAIR_MUTANTS = {
     edits: [
       {
         file: 'src/admission/reconcilers/spare-watches.ts',
-        find: 'repairing.get(shape)',
-        put: '[]',
+        find: 'priorityOf(waiter) > least || isMovingTo(ids, waiter)',
+        put: 'false',
       },
     ],
     trace: {
